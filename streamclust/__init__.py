@@ -1,0 +1,1 @@
+"""Live clustering of event sequences, from Kafka or from files."""

@@ -1,0 +1,52 @@
+"""How events become sequences, and how the model follows them."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from streamclust.settings.kinds import (
+    Count,
+    Duration,
+    DurationOrZero,
+    Names,
+    setting,
+)
+
+
+class SequenceSettings(BaseModel):
+    """Sequences"""
+
+    gap: Duration | None = setting(None, "close a sequence after a longer pause than this")
+    lateness: DurationOrZero | None = setting(
+        None, "wait this long for events that are out of order (default: 1m, or the gap if shorter)"
+    )
+    end_item: Names = setting([], "close a sequence on this item")
+    collapse_repeats: bool = setting(False, "cluster a run of one item as a single event")
+    min_length: Count = setting(1, "set aside sequences with fewer events, such as bounces")
+    max_length: Count = setting(20_000, "close a sequence at this many events")
+    max_duration: Duration | None = setting(None, "close a sequence once it spans this long")
+    max_open: Count = setting(2_000_000, "keys open at once; past it the longest idle are closed")
+    max_open_events: Count = setting(40_000_000, "the same limit, on the events of open sequences")
+
+
+class ModelSettings(BaseModel):
+    """Model"""
+
+    model: Path | None = setting(None, "start from this model file, cluster ids included")
+    freeze: bool = setting(False, "assign with the model as it is, and do not learn")
+    save_model: Path | None = setting(None, "write the last model to this file")
+    min_keys: Count = setting(5, "show a pattern only if this many different keys share it")
+
+
+class LearningSettings(BaseModel):
+    """Learning"""
+
+    window: Count = setting(100_000, "closed sequences kept to learn from")
+    window_age: Duration | None = setting(None, "forget closed sequences older than this")
+    sample_size: Count = setting(10_000, "sequences that a recluster is fitted on")
+    first_fit_at: Count = setting(500, "fit the first model once this many sequences have closed")
+    first_fit_after: Duration = setting(30, "or, live, this long after the first event")
+    recluster_every: Count = setting(100_000, "recluster after this many new sequences at most")
+    recluster_interval: Duration = setting(300, "or, live, after this long")
+    refresh_every: Count = setting(25_000, "move the centres after this many new sequences")
+    refresh_interval: Duration = setting(30, "or, live, after this long")

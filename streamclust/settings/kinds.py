@@ -1,0 +1,30 @@
+"""The kinds of value that settings take."""
+
+import re
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_CENTURY = 3.2e9
+
+
+def _seconds(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    found = re.fullmatch(r"(-?\d+(?:\.\d+)?) *(ms|s|min|m|h|d|w)?", value.strip())
+    if not found:
+        raise ValueError("expected a duration such as 90s, 30m, 12h or 7d")
+    return float(found[1]) * _UNITS[found[2] or "s"]
+
+
+Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=_CENTURY)]
+DurationOrZero = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=_CENTURY)]
+Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
+Name = Annotated[str, Field(min_length=1)]
+TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
+
+
+def setting(default: Any, description: str, **limits: Any) -> Any:
+    return Field(default, description=description, **limits)

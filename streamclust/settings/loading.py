@@ -1,0 +1,84 @@
+"""All the groups as one model, read from flags, the environment and a file."""
+
+import difflib
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from streamclust.errors import StreamclustError
+from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.input import InputSettings
+from streamclust.settings.service import (
+    DemoSettings,
+    KafkaSettings,
+    ReplaySettings,
+    SendSettings,
+    ServiceSettings,
+)
+from streamclust.settings.tables import TableSettings
+
+PREFIX = "STREAMCLUST_"
+
+
+class Settings(
+    BaseSettings,
+    InputSettings,
+    SequenceSettings,
+    AlgorithmSettings,
+    TableSettings,
+    ModelSettings,
+    LearningSettings,
+    KafkaSettings,
+    ServiceSettings,
+    ReplaySettings,
+    SendSettings,
+    DemoSettings,
+):
+    model_config = SettingsConfigDict(
+        env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
+    )
+
+    def given(self, name: str) -> bool:
+        """Whether the user chose this setting, rather than leaving the default."""
+        return name in self.model_fields_set
+
+
+def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings:
+    in_file = _read_toml(config) if config else {}
+    variables = {
+        name[len(PREFIX) :].lower(): name for name in os.environ if name.startswith(PREFIX)
+    }
+    places = (
+        {name: f"{name} in {config}" for name in in_file}
+        | variables
+        | {name: flag_for(name) for name in flags}
+    )
+    for name in places.keys() - Settings.model_fields.keys():
+        close = difflib.get_close_matches(name, Settings.model_fields, n=1)
+        hint = f"; did you mean {close[0]}?" if close else ""
+        raise StreamclustError(f"unknown setting {places[name]}{hint}")
+    try:
+        return Settings(**(in_file | EnvSettingsSource(Settings)() | flags))
+    except SettingsError as error:
+        raise StreamclustError(f'{error}: write a list as JSON, like ["a", "b"]') from None
+    except ValidationError as error:
+        problem = error.errors()[0]
+        message = problem["msg"].removeprefix("Value error, ")
+        raise StreamclustError(f"{places[str(problem['loc'][0])]}: {message}") from None
+
+
+def flag_for(name: str) -> str:
+    return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        table = tomllib.loads(path.read_text("utf-8-sig"))
+    except ValueError as error:
+        raise StreamclustError(f"{path} is not valid TOML in UTF-8: {error}") from None
+    return {name.replace("-", "_"): value for name, value in table.items()}

@@ -1,0 +1,26 @@
+"""Helpers that tests in several folders use."""
+
+import os
+import sys
+from pathlib import Path
+
+import orjson
+import pytest
+
+ROOT = Path(__file__).parents[1]
+STREAMCLUST = [sys.executable, "-m", "streamclust"]
+
+
+def leave_out(reason):
+    if os.environ.get("CI"):
+        pytest.fail(f"CI must run this test, but {reason}")
+    pytest.skip(f"left out: {reason}")
+
+
+def read_lines(path):
+    return [orjson.loads(line) for line in Path(path).read_bytes().splitlines()]
+
+
+def write_lines(path, rows):
+    Path(path).write_bytes(b"".join(orjson.dumps(row) + b"\n" for row in rows))
+    return path
