@@ -1,0 +1,1 @@
+"""Clustering algorithms: one a file, behind the protocol in `protocol.py`."""

@@ -1,0 +1,142 @@
+"""The default algorithm: an information bottleneck over short patterns.
+
+A sequence becomes a distribution over the patterns of `Grams`: each occurring pattern weighs
+(1 + ln count) * (1 + ln(N / support)), and each block has an equal share. A centre is its members'
+mean distribution, mixed with a little of the overall mean, and a sequence goes to the centre under
+which it is likeliest. So centres are running sums, and assigning is one sparse product.
+
+Members count by the square root of their length: a one-page visit says less than a long one.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from streamclust.algorithms import search
+from streamclust.algorithms.information import SMOOTHING, Problem, log_lifts
+from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
+from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
+from streamclust.patterns.grams import ITEMS, Grams
+from streamclust.patterns.protocol import Matched
+from streamclust.patterns.rows import Rows
+from streamclust.sequences.packed import Sample
+
+FULL_SAY = 100  # the length past which a sequence gets no more say, so that no robot owns a centre
+_SUBLINEAR = 1 + np.log(np.maximum(np.arange(256), 1))
+
+
+@dataclass(frozen=True)
+class Bottleneck:
+    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Centres":
+        grams = Grams.mine(sample)
+        counts = grams.count(sample.sequences)
+        everyone = np.zeros(counts.size, np.int32)
+        [supports] = counts.present().totals(everyone, sample.weights, (1, grams.size))
+        rarities = 1 + np.log(sample.weights.sum() / supports)
+        rows = _distributions(counts, grams, rarities, np.ones(counts.size))
+        weights = sample.weights * _say(sample.sequences.lengths)
+        known = np.flatnonzero(np.diff(rows.starts))
+        problem = Problem(rows, weights, sample.weights, grams.size).take(known)
+
+        rng = np.random.default_rng(seed)
+        if start is not None and start[known].max() != UNASSIGNED:
+            partition = search.warm(problem, k, rng, start[known])
+        else:
+            partition = search.fresh(problem, k or search.choose_k(problem, rng), rng)
+        return Centres(grams, rarities, partition.sums.astype(np.float32))
+
+    def from_arrays(self, arrays: Arrays) -> "Centres":
+        return Centres(Grams.from_arrays(arrays), arrays["rarities"], arrays["sums"])
+
+
+@dataclass(frozen=True, eq=False)
+class Centres:
+    patterns: Grams
+    rarities: Float64s
+    sums: Float32s
+
+    @property
+    def k(self) -> int:
+        return len(self.sums)
+
+    @property
+    def width(self) -> int:
+        return self.patterns.size
+
+    @cached_property
+    def _log_lifts(self) -> Float64s:
+        return log_lifts(self.sums.astype(np.float64))
+
+    def assign(self, matched: Matched) -> Verdicts:
+        sequences, counts = matched
+        rows = _distributions(counts, self.patterns, self.rarities, np.ones(counts.size))
+        verdicts = Verdicts(np.empty(rows.size, np.int32), np.empty(rows.size), np.empty(rows.size))
+        gains = rows.times(self._log_lifts)
+        _judge(gains, counts, self.patterns.blocks, sequences.lengths, verdicts)
+        return verdicts
+
+    def vectors(self, matched: Matched) -> Rows:
+        say = _say(matched.sequences.lengths)
+        return _distributions(matched.counts, self.patterns, self.rarities, say)
+
+    def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
+        moved = np.where(sizes[:, None] > 0, sums, self.sums).astype(np.float32)
+        return type(self)(self.patterns, self.rarities, moved)
+
+    def to_arrays(self) -> Arrays:
+        return self.patterns.to_arrays() | {"rarities": self.rarities, "sums": self.sums}
+
+
+def _say(lengths: Int64s) -> Float64s:
+    return np.sqrt(np.minimum(lengths, FULL_SAY))
+
+
+def _distributions(counts: Rows, grams: Grams, rarities: Float64s, masses: Float64s) -> Rows:
+    return counts._replace(values=_weigh(counts, grams.blocks, rarities, masses))
+
+
+@kernel
+def _weigh(counts: Rows, blocks: Int32s, rarities: Float64s, masses: Float64s) -> Float64s:
+    starts, columns, values = counts
+    weights = np.empty(len(values))
+    scales = np.zeros(4)
+    for row in range(len(masses)):
+        for block in range(4):
+            scales[block] = 0
+        for at in range(starts[row], starts[row + 1]):
+            count = values[at]
+            sublinear = _SUBLINEAR[int(count)] if count < len(_SUBLINEAR) else 1 + np.log(count)
+            weights[at] = sublinear * rarities[columns[at]]
+            scales[blocks[columns[at]]] += weights[at]
+        present = 0
+        for block in range(4):
+            present += scales[block] > 0
+        for block in range(4):
+            scales[block] = masses[row] / (present * scales[block])
+        for at in range(starts[row], starts[row + 1]):
+            weights[at] *= scales[blocks[columns[at]]]
+    return weights
+
+
+@kernel
+def _judge(gains: Float64s, counts: Rows, blocks: Int32s, lengths: Int64s, out: Verdicts) -> None:
+    """The score is the winner's posterior, with evidence growing as the root of what matched."""
+    for row in range(len(gains)):
+        first, stop = counts.starts[row], counts.starts[row + 1]
+        best = 0
+        for cluster in range(gains.shape[1]):
+            if gains[row, cluster] > gains[row, best]:
+                best = cluster
+        known = 0.0
+        for at in range(first, stop):
+            known += counts.values[at] * (blocks[counts.columns[at]] == ITEMS)
+        known /= max(lengths[row], 1)
+        evidence, odds = known * np.sqrt(stop - first), 0.0
+        for cluster in range(gains.shape[1]):
+            odds += np.exp(evidence * (gains[row, cluster] - gains[row, best]))
+        out.labels[row] = best if stop > first else UNASSIGNED
+        out.scores[row] = 1 / odds if stop > first else 0.0
+        # An unknown item fits as badly as a known one that the cluster has never shown.
+        out.fits[row] = known * gains[row, best] + (1 - known) * np.log(SMOOTHING)

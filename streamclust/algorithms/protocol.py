@@ -1,0 +1,70 @@
+"""What the engine needs of a clustering algorithm: fit a sample, assign, and move the centres."""
+
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+
+from streamclust.kernels import Arrays, Float64s, Int32s
+from streamclust.patterns.protocol import Matched, Patterns
+from streamclust.patterns.rows import Rows
+from streamclust.sequences.packed import Sample
+
+UNASSIGNED = -1
+CLEAR_MARGIN = 0.1
+
+
+class Verdicts(NamedTuple):
+    labels: Int32s  # the nearest cluster, or UNASSIGNED if nothing in the sequence is known
+    scores: Float64s  # from 0 to 1, higher for a surer answer
+    fits: Float64s  # closeness to that cluster on any finite scale; the lowest are outliers
+
+    @staticmethod
+    def join(parts: "list[Verdicts]") -> "Verdicts":
+        nothing = Verdicts(np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
+        return Verdicts(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+
+class Clusterer(Protocol):
+    """A fitted algorithm. It never changes, and an answer depends on its sequence alone."""
+
+    @property
+    def k(self) -> int: ...
+
+    @property
+    def patterns(self) -> Patterns:
+        """The patterns whose supports the window tracks, and that describe the clusters."""
+
+    @property
+    def width(self) -> int:
+        """The number of columns of `vectors`."""
+
+    def assign(self, matched: Matched) -> Verdicts: ...
+
+    def vectors(self, matched: Matched) -> Rows:
+        """What each sequence adds to its cluster's running sum: nothing negative."""
+
+    def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
+        """The same clusters, with centres from the sums and numbers of their members' vectors.
+
+        A medoid algorithm picks among the `recent` sequences. An empty cluster keeps its centre.
+        """
+
+    def to_arrays(self) -> Arrays: ...
+
+
+class Algorithm(Protocol):
+    """A dataclass of parameters. Those named like a setting are filled from the settings."""
+
+    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> Clusterer:
+        """Find at most `k` clusters, or as many as suit the sample if `k` is None.
+
+        `start` is the previous model's label for each row, numbered from 0 without holes, or
+        UNASSIGNED. The result stays near it unless a fresh fit is clearly better.
+        """
+
+    def from_arrays(self, arrays: Arrays) -> Clusterer: ...
+
+
+def clearly_better(fresh: float, warm: float) -> bool:
+    """Whether a fresh fit's quality is worth the changed cluster meanings that it brings."""
+    return fresh - warm > CLEAR_MARGIN * abs(warm)

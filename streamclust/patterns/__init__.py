@@ -1,0 +1,1 @@
+"""Finding frequent patterns, and matching sequences against them."""

@@ -1,0 +1,219 @@
+"""Short patterns in four blocks: items, adjacent pairs, adjacent triples, and nearby pairs.
+
+Every pattern but a single item is a shorter pattern (its parent) followed by one item, so one
+kernel finds all three longer blocks and one kind of table matches them.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.kernels import Arrays, Float64s, Int32s, Int64s, kernel
+from streamclust.patterns.protocol import Pattern
+from streamclust.patterns.rows import Rows
+from streamclust.sequences.packed import Sample, Sequences
+from streamclust.sequences.ragged import row_numbers, starts_of
+
+ITEMS, PAIRS, TRIPLES, NEARBY = range(4)
+REACH = 30  # how far apart the items of a nearby pair may be
+MAX_ITEMS = 16_000
+MAX_PER_BLOCK = 4_000
+MIN_SUPPORT = 2
+NONE = -1
+
+
+class _Table(NamedTuple):
+    """`cells[lines[parent], places[item]]` is the pattern, or NONE. NONE in gives NONE out."""
+
+    lines: Int32s
+    places: Int32s
+    cells: np.ndarray[tuple[int, int], np.dtype[np.int16]]
+
+
+class Grams:
+    def __init__(self, blocks: Int32s, parents: Int32s, items: Int32s, alphabet: int) -> None:
+        self.blocks, self.parents, self.items, self.alphabet = blocks, parents, items, alphabet
+        # A spare last entry, here and in the tables, is where an index of -1 lands.
+        self._singles = np.full(alphabet + 1, NONE, np.int32)
+        self._singles[items[blocks == ITEMS]] = np.flatnonzero(blocks == ITEMS)
+        self._pairs, self._triples, self._nearby = map(self._table, (PAIRS, TRIPLES, NEARBY))
+
+    @staticmethod
+    def mine(sample: Sample) -> "Grams":
+        """The most frequent patterns of each block."""
+        items = sample.sequences.items
+        anywhere = np.zeros(len(items), np.int32)
+        _, common = _commonest(sample, anywhere, 0, 0, MAX_ITEMS, MIN_SUPPORT)
+        common = _with_orphans(sample, common)
+        grams = Grams(
+            np.full_like(common, ITEMS), np.full_like(common, NONE), common, sample.alphabet
+        )
+
+        singles = grams._singles[items]
+        grams = grams._plus(PAIRS, *_commonest(sample, singles, 1, 1))
+        lines, places, cells = grams._pairs
+        pairs = cells[lines[singles], places[np.roll(items, -1)]].astype(np.int32)
+        grams = grams._plus(TRIPLES, *_commonest(sample, pairs, 2, 2))
+        return grams._plus(NEARBY, *_commonest(sample, singles, 1, REACH))
+
+    @property
+    def size(self) -> int:
+        return len(self.items)
+
+    def pattern(self, index: int) -> Pattern:
+        parent = int(self.parents[index])
+        before = () if parent == NONE else self.pattern(parent).items
+        return Pattern((*before, int(self.items[index])), bool(self.blocks[index] == NEARBY))
+
+    def count(self, sequences: Sequences) -> Rows:
+        lengths = sequences.lengths
+        most = int(np.minimum(lengths * (3 + np.minimum(lengths, REACH)), self.size).sum()) + 1
+        rows = Rows(
+            np.zeros(sequences.size + 1, np.int64), np.empty(most, np.int32), np.empty(most)
+        )
+        tally = np.zeros(self.size + 1, np.int64)
+        _count(sequences, self._singles, self._pairs, self._triples, self._nearby, tally, rows)
+        used = rows.starts[-1]
+        return Rows(rows.starts, rows.columns[:used], rows.values[:used])
+
+    def to_arrays(self) -> Arrays:
+        arrays = {"blocks": self.blocks, "parents": self.parents, "items": self.items}
+        return arrays | {"alphabet": np.array(self.alphabet)}
+
+    @staticmethod
+    def from_arrays(arrays: Arrays) -> "Grams":
+        return Grams(arrays["blocks"], arrays["parents"], arrays["items"], int(arrays["alphabet"]))
+
+    def _plus(self, block: int, parents: Int32s, items: Int32s) -> "Grams":
+        return Grams(
+            np.append(self.blocks, np.full(len(items), block)).astype(np.int32),
+            np.append(self.parents, parents).astype(np.int32),
+            np.append(self.items, items).astype(np.int32),
+            self.alphabet,
+        )
+
+    def _table(self, block: int) -> _Table:
+        members = np.flatnonzero(self.blocks == block)
+        parents, line = np.unique(self.parents[members], return_inverse=True)
+        items, place = np.unique(self.items[members], return_inverse=True)
+        lines, places = np.zeros(self.size + 1, np.int32), np.zeros(self.alphabet + 1, np.int32)
+        lines[parents], places[items] = 1 + np.arange(len(parents)), 1 + np.arange(len(items))
+        cells = np.full((len(parents) + 1, len(items) + 1), NONE, np.int16)
+        cells[line + 1, place + 1] = members
+        return _Table(lines, places, cells)
+
+
+def _with_orphans(sample: Sample, common: Int32s) -> Int32s:
+    """Add the items of sequences that have no common one, so that those can be clustered too."""
+    items, rows = sample.sequences.items, row_numbers(sample.sequences.starts)
+    orphan = ~np.isin(rows, rows[np.isin(items, common)])
+    return np.append(common, np.unique(items[orphan]))[:MAX_ITEMS]
+
+
+def _commonest(
+    sample: Sample,
+    parents: Int32s,
+    nearest: int,
+    farthest: int,
+    limit: int = MAX_PER_BLOCK,
+    min_support: int = MIN_SUPPORT,
+) -> tuple[Int32s, Int32s]:
+    """The best-supported (parent, item) pairs, given the parent that starts at each event."""
+    places = np.flatnonzero(parents != NONE)
+    places = places[np.argsort(parents[places].astype(np.int16), kind="stable")]
+    occurrences = Sequences(places.astype(np.int32), starts_of(np.bincount(parents[places])))
+    rows = row_numbers(sample.sequences.starts)
+    found = np.empty((2 * limit + sample.alphabet, 3), np.int64)
+    done = size = 0
+    while done < occurrences.size:
+        done, size = _extend(
+            sample, rows, occurrences, nearest, farthest, min_support, found, done, size
+        )
+        parent, item, support = found[:size].T
+        best = np.lexsort((item, parent, -support))[:limit]
+        size = len(best)
+        found[:size] = found[best]
+        if size == limit:
+            min_support = int(found[size - 1, 2]) + 1
+    return found[:size, 0].astype(np.int32), found[:size, 1].astype(np.int32)
+
+
+@kernel
+def _extend(
+    sample: Sample,
+    rows: Int64s,
+    occurrences: Sequences,
+    nearest: int,
+    farthest: int,
+    min_support: int,
+    found: Int64s,
+    parent: int,
+    size: int,
+) -> tuple[int, int]:
+    """Append (parent, item, support) lines to `found` until another parent's might not fit."""
+    items, starts = sample.sequences
+    support = np.zeros(sample.alphabet, np.int64)
+    counted_in = np.zeros(sample.alphabet, np.int64)
+    met = np.zeros(sample.alphabet + 1, np.int64)
+    while parent < len(occurrences.starts) - 1 and size + sample.alphabet <= len(found):
+        n_met = 0
+        for place in occurrences.items[occurrences.starts[parent] : occurrences.starts[parent + 1]]:
+            row = rows[place]
+            for at in range(place + nearest, min(place + farthest + 1, starts[row + 1])):
+                item = items[at]
+                met[n_met] = item
+                n_met += counted_in[item] == 0
+                support[item] += sample.weights[row] * (counted_in[item] != row + 1)
+                counted_in[item] = row + 1
+        for item in met[:n_met]:
+            if support[item] >= min_support:
+                found[size, 0], found[size, 1], found[size, 2] = parent, item, support[item]
+                size += 1
+            support[item] = counted_in[item] = 0
+        parent += 1
+    return parent, size
+
+
+@kernel
+def _note(pattern: int, tally: Int64s, columns: Int32s, size: int) -> int:
+    """Count one occurrence without a branch: NONE's tally is never 0, so it is never listed."""
+    columns[size] = pattern
+    tally[pattern] += 1
+    return size + (tally[pattern] == 1)  # type: ignore[no-any-return]
+
+
+@kernel
+def _count(
+    sequences: Sequences,
+    singles: Int32s,
+    pairs: _Table,
+    triples: _Table,
+    nearby: _Table,
+    tally: Int64s,
+    rows: Rows,
+) -> None:
+    items, starts = sequences
+    columns: Int32s = rows.columns
+    values: Float64s = rows.values
+    tally[NONE] = 1
+    size = 0
+    for row in range(len(starts) - 1):
+        end = starts[row + 1]
+        for at in range(starts[row], end):
+            single = singles[items[at]]
+            size = _note(single, tally, columns, size)
+            if at + 1 < end:
+                pair = pairs.cells[pairs.lines[single], pairs.places[items[at + 1]]]
+                size = _note(pair, tally, columns, size)
+                if at + 2 < end:
+                    triple = triples.cells[triples.lines[pair], triples.places[items[at + 2]]]
+                    size = _note(triple, tally, columns, size)
+            line = nearby.lines[single]
+            if line:
+                for later in range(at + 1, min(at + REACH + 1, end)):
+                    near = nearby.cells[line, nearby.places[items[later]]]
+                    size = _note(near, tally, columns, size)
+        for at in range(rows.starts[row], size):
+            values[at] = tally[columns[at]]
+            tally[columns[at]] = 0
+        rows.starts[row + 1] = size

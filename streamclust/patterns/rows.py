@@ -1,0 +1,60 @@
+"""A sparse matrix with a row per sequence, and the products that algorithms need of it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.kernels import Float64s, Int32s, Int64s, kernel
+from streamclust.sequences.ragged import take_rows
+
+
+class Rows(NamedTuple):
+    starts: Int64s
+    columns: Int32s  # each at most once in a row, in no set order
+    values: Float64s
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+    def take(self, rows: NDArray[Any]) -> "Rows":
+        columns, starts = take_rows(self.columns, self.starts, rows)
+        return Rows(starts, columns, take_rows(self.values, self.starts, rows)[0])
+
+    def present(self) -> "Rows":
+        """A one in place of every stored value."""
+        return self._replace(values=np.ones(len(self.values)))
+
+    def times(self, table: Float64s) -> Float64s:
+        """The product with a dense table that has a line for each column."""
+        product = np.zeros((self.size, table.shape[1]))
+        _multiply(self, np.ascontiguousarray(table), product)
+        return product
+
+    def totals(self, labels: Int32s, weights: NDArray[Any], shape: tuple[int, int]) -> Float64s:
+        """The weighted sum of each label's rows. Rows labelled -1 are left out."""
+        totals = np.zeros(shape)
+        _add_by_label(self, labels, weights.astype(np.float64), totals)
+        return totals
+
+
+@kernel
+def _multiply(rows: Rows, table: Float64s, product: Float64s) -> None:
+    starts, columns, values = rows
+    for row in range(len(product)):
+        out = product[row]
+        for at in range(starts[row], starts[row + 1]):
+            line, value = table[columns[at]], values[at]
+            for j in range(len(out)):
+                out[j] += value * line[j]
+
+
+@kernel
+def _add_by_label(rows: Rows, labels: Int32s, weights: Float64s, totals: Float64s) -> None:
+    starts, columns, values = rows
+    for row in range(len(labels)):
+        if labels[row] >= 0:
+            total = totals[labels[row]]
+            for at in range(starts[row], starts[row + 1]):
+                total[columns[at]] += weights[row] * values[at]

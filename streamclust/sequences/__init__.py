@@ -1,0 +1,1 @@
+"""Packed sequences, packed text, and simulated feeds."""

@@ -1,0 +1,54 @@
+"""Ragged arrays: rows of any length stored end to end, with an array of where each starts."""
+
+from typing import Any, TypeVar, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.kernels import Int64s, kernel
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+def starts_of(lengths: NDArray[Any]) -> Int64s:
+    """Where each row starts, with one more entry for the end of the last."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def row_numbers(starts: Int64s) -> Int64s:
+    """The row that each value belongs to."""
+    return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
+
+
+def take_rows(values: Array, starts: Int64s, rows: NDArray[Any]) -> tuple[Array, Int64s]:
+    """The values and starts of the rows named, in that order."""
+    sources = starts[rows]
+    targets = starts_of(starts[1:][rows] - sources)
+    taken: Any = np.empty(targets[-1], values.dtype)
+    _copy_rows(values, sources, taken, targets)
+    return taken, targets
+
+
+def slice_rows(values: Array, starts: Int64s, first: int, stop: int) -> tuple[Array, Int64s]:
+    """Rows `first` to `stop`, without copying their values."""
+    starts = starts[first : stop + 1]
+    return cast(Array, values[starts[0] : starts[-1]]), starts - starts[0]
+
+
+def with_room(array: Array, size: int) -> Array:
+    """The array itself if it holds `size` entries, or else a longer copy padded with zeros."""
+    if size <= len(array):
+        return array
+    grown = np.zeros(max(size, 2 * len(array)), array.dtype)
+    grown[: len(array)] = array
+    return cast(Array, grown)
+
+
+@kernel
+def _copy_rows(values: NDArray[Any], sources: Int64s, taken: NDArray[Any], targets: Int64s) -> None:
+    for row in range(len(sources)):
+        shift = sources[row] - targets[row]
+        for at in range(targets[row], targets[row + 1]):
+            taken[at] = values[at + shift]
