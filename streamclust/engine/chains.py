@@ -1,0 +1,226 @@
+"""Kernels that keep each key's unclosed events in a linked list, in event-time order.
+
+A list may hold several sequences, since an event still to come can join or part them. The first
+of them ends at the slot's `edge`, and closes when the watermark passes the slot's `due` time.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.engine.events import FOREVER, NEVER
+from streamclust.engine.traces import DURATION, END_ITEM, GAP, LENGTH, OPEN
+from streamclust.kernels import Int32s, Int64s, kernel
+
+NIL = -1
+NOT_DUE = 4 * FOREVER
+
+NODE = np.dtype(
+    [("time", "i8"), ("position", "i8"), ("item", "i4"), ("prev", "i4"), ("next", "i4")]
+)
+SLOT = np.dtype(
+    [
+        ("head", "i4"),
+        ("edge", "i4"),
+        ("tail", "i4"),
+        ("events", "i4"),
+        ("closed_due", "i8"),  # an event up to this time belonged to a sequence that has closed
+        ("closed_start", "i8"),  # with the ordinal, keeps ids apart when starts are tied
+        ("ordinal", "i4"),
+        ("late_until", "i8"),  # the time of the key's newest late event
+        ("hold", "i8"),  # late events wait for company until this watermark
+        ("seen", "i8"),  # the clock's elapsed time at the key's last event
+        ("told", "u8"),  # a digest of the last provisional assignment
+        ("counted", "?"),  # whether the window's supports include these events
+    ]
+)
+BLANK = np.array([(NIL, NIL, NIL, 0, NEVER, NEVER, 0, NEVER, NEVER, 0, 0, False)], SLOT)
+CUT = np.dtype(
+    [(name, "i8") for name in ("slot", "first", "last", "length", "ordinal", "due", "reason")]
+)
+
+
+class Rules(NamedTuple):
+    gap: int
+    max_duration: int
+    max_length: int
+    end_items: int  # items numbered below this end a sequence
+
+
+class Chains(NamedTuple):
+    slots: NDArray[Any]
+    due: Int64s  # apart from the slots, so that finding the due ones scans little memory
+    nodes: NDArray[Any]
+
+
+@kernel
+def insert(
+    chains: Chains,
+    rules: Rules,
+    slots: Int32s,
+    nodes: Int32s,
+    watermarks: Int64s,
+    idle: int,
+    cuts: NDArray[Any],
+) -> tuple[int, int]:
+    """Link in filled nodes, first closing what each finds overdue. Returns (cuts, late events)."""
+    n_cuts = n_late = 0
+    for row in range(len(slots)):
+        number, watermark = slots[row], watermarks[row]
+        slot, time = chains.slots[number], chains.nodes[nodes[row]].time
+        while chains.due[number] < watermark:
+            _close_first(chains, rules, number, OPEN, cuts[n_cuts])
+            n_cuts += 1
+        if slot.events == 0 and slot.closed_due + rules.gap < watermark:
+            # Compaction may drop this slot at any time, and must make no difference.
+            slot.closed_due = slot.closed_start = slot.late_until = slot.hold = NEVER
+        if _is_late(chains.nodes, slot, time, watermark, rules.gap):
+            slot.late_until = max(slot.late_until, time)
+            slot.hold = watermark + idle + rules.gap
+            n_late += 1
+        _link(chains, rules, number, nodes[row])
+        if slot.events >= rules.max_length:
+            _close_first(chains, rules, number, LENGTH, cuts[n_cuts])
+            n_cuts += 1
+    return n_cuts, n_late
+
+
+@kernel
+def close(
+    chains: Chains, rules: Rules, slots: Int64s, watermarks: Int64s, reason: int, cuts: NDArray[Any]
+) -> int:
+    """Close what is due by each slot's watermark. A reason other than OPEN forces the last."""
+    n_cuts = 0
+    for row in range(len(slots)):
+        slot = chains.slots[slots[row]]
+        while chains.due[slots[row]] < watermarks[row]:
+            forced = reason if slot.edge == slot.tail else OPEN
+            _close_first(chains, rules, slots[row], forced, cuts[n_cuts])
+            n_cuts += 1
+    return n_cuts
+
+
+@kernel
+def peek(chains: Chains, rules: Rules, slots: Int64s, cuts: NDArray[Any]) -> int:
+    """Describe every sequence in these slots as it stands."""
+    n_cuts = 0
+    for number in slots:
+        slot = chains.slots[number]
+        first, last, start, ordinal = slot.head, slot.edge, slot.closed_start, slot.ordinal
+        while first != NIL:
+            time = chains.nodes[first].time
+            last = _edge(chains.nodes, rules, last, time)
+            start, ordinal = time, ordinal + 1 if time == start else 0
+            _describe(chains, number, first, last, ordinal, cuts[n_cuts])
+            n_cuts += 1
+            first = last = chains.nodes[last].next
+    return n_cuts
+
+
+@kernel
+def list_nodes(nodes: NDArray[Any], cuts: NDArray[Any], listed: Int32s) -> None:
+    at = 0
+    for cut in cuts:
+        node = cut.first
+        for _ in range(cut.length):
+            listed[at] = node
+            node = nodes[node].next
+            at += 1
+
+
+@kernel
+def settle(chains: Chains, rules: Rules, number: int, known: int) -> None:
+    """Find a slot's edge and due time, given a node known to be in its first sequence."""
+    slot = chains.slots[number]
+    start = chains.nodes[slot.head].time
+    slot.edge = _edge(chains.nodes, rules, known, start)
+    chains.due[number] = max(_deadline(chains.nodes[slot.edge], rules, start)[0], slot.hold)
+
+
+@kernel
+def _deadline(last: Any, rules: Rules, start: int) -> tuple[int, int]:
+    """The latest time that an event may have and still join a sequence, and why."""
+    if last.item < rules.end_items:
+        return last.time - 1, END_ITEM
+    if start + rules.max_duration < last.time + rules.gap:
+        return start + rules.max_duration, DURATION
+    return last.time + rules.gap, GAP
+
+
+@kernel
+def _edge(nodes: NDArray[Any], rules: Rules, node: int, start: int) -> int:
+    while nodes[node].next != NIL:
+        if nodes[nodes[node].next].time > _deadline(nodes[node], rules, start)[0]:
+            break
+        node = nodes[node].next
+    return node
+
+
+@kernel
+def _is_late(nodes: NDArray[Any], slot: Any, time: int, watermark: int, gap: int) -> bool:
+    """A closed key is remembered for one more gap; after that, its events are a gap behind."""
+    if time <= slot.closed_due:
+        return True
+    if time + gap >= watermark:
+        return False
+    start = NOT_DUE if slot.events == 0 else nodes[slot.head].time
+    return bool(time + gap < start or start <= slot.late_until)
+
+
+@kernel
+def _precedes(one: Any, other: Any) -> bool:
+    return bool(one.time < other.time or (one.time == other.time and one.position < other.position))
+
+
+@kernel
+def _link(chains: Chains, rules: Rules, number: int, new: int) -> None:
+    slot, nodes = chains.slots[number], chains.nodes
+    before, after = slot.tail, NIL
+    while before != NIL and _precedes(nodes[new], nodes[before]):
+        before, after = nodes[before].prev, before
+    nodes[new].prev, nodes[new].next = before, after
+    if before == NIL:
+        slot.head = new
+    else:
+        nodes[before].next = new
+    if after == NIL:
+        slot.tail = new
+    else:
+        nodes[after].prev = new
+    slot.events += 1
+    ends_early = nodes[new].item < rules.end_items and _precedes(nodes[new], nodes[slot.edge])
+    settle(chains, rules, number, new if before == NIL or ends_early else slot.edge)
+
+
+@kernel
+def _describe(chains: Chains, number: int, first: int, last: int, ordinal: int, cut: Any) -> None:
+    nodes = chains.nodes
+    node, length = first, 1
+    while node != last:
+        node, length = nodes[node].next, length + 1
+    if nodes[first].time <= chains.slots[number].late_until:
+        # A redelivered event has the key and time of a sequence already published.
+        ordinal = -1 - nodes[first].position
+    cut.slot, cut.first, cut.last, cut.length = number, first, last, length
+    cut.ordinal, cut.due, cut.reason = ordinal, NOT_DUE, OPEN
+
+
+@kernel
+def _close_first(chains: Chains, rules: Rules, number: int, forced: int, cut: Any) -> None:
+    slot, nodes = chains.slots[number], chains.nodes
+    start, last = nodes[slot.head].time, nodes[slot.edge]
+    slot.ordinal = slot.ordinal + 1 if start == slot.closed_start else 0
+    _describe(chains, number, slot.head, slot.edge, slot.ordinal, cut)
+    cut.due, cut.reason = _deadline(last, rules, start)
+    if forced != OPEN and cut.reason != END_ITEM:
+        cut.due, cut.reason = last.time - 1, forced
+    slot.closed_start, slot.closed_due = start, max(slot.closed_due, cut.due)
+    slot.events -= cut.length
+    slot.head = last.next
+    if slot.head == NIL:
+        slot.edge = slot.tail = NIL
+        chains.due[number] = NOT_DUE
+    else:
+        nodes[slot.head].prev = NIL
+        settle(chains, rules, number, slot.head)

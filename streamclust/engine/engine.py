@@ -1,0 +1,50 @@
+"""The whole engine for one ordered or live stream, for `replay` and for embedding."""
+
+from streamclust.engine.events import Events
+from streamclust.engine.learning import recluster
+from streamclust.engine.model import Model
+from streamclust.engine.partition import Partition
+from streamclust.engine.schedule import Schedule
+from streamclust.engine.traces import Assignments
+from streamclust.settings import Settings
+
+
+class Engine:
+    """A partition, a schedule and a model, with learning done on the caller's thread."""
+
+    def __init__(
+        self, settings: Settings, model: Model | None = None, ordered: bool = False
+    ) -> None:
+        self.partition = Partition(settings, ordered=ordered)
+        self.model: Model | None = None
+        self._settings = settings
+        self._schedule = Schedule(settings)
+        if model:
+            self.install(model)
+
+    def feed(self, events: Events, provisional: bool = True) -> list[Assignments]:
+        return self.partition.feed(events, provisional)
+
+    def wait(self, seconds: float) -> list[Assignments]:
+        return self.partition.wait(seconds)
+
+    def learn(self, now: float = 0) -> list[Assignments]:
+        """Recluster or refresh if either is due. The first model releases what waited for it."""
+        request = self._schedule.next(self.model, self.partition.progress, now)
+        if request is None:
+            return []
+        if request.kind == "refresh":
+            self.partition.catch_up(closed_only=True)
+        return self.install(request.run([self.partition.summary(self.partition.events)]))
+
+    def finish(self) -> list[Assignments]:
+        """The input has ended: close every sequence, with a first model if there is none yet."""
+        assignments = self.partition.finish()
+        if self.partition.waiting:
+            summary = self.partition.summary(self.partition.events)
+            assignments += self.install(recluster(None, [summary], self._settings))
+        return assignments
+
+    def install(self, model: Model) -> list[Assignments]:
+        self.model = model
+        return self.partition.install(model)

@@ -1,0 +1,46 @@
+"""Models as bytes."""
+
+from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
+from streamclust.engine.archive import nest, pack, unnest, unpack
+from streamclust.engine.descriptions import Description, Trait
+from streamclust.engine.identity import Change
+from streamclust.engine.model import Model
+from streamclust.errors import StreamclustError
+from streamclust.sequences.texts import Texts, Vocabulary
+
+_PLAIN = (
+    "number",
+    "recluster",
+    "algorithm",
+    "k",
+    "next_id",
+    "outlier_below",
+    "sample_size",
+    "population",
+)
+
+
+def dump_model(model: Model) -> bytes:
+    header = {name: getattr(model, name) for name in (*_PLAIN, "descriptions", "lineage")}
+    arrays = nest("items", model.items.texts._asdict()) | nest("fit", model.clusterer.to_arrays())
+    return pack("model", header, arrays | {"ids": model.ids, "shown": model.shown})
+
+
+def load_model(data: bytes, place: str) -> Model:
+    header, arrays = unpack("model", data, place)
+    if header["algorithm"] not in ALGORITHMS:
+        raise StreamclustError(
+            f"{place} needs the {header['algorithm']} algorithm: upgrade streamclust"
+        )
+    return Model(
+        **{name: header[name] for name in _PLAIN},
+        items=Vocabulary(Texts(**unnest("items", arrays))),
+        clusterer=algorithm_named(header["algorithm"]).from_arrays(unnest("fit", arrays)),
+        ids=arrays["ids"],
+        shown=arrays["shown"],
+        descriptions=tuple(
+            Description(**fields | {"patterns": tuple(Trait(**t) for t in fields["patterns"])})
+            for fields in header["descriptions"]
+        ),
+        lineage=tuple(Change(**fields) for fields in header["lineage"]),
+    )

@@ -1,0 +1,61 @@
+"""What a partition tells whoever learns: its progress, a sample, and its running sums."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.random import Generator
+
+from streamclust.kernels import Hashes, Int64s
+from streamclust.sequences.packed import Corpus
+
+EVENTS_PER_DRAW = 25  # a draw of n sequences also ends at n times this many events
+_LONGEST_COUNTED = 250  # so that a few huge sequences do not crowd out the rest
+
+
+class Progress(NamedTuple):
+    events: int = 0  # ever taken in
+    closed: int = 0  # ever
+    open: int = 0
+    window: int = 0  # closed sequences now held
+
+    @staticmethod
+    def total(parts: "list[Progress]") -> "Progress":
+        return Progress(*map(sum, zip(*parts, strict=True)))
+
+    @property
+    def sequences(self) -> int:
+        return self.closed + self.open
+
+
+class Draw(NamedTuple):
+    """Sequences in random order, so that any prefix is a fair sample too."""
+
+    corpus: Corpus
+    owners: Hashes
+
+    @staticmethod
+    def of(corpus: Corpus, owners: Hashes, size: int, rng: Generator) -> "Draw":
+        rows = rng.choice(len(owners), min(size, len(owners)), replace=False)
+        return Draw(corpus.take(rows), owners[rows]).first(size)
+
+    def first(self, size: int) -> "Draw":
+        events = np.cumsum(np.minimum(self.corpus.sequences.lengths, _LONGEST_COUNTED))
+        fitting = np.searchsorted(events, size * EVENTS_PER_DRAW) + 1
+        rows = np.arange(min(size, int(fitting), len(self.owners)))
+        return Draw(self.corpus.take(rows).canonical(), self.owners[rows])
+
+
+class Summary(NamedTuple):
+    progress: Progress
+    draw: Draw
+    recluster: int  # that the sums belong to; 0 if there are none, or they are not complete
+    sums: Int64s
+    sizes: Int64s
+
+
+def merge_draws(summaries: list[Summary], size: int) -> Draw:
+    """One sample, to which each partition gives in proportion to its traffic."""
+    traffic = max(sum(summary.progress.sequences for summary in summaries), 1)
+    draws = [s.draw.first(-(-size * s.progress.sequences // traffic)) for s in summaries]
+    corpus = Corpus.join([draw.corpus for draw in draws]).canonical()
+    return Draw(corpus, np.concatenate([draw.owners for draw in draws]))
