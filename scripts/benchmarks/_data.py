@@ -1,0 +1,57 @@
+"""The public data sets under BENCH_DATA, and the event files made from them."""
+
+import gzip
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import orjson
+import polars as pl
+
+DATA = Path(os.environ.get("BENCH_DATA", "../shared/data"))
+SCRATCH = Path(__file__).parents[2] / ".cache" / "bench"
+SEPSIS_FIELDS = ["--key", "case:concept:name", "--item", "concept:name", "--time", "time:timestamp"]
+_LINES = {"msnbc": ("msnbc990928.seq.gz", 7), "fifa": ("fifa.txt.gz", 0)}
+
+
+def scratch(name: str) -> Path:
+    SCRATCH.mkdir(parents=True, exist_ok=True)
+    return SCRATCH / name
+
+
+def sessions(name: str) -> list[list[str]]:
+    file, preamble = _LINES[name]
+    with gzip.open(DATA / "clickstream" / file, "rt") as lines:
+        return [line.split() for line in lines][preamble:]
+
+
+def as_events(sequences: list[list[str]], seed: int = 0) -> pl.DataFrame:
+    """Sessions start at random in one day, with 1 to 60 s between events; in time order."""
+    rng = np.random.default_rng(seed)
+    lengths = np.array([len(sequence) for sequence in sequences])
+    clock = np.cumsum(rng.integers(1, 61, lengths.sum()))
+    shifts = rng.integers(0, 86_400, len(lengths)) - clock[np.cumsum(lengths) - lengths]
+    events = {
+        "key": np.repeat(np.arange(len(lengths)), lengths),
+        "item": [item for sequence in sequences for item in sequence],
+        "ts": 1_700_000_000 + np.repeat(shifts, lengths) + clock,
+    }
+    named = pl.DataFrame(events).with_columns(key="u" + pl.col("key").cast(pl.String))
+    return named.sort("ts", maintain_order=True)
+
+
+def event_file(name: str) -> Path:
+    path = scratch(f"{name}.jsonl")
+    if not path.exists():
+        as_events(sessions(name)).write_ndjson(draft := path.with_suffix(".part"))
+        draft.rename(path)
+    return path
+
+
+def labelled(seed: int) -> Iterator[tuple[str, list[list[str]], list[str]]]:
+    """Each labelled set's name, sequences and labels: shuffled, and cut to 6,000."""
+    for path in sorted((DATA / "labelled").glob("*.jsonl.gz")):
+        rows = [orjson.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
+        rows = [rows[i] for i in np.random.default_rng(seed).permutation(len(rows))[:6000]]
+        yield path.name.split(".")[0], [r["items"] for r in rows], [r["label"] for r in rows]

@@ -1,0 +1,56 @@
+"""Timing two things side by side."""
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from typing import NamedTuple
+
+STREAMCLUST = [sys.executable, "-m", "streamclust"]
+
+
+class Row(NamedTuple):
+    work: str
+    ours: str
+    peer: str = ""
+    result: str = ""
+    target: str = ""
+
+
+def verdict(target: str, met: bool) -> str:
+    return f"{target}: {'met' if met else 'MISSED'}"
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def process(*command: object) -> Callable[[], str]:
+    words = [str(word) for word in command]
+    return lambda: subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+def spread(times: list[float]) -> str:
+    return f"{statistics.median(times):.3g} s ({min(times):.3g}-{max(times):.3g})"
+
+
+def compare(work: str, ours: list[float], peer: list[float], target: float | None) -> Row:
+    """The ratio of the medians of two lists of seconds."""
+    ratio = statistics.median(peer) / statistics.median(ours)
+    goal = verdict(f"{target:g}x", ratio >= target) if target else ""
+    return Row(work, spread(ours), spread(peer), f"{ratio:.1f}x", goal)
+
+
+def race(
+    work: str,
+    ours: Callable[[], object],
+    peer: Callable[[], object],
+    target: float | None,
+    repeats: int = 3,
+) -> Row:
+    """Take turns, after a turn each to warm up."""
+    turns = [(seconds(ours), seconds(peer)) for _ in range(repeats + 1)][1:]
+    return compare(work, [turn[0] for turn in turns], [turn[1] for turn in turns], target)

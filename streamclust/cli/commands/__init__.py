@@ -1,0 +1,1 @@
+"""One file per command. Its docstring is its help; it has `configure` and `execute`."""

@@ -1,0 +1,59 @@
+"""The entry point. Commands import the engine only when they run, so that help is quick."""
+
+import argparse
+import importlib
+import os
+import pkgutil
+import signal
+import sys
+from typing import NoReturn
+
+from streamclust.cli import commands
+from streamclust.cli.options import settings_from
+from streamclust.errors import StreamclustError
+
+COMMANDS = {
+    name: importlib.import_module(f"{commands.__name__}.{name}")
+    for _, name, _ in pkgutil.iter_modules(commands.__path__)
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see --help)\n")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object) -> None:
+        from importlib.metadata import version
+
+        print(f"streamclust {version('streamclust')}")
+        parser.exit()
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = _Parser(prog="streamclust", description="Cluster event sequences, live or from files.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    parsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        text = module.__doc__
+        module.configure(parsers.add_parser(name, help=text, description=text, allow_abbrev=False))
+    arguments = parser.parse_args(argv)
+    # As an exception, so that a command that is told to stop removes its unfinished files.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        COMMANDS[arguments.command].execute(arguments, settings_from(arguments))
+    except StreamclustError as error:
+        _fail(str(error))
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(128 + signal.SIGPIPE)
+    except OSError as error:
+        _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"streamclust: {' '.join(message.splitlines())}", file=sys.stderr)
+    sys.exit(1)

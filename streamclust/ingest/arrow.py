@@ -1,0 +1,22 @@
+"""Between Arrow's string arrays and ours, which have the same layout."""
+
+import numpy as np
+import pyarrow as pa
+
+from streamclust.sequences.texts import Texts
+
+
+def texts_from(array: pa.Array) -> Texts:
+    """A null becomes an empty text."""
+    array = array.cast(pa.large_binary())
+    if array.null_count:
+        array = array.fill_null(b"")
+    _, offsets, data = array.buffers()
+    starts = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    # Copied, as numba would compile everything a second time for read-only arrays.
+    return Texts(np.frombuffer(data, np.uint8)[starts[0] : starts[-1]].copy(), starts - starts[0])
+
+
+def strings_from(texts: Texts) -> pa.Array:
+    buffers = [None, pa.py_buffer(texts.starts), pa.py_buffer(texts.data)]
+    return pa.Array.from_buffers(pa.large_string(), texts.size, buffers)

@@ -1,0 +1,1 @@
+"""Files of events: a reader for each format, and what puts several files together."""

@@ -1,0 +1,1 @@
+"""From assignments and models to messages, files and terminal tables."""

@@ -1,0 +1,144 @@
+"""Assignments as lines of JSON: the one definition of their fields, for topics and for files."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.engine.events import SECOND
+from streamclust.engine.traces import OPEN, REASONS, Answers, Assignments
+from streamclust.kernels import Bytes, Int64s, kernel
+from streamclust.sequences.texts import Texts
+
+_HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
+_QUOTE, _BACKSLASH, _ZERO, _POINT, _U = b'"\\0.u'
+_DATE_MARKS = np.frombuffer(b"--T::", np.uint8)
+_LONGEST_LINE = 300  # without its key
+
+_WORDS = Texts.of(
+    [
+        '{"sequence":"',
+        '","key":"',
+        '","start":',
+        ',"end":',
+        ',"length":',
+        ',"cluster":',
+        ',"score":',
+        "null",
+        'Z"',
+    ]
+)
+_SEQUENCE, _KEY, _START, _END, _LENGTH, _CLUSTER, _SCORE, _NULL, _UTC = range(_WORDS.size)
+
+
+def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
+    """One line each, ending in a newline. Input without times has null for start and end."""
+    traces, answers, final, model = assignments
+    # The last four fields have few combinations, so they are spelt out here.
+    endings = Texts.of(
+        f',"outlier":{outlier},"final":{str(final).lower()},"reason":{reason},"model":{model}}}\n'
+        for outlier in ("false", "true")
+        for reason in ("null" if code == OPEN else f'"{name}"' for code, name in enumerate(REASONS))
+    )
+    room = _LONGEST_LINE * traces.size + 6 * len(traces.keys.data)
+    lines = Texts(np.empty(room, np.uint8), np.zeros(traces.size + 1, np.int64))
+    lengths = traces.sequences.lengths
+    _write_lines(traces.keys, traces.facts, lengths, answers, timed, _WORDS, endings, lines)
+    return Texts(lines.data[: lines.starts[-1]], lines.starts)
+
+
+@kernel
+def _write_lines(
+    keys: Texts,
+    facts: NDArray[Any],
+    lengths: Int64s,
+    answers: Answers,
+    timed: bool,
+    words: Texts,
+    endings: Texts,
+    lines: Texts,
+) -> None:
+    out, at = lines.data, 0
+    for row in range(len(facts)):
+        fact, cluster = facts[row], answers.clusters[row]
+        at = _word(out, at, words, _SEQUENCE)
+        for shift in range(60, -4, -4):
+            out[at] = _HEX[(fact.id >> np.uint64(shift)) & np.uint64(15)]
+            at += 1
+        at = _escaped(out, _word(out, at, words, _KEY), keys, row)
+        for name, time in ((_START, fact.start), (_END, fact.end)):
+            at = _word(out, at, words, name)
+            at = _word(out, _time(out, at, time) if timed else at, words, _UTC if timed else _NULL)
+        at = _integer(out, _word(out, at, words, _LENGTH), lengths[row], 1)
+        at = _word(out, at, words, _CLUSTER)
+        at = _integer(out, at, cluster, 1) if cluster >= 0 else _word(out, at, words, _NULL)
+        score = int(answers.scores[row] * 1000 + 0.5)
+        at = _integer(out, _word(out, at, words, _SCORE), score // 1000, 1)
+        out[at] = _POINT
+        at = _integer(out, at + 1, score % 1000, 3)
+        at = _word(
+            out, at, endings, answers.outliers[row] * (len(endings.starts) // 2) + fact.reason
+        )
+        lines.starts[row + 1] = at
+
+
+@kernel
+def _word(out: Bytes, at: int, words: Texts, index: int) -> int:
+    word = words.data[words.starts[index] : words.starts[index + 1]]
+    place = out[at:]
+    for offset in range(len(word)):
+        place[offset] = word[offset]
+    return at + len(word)
+
+
+@kernel
+def _escaped(out: Bytes, at: int, texts: Texts, row: int) -> int:
+    for byte in texts.data[texts.starts[row] : texts.starts[row + 1]]:
+        if byte < 32:
+            out[at], out[at + 1], out[at + 2], out[at + 3] = _BACKSLASH, _U, _ZERO, _ZERO
+            out[at + 4], out[at + 5] = _HEX[byte >> 4], _HEX[byte & 15]
+            at += 6
+        else:
+            out[at] = _BACKSLASH
+            at += (byte == _QUOTE) | (byte == _BACKSLASH)
+            out[at] = byte
+            at += 1
+    return at
+
+
+@kernel
+def _integer(out: Bytes, at: int, number: int, digits: int) -> int:
+    """A number of at least so many digits."""
+    needed, rest = 1, number
+    while rest >= 10:
+        needed, rest = needed + 1, rest // 10
+    end = at + max(needed, digits)
+    for place in range(end - 1, at - 1, -1):
+        out[place] = _ZERO + number % 10
+        number //= 10
+    return end
+
+
+@kernel
+def _time(out: Bytes, at: int, time: int) -> int:
+    """An opening quote and ISO 8601 up to the zone. The calendar is Howard Hinnant's."""
+    seconds, fraction = time // SECOND, time % SECOND
+    days, clock = seconds // 86_400 + 719_468, seconds % 86_400
+    era, day = days // 146_097, days % 146_097
+    year = (day - day // 1460 + day // 36_524 - day // 146_096) // 365
+    day -= 365 * year + year // 4 - year // 100
+    month = (5 * day + 2) // 153
+    day -= (153 * month + 2) // 5
+    out[at] = _QUOTE
+    at = _integer(out, at + 1, 400 * era + year + (month >= 10), 4)
+    parts = (month + 2) % 12 + 1, day + 1, clock // 3600, clock // 60 % 60, clock % 60
+    for index in range(5):
+        out[at] = _DATE_MARKS[index]
+        out[at + 1], out[at + 2] = _ZERO + parts[index] // 10, _ZERO + parts[index] % 10
+        at += 3
+    if fraction:
+        out[at] = _POINT
+        whole_milliseconds = fraction % 1000 == 0
+        at = _integer(out, at + 1, fraction // 1000, 3)
+        at = at if whole_milliseconds else _integer(out, at, fraction % 1000, 3)
+    return at

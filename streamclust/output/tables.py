@@ -1,0 +1,104 @@
+"""Rows written as JSON Lines, CSV or Parquet, by the name of the file."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.json
+
+from streamclust.errors import StreamclustError
+from streamclust.output.atomic import STANDARD_OUTPUT, writing
+from streamclust.sequences.texts import Texts
+
+FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet"}
+_FORMULA = r"^([=+\-@\t\r])"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+
+
+class TableWriter:
+    def __init__(self, file: BinaryIO, kind: str) -> None:
+        self._file, self._kind = file, kind
+        self._writer: Any = None
+        self._schema: Any = None
+
+    def write_assignments(self, lines: Texts) -> None:
+        if self._kind == "jsonl":
+            self._file.write(lines.data.data)
+        else:
+            time = pa.timestamp("us", "UTC") if self._kind == "parquet" else pa.string()
+            options = pyarrow.json.ParseOptions(explicit_schema=_assignment_schema(time))
+            self.write(pyarrow.json.read_json(pa.py_buffer(lines.data), parse_options=options))
+
+    def write(self, table: pa.Table) -> None:
+        if self._kind == "jsonl":
+            self._file.writelines(_json_rows(table))
+            return
+        if self._kind == "csv":
+            table = _each_column(table, _for_spreadsheet)
+            table = table.rename_columns(_for_spreadsheet(pa.array(table.column_names)).to_pylist())
+        if self._writer is None:
+            from pyarrow.parquet import ParquetWriter  # slow to import
+
+            start = pyarrow.csv.CSVWriter if self._kind == "csv" else ParquetWriter
+            self._writer, self._schema = start(self._file, table.schema), table.schema
+        if table.schema != self._schema:
+            raise StreamclustError("the files have different columns: write their rows as .jsonl")
+        self._writer.write_table(table)
+
+    def close(self) -> None:
+        if self._writer:
+            self._writer.close()
+
+
+@contextlib.contextmanager
+def table_writer(target: str) -> Iterator[TableWriter]:
+    kind = "jsonl" if target == STANDARD_OUTPUT else FORMATS.get(Path(target).suffix.lower())
+    if kind is None:
+        raise StreamclustError(
+            f"cannot write {target}: name it .jsonl, .csv or .parquet, or give -"
+        )
+    with writing(target) as file, contextlib.closing(TableWriter(file, kind)) as writer:
+        yield writer
+
+
+def _assignment_schema(time: pa.DataType) -> pa.Schema:
+    text, count, flag = pa.string(), pa.int64(), pa.bool_()
+    trace = {"sequence": text, "key": text, "start": time, "end": time, "length": count}
+    answer = {"cluster": count, "score": pa.float64(), "outlier": flag}
+    return pa.schema(trace | answer | {"final": flag, "reason": text, "model": count})
+
+
+def _each_column(table: pa.Table, change: Callable[[Any], Any]) -> pa.Table:
+    return pa.table([change(column) for column in table.columns], table.column_names)
+
+
+def _for_spreadsheet(column: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that keeps it text."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column
+    if pa.types.is_nested(column.type):
+        column = pa.array([_json(value).decode() for value in column.to_pylist()], pa.string())
+    column = column.cast(pa.string())
+    guarded = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+    return pc.if_else(pc.match_substring_regex(column, _NUMBER), column, guarded)
+
+
+def _json_rows(table: pa.Table) -> Iterator[bytes]:
+    columns = [
+        [value and orjson.Fragment(value) for value in column.to_pylist()]
+        if isinstance(column.type, pa.JsonType)
+        else column.to_pylist()
+        for column in table.columns
+    ]
+    names = table.column_names
+    for row in zip(*columns, strict=True):
+        yield _json(dict(zip(names, row, strict=True))) + b"\n"
+
+
+def _json(value: Any) -> bytes:
+    return orjson.dumps(value, default=str, option=orjson.OPT_UTC_Z)

@@ -1,0 +1,66 @@
+"""The table of clusters, for a person at a terminal."""
+
+from collections import Counter
+
+import numpy as np
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+from streamclust.engine.descriptions import Description
+from streamclust.engine.model import Model
+from streamclust.engine.traces import REASONS, Assignments
+
+
+class Census:
+    """Counts final assignments, and remembers how each cluster was last described."""
+
+    def __init__(self) -> None:
+        self.sizes: Counter[int] = Counter()
+        self.reasons: Counter[str] = Counter()
+        self.outliers = 0
+        self.reclusters = 0
+        self._descriptions: dict[int, Description] = {}
+        self._model: Model | None = None
+
+    def count(self, finals: Assignments) -> None:
+        sizes = np.bincount(finals.answers.clusters + 1).tolist()
+        self.sizes.update({cluster: size for cluster, size in enumerate(sizes, -1) if size})
+        reasons = np.bincount(finals.traces.facts["reason"]).tolist()
+        self.reasons.update({REASONS[code]: size for code, size in enumerate(reasons) if size})
+        self.outliers += int(finals.answers.outliers.sum())
+
+    def follow(self, model: Model | None) -> None:
+        if model and (self._model is None or model.recluster != self._model.recluster):
+            self.reclusters += self._model is not None
+            self._descriptions |= {each.cluster: each for each in model.descriptions}
+            self._model = model
+
+    def table(self) -> Table:
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+        for heading in "cluster", "size", "share":
+            table.add_column(heading, justify="right", no_wrap=True)
+        table.add_column("distinguishing patterns (support, lift)", overflow="fold")
+        for cluster, size in self.sizes.most_common():
+            name = "none" if cluster < 0 else str(cluster)
+            if cluster >= 0 and self._model and cluster not in self._model.ids:
+                name += " (retired)"
+            share = f"{size / self.sizes.total():.1%}"
+            table.add_row(name, f"{size:,}", share, self._patterns(cluster))
+        return table
+
+    def _patterns(self, cluster: int) -> Text:
+        if cluster < 0:
+            return Text("no item is known to the model", "dim")
+        lines = [
+            Text.assemble(
+                printable(trait.pattern), (f"  {trait.support:.0%}, {trait.lift:.1f}x", "dim")
+            )
+            for trait in self._descriptions[cluster].patterns
+        ]
+        return Text("\n").join(lines or [Text("none that enough keys share", "dim")])
+
+
+def printable(text: str) -> str:
+    """Users' text without the control characters that a terminal would obey."""
+    return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
