@@ -7,7 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 import orjson
 
-from streamclust.ingest.records import FLAW, Records
+from streamclust.engine.events import Events
+from streamclust.ingest.mapping import Mapping
+from streamclust.ingest.records import FLAW, Ledger, Records
 from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings
 
@@ -24,7 +26,20 @@ class Message(Protocol):
     def timestamp(self) -> int: ...
 
 
-def read_messages(messages: Sequence[Message], settings: Settings) -> Records:
+class MessageReader:
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._mapping = settings, Mapping(settings)
+
+    def events(self, messages: Sequence[Message], ledger: Ledger) -> Events:
+        """Positions are offsets. `ledger.latest_skips()` then tells which were skipped, and why."""
+        return self._mapping.events(_records(messages, self._settings), ledger)
+
+    def trouble(self, ledger: Ledger) -> str | None:
+        """A warning if most messages were skipped. It is for logs, so it holds no values."""
+        return ledger.trouble()
+
+
+def _records(messages: Sequence[Message], settings: Settings) -> Records:
     """A message without a time takes the broker's timestamp."""
     flaws = np.zeros(len(messages), np.int8)
     objects: list[Any] = []

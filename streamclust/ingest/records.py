@@ -41,6 +41,7 @@ class Ledger:
         self.read = 0
         self.skipped: Counter[str] = Counter()
         self.first_skipped: dict[str, int] = {}  # the position of each reason's first record
+        self._latest = np.zeros(0, np.int8), np.zeros(0, np.int64)
 
     @property
     def events(self) -> int:
@@ -48,6 +49,7 @@ class Ledger:
 
     def enter(self, flaws: NDArray[np.int8], positions: Int64s) -> None:
         self.read += len(flaws)
+        self._latest = flaws, positions
         if not flaws.any():
             return
         codes, firsts, counts = np.unique(flaws, return_index=True, return_counts=True)
@@ -55,3 +57,16 @@ class Ledger:
             if code != USABLE:
                 self.skipped[SKIP_REASONS[code - 1]] += int(count)
                 self.first_skipped.setdefault(SKIP_REASONS[code - 1], int(positions[first]))
+
+    def latest_skips(self) -> list[tuple[int, str]]:
+        """The position and reason of each record that was skipped in the latest batch."""
+        flaws, positions = self._latest
+        return [(int(positions[row]), SKIP_REASONS[flaws[row] - 1]) for row in flaws.nonzero()[0]]
+
+    def trouble(self) -> str | None:
+        """A warning, if most records could not be used. Filtering on request is no trouble."""
+        faults = Counter({why: count for why, count in self.skipped.items() if why != "dropped"})
+        if faults.total() <= self.events:
+            return None
+        [(reason, count)] = faults.most_common(1)
+        return f"MOST RECORDS WERE SKIPPED: {count:,} of {self.read:,} as {reason}"

@@ -1,6 +1,5 @@
 """How records become events."""
 
-
 from pydantic import BaseModel
 
 from streamclust.settings.kinds import (

@@ -1,26 +1,21 @@
 """Several files as one source of events. Positions number the records of them all."""
 
 import bisect
-import contextlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import duckdb
 import numpy as np
 import pyarrow as pa
 
 from streamclust.engine.events import Events
 from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import texts_from
-from streamclust.ingest.files.delimited import Delimited
-from streamclust.ingest.files.jsonl import JsonLines
-from streamclust.ingest.files.table import Table, find_field, open_bytes
+from streamclust.ingest.files.formats import open_table, reading
+from streamclust.ingest.files.table import Table, find_field
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records
 from streamclust.settings import Settings
-
-_HEAD_BYTES = 1 << 20
 
 
 class _File(NamedTuple):
@@ -45,7 +40,7 @@ class FileSource:
         """Raises at the end if not one record was usable."""
         for table, key, item, time in self._files:
             self._firsts.append(self.ledger.read)
-            with _reading(table.path):
+            with reading(table.path):
                 for columns, flaws in table.read(
                     list(dict.fromkeys(filter(None, (key, item, time))))
                 ):
@@ -67,7 +62,7 @@ class FileSource:
     def rows(self) -> Iterator[pa.RecordBatch]:
         """Every record again, with all its fields."""
         for file in self._files:
-            with _reading(file.table.path):
+            with reading(file.table.path):
                 yield from file.table.read_all()
 
     def skips(self) -> list[str]:
@@ -76,6 +71,10 @@ class FileSource:
             for reason, count in self.ledger.skipped.most_common()
         ]
 
+    def notes(self) -> list[str]:
+        order = None if self.timed else "No time column: events were taken in row order."
+        return list(filter(None, (order, self.ledger.trouble())))
+
     def _place(self, position: int) -> str:
         index = bisect.bisect_right(self._firsts, position) - 1
         table = self._files[index].table
@@ -83,8 +82,7 @@ class FileSource:
 
 
 def _open(path: Path, settings: Settings) -> _File:
-    with _reading(path):
-        table = _table(path, settings)
+    table = open_table(path, settings)
     key, item, time = (
         find_field(name, table.fields) for name in (settings.key, settings.item, settings.time)
     )
@@ -98,31 +96,6 @@ def _open(path: Path, settings: Settings) -> _File:
     return _File(table, key, item, time)
 
 
-def _table(path: Path, settings: Settings) -> Table:
-    head = open_bytes(path).read(_HEAD_BYTES)
-    if not head.strip():
-        raise StreamclustError(f"{path} is empty")
-    if head.startswith(b"PAR1"):
-        from streamclust.ingest.files.parquet import Parquet  # slow to import
-
-        return Parquet(path)
-    if b"\0" in head[:100]:
-        raise StreamclustError(f"{path} is not UTF-8 text: save it as CSV or JSON Lines in UTF-8")
-    if {".jsonl", ".ndjson", ".json"} & set(path.suffixes) or head.lstrip().startswith(b"{"):
-        return JsonLines(path, head, settings.threads)
-    return Delimited(path, head, [settings.key, settings.item, settings.time])
-
-
 def _missing(role: str, name: str, table: Table) -> StreamclustError:
     found = ", ".join(repr(field[:60]) for field in table.fields[:60]) or "no fields"
     return StreamclustError(f"{table.path} has no column {name!r} (set --{role}); found {found}")
-
-
-@contextlib.contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise StreamclustError(f"cannot read {path}: {error.strerror or error}") from None
-    except (pa.ArrowException, duckdb.Error) as error:
-        raise StreamclustError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
