@@ -35,7 +35,7 @@ CACHE = Path(
 
 def kernel(function: Function) -> Function:
     """Compile on first call, cache on disk, and run without the GIL."""
-    return _compile(function, fastmath=False)
+    return _compile(function)
 
 
 def vector_kernel(function: Function) -> Function:
@@ -43,11 +43,19 @@ def vector_kernel(function: Function) -> Function:
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
 
 
-def _compile(function: Function, fastmath: Any) -> Function:
+def lean_kernel(function: Function) -> Function:
+    """A kernel that makes no array, and so need not count references to those it passes around.
+
+    Those counts are atomic, and take most of the time of a loop that calls small kernels.
+    """
+    return _compile(function, _nrt=False)
+
+
+def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
     theirs, config.CACHE_DIR = config.CACHE_DIR, str(CACHE / _fingerprint(function.__module__))
     try:
-        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=fastmath)
+        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
         return cast(Function, decorate(function))
     finally:
         config.CACHE_DIR = theirs
@@ -57,6 +65,8 @@ def _compile(function: Function, fastmath: Any) -> Function:
 def _fingerprint(module: str) -> str:
     """Hash a module with all that it imports: numba misses a change to a callee's file."""
     path = Path(__file__).parents[1] / module.replace(".", "/")
+    if module.startswith("streamclust.settings"):  # often edited, and no kernel reads it
+        return ""
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
     imports = re.findall(rb"^from (streamclust\.[\w.]+) import", source, re.MULTILINE)
     imported = "".join(_fingerprint(name.decode()) for name in imports)

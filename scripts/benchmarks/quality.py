@@ -23,8 +23,9 @@ Method = Callable[[list[list[str]], int, int], np.ndarray]
 def ours(sequences: list[list[str]], k: int | None, seed: int) -> np.ndarray:
     """As `replay` without a gap does it."""
     events = Events.of((str(key), item, 0) for key, row in enumerate(sequences) for item in row)
-    traces, names = group([events])
-    model = fit_whole(None, traces, names, Settings(k=k, seed=seed))
+    settings = Settings(k=k, seed=seed)
+    traces, names, _ = group([events], settings)
+    model = fit_whole(None, traces, names, settings)
     return answer_all(model, Corpus(traces.sequences, names)).clusters
 
 

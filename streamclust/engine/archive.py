@@ -3,7 +3,7 @@
 import io
 import zipfile
 import zlib
-from typing import Any
+from typing import Any, TypeVar, get_args, get_type_hints
 
 import numpy as np
 import orjson
@@ -13,6 +13,7 @@ from streamclust.kernels import Arrays
 
 FORMAT = 1
 Header = dict[str, Any]
+Tuple = TypeVar("Tuple", bound=tuple[Any, ...])
 
 
 def pack(kind: str, header: Header, arrays: Arrays) -> bytes:
@@ -38,6 +39,25 @@ def unpack(kind: str, data: bytes, place: str) -> tuple[Header, Arrays]:
             "upgrade streamclust"
         )
     return header, arrays
+
+
+def flatten(prefix: str, value: Any) -> Arrays:
+    """The arrays in nested named tuples, by path. So renaming such a field changes the format."""
+    if not isinstance(value, tuple):
+        return {} if value is None else {prefix: value}
+    parts = (flatten(f"{prefix}.{name}", part) for name, part in value._asdict().items())  # type: ignore[attr-defined]
+    return {path: array for part in parts for path, array in part.items()}
+
+
+def unflatten(prefix: str, kind: type[Tuple], arrays: Arrays) -> Tuple:
+    fields: dict[str, Any] = {}
+    for name, hint in get_type_hints(kind).items():
+        path = f"{prefix}.{name}"
+        if path in arrays:
+            fields[name] = arrays[path]
+        elif unnest(path, arrays):
+            fields[name] = unflatten(path, (get_args(hint) or [hint])[0], arrays)
+    return kind(**fields)
 
 
 def nest(prefix: str, arrays: Arrays) -> Arrays:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from streamclust.engine.events import FOREVER, NEVER
 from streamclust.engine.traces import DURATION, END_ITEM, GAP, LENGTH, OPEN
-from streamclust.kernels import Int32s, Int64s, kernel
+from streamclust.kernels import Int32s, Int64s, lean_kernel
+from streamclust.sequences.texts import Texts
 
 NIL = -1
 NOT_DUE = 4 * FOREVER
@@ -35,6 +36,7 @@ SLOT = np.dtype(
         ("counted", "?"),  # whether the window's supports include these events
     ]
 )
+STORED = (SLOT.names or ())[3:]  # the links are rebuilt from the order of the events
 BLANK = np.array([(NIL, NIL, NIL, 0, NEVER, NEVER, 0, NEVER, NEVER, 0, 0, False)], SLOT)
 CUT = np.dtype(
     [(name, "i8") for name in ("slot", "first", "last", "length", "ordinal", "due", "reason")]
@@ -48,13 +50,21 @@ class Rules(NamedTuple):
     end_items: int  # items numbered below this end a sequence
 
 
+class Listing(NamedTuple):
+    nodes: Int32s
+    items: Int32s
+    times: Int64s
+    positions: Int64s
+
+
 class Chains(NamedTuple):
     slots: NDArray[Any]
     due: Int64s  # apart from the slots, so that finding the due ones scans little memory
     nodes: NDArray[Any]
+    extras: NDArray[Any]  # beside the nodes; empty if events have none
 
 
-@kernel
+@lean_kernel
 def insert(
     chains: Chains,
     rules: Rules,
@@ -62,6 +72,7 @@ def insert(
     nodes: Int32s,
     watermarks: Int64s,
     idle: int,
+    ties: Texts,
     cuts: NDArray[Any],
 ) -> tuple[int, int]:
     """Link in filled nodes, first closing what each finds overdue. Returns (cuts, late events)."""
@@ -79,14 +90,14 @@ def insert(
             slot.late_until = max(slot.late_until, time)
             slot.hold = watermark + idle + rules.gap
             n_late += 1
-        _link(chains, rules, number, nodes[row])
+        _link(chains, rules, ties, number, nodes[row])
         if slot.events >= rules.max_length:
             _close_first(chains, rules, number, LENGTH, cuts[n_cuts])
             n_cuts += 1
     return n_cuts, n_late
 
 
-@kernel
+@lean_kernel
 def close(
     chains: Chains, rules: Rules, slots: Int64s, watermarks: Int64s, reason: int, cuts: NDArray[Any]
 ) -> int:
@@ -101,7 +112,7 @@ def close(
     return n_cuts
 
 
-@kernel
+@lean_kernel
 def peek(chains: Chains, rules: Rules, slots: Int64s, cuts: NDArray[Any]) -> int:
     """Describe every sequence in these slots as it stands."""
     n_cuts = 0
@@ -118,18 +129,26 @@ def peek(chains: Chains, rules: Rules, slots: Int64s, cuts: NDArray[Any]) -> int
     return n_cuts
 
 
-@kernel
-def list_nodes(nodes: NDArray[Any], cuts: NDArray[Any], listed: Int32s) -> None:
-    at = 0
-    for cut in cuts:
-        node = cut.first
-        for _ in range(cut.length):
-            listed[at] = node
-            node = nodes[node].next
-            at += 1
+@lean_kernel
+def gather(nodes: NDArray[Any], firsts: Int64s, starts: Int64s, out: Listing) -> None:
+    """Copy out the lists that begin at `firsts`, as long as `starts` makes them."""
+    for row in range(len(firsts)):
+        number = firsts[row]
+        for at in range(starts[row], starts[row + 1]):
+            node = nodes[number]
+            out.nodes[at], out.items[at] = number, node.item
+            out.times[at], out.positions[at] = node.time, node.position
+            number = node.next
 
 
-@kernel
+@lean_kernel
+def settle_all(chains: Chains, rules: Rules) -> None:
+    for number in range(len(chains.slots)):
+        if chains.slots[number].events:
+            settle(chains, rules, number, chains.slots[number].head)
+
+
+@lean_kernel
 def settle(chains: Chains, rules: Rules, number: int, known: int) -> None:
     """Find a slot's edge and due time, given a node known to be in its first sequence."""
     slot = chains.slots[number]
@@ -138,7 +157,7 @@ def settle(chains: Chains, rules: Rules, number: int, known: int) -> None:
     chains.due[number] = max(_deadline(chains.nodes[slot.edge], rules, start)[0], slot.hold)
 
 
-@kernel
+@lean_kernel
 def _deadline(last: Any, rules: Rules, start: int) -> tuple[int, int]:
     """The latest time that an event may have and still join a sequence, and why."""
     if last.item < rules.end_items:
@@ -148,7 +167,7 @@ def _deadline(last: Any, rules: Rules, start: int) -> tuple[int, int]:
     return last.time + rules.gap, GAP
 
 
-@kernel
+@lean_kernel
 def _edge(nodes: NDArray[Any], rules: Rules, node: int, start: int) -> int:
     while nodes[node].next != NIL:
         if nodes[nodes[node].next].time > _deadline(nodes[node], rules, start)[0]:
@@ -157,7 +176,7 @@ def _edge(nodes: NDArray[Any], rules: Rules, node: int, start: int) -> int:
     return node
 
 
-@kernel
+@lean_kernel
 def _is_late(nodes: NDArray[Any], slot: Any, time: int, watermark: int, gap: int) -> bool:
     """A closed key is remembered for one more gap; after that, its events are a gap behind."""
     if time <= slot.closed_due:
@@ -168,16 +187,27 @@ def _is_late(nodes: NDArray[Any], slot: Any, time: int, watermark: int, gap: int
     return bool(time + gap < start or start <= slot.late_until)
 
 
-@kernel
-def _precedes(one: Any, other: Any) -> bool:
-    return bool(one.time < other.time or (one.time == other.time and one.position < other.position))
+@lean_kernel
+def _precedes(chains: Chains, ties: Texts, one: int, other: int) -> bool:
+    """By time, then by the text that settles ties, then by position."""
+    nodes, extras = chains.nodes, chains.extras
+    if nodes[one].time != nodes[other].time:
+        return bool(nodes[one].time < nodes[other].time)
+    if len(extras) and extras[one].tie != extras[other].tie:
+        left = ties.data[ties.starts[extras[one].tie] : ties.starts[extras[one].tie + 1]]
+        right = ties.data[ties.starts[extras[other].tie] : ties.starts[extras[other].tie + 1]]
+        for at in range(min(len(left), len(right))):
+            if left[at] != right[at]:
+                return bool(left[at] < right[at])
+        return len(left) < len(right)
+    return bool(nodes[one].position < nodes[other].position)
 
 
-@kernel
-def _link(chains: Chains, rules: Rules, number: int, new: int) -> None:
+@lean_kernel
+def _link(chains: Chains, rules: Rules, ties: Texts, number: int, new: int) -> None:
     slot, nodes = chains.slots[number], chains.nodes
     before, after = slot.tail, NIL
-    while before != NIL and _precedes(nodes[new], nodes[before]):
+    while before != NIL and _precedes(chains, ties, new, before):
         before, after = nodes[before].prev, before
     nodes[new].prev, nodes[new].next = before, after
     if before == NIL:
@@ -189,11 +219,13 @@ def _link(chains: Chains, rules: Rules, number: int, new: int) -> None:
     else:
         nodes[after].prev = new
     slot.events += 1
-    ends_early = nodes[new].item < rules.end_items and _precedes(nodes[new], nodes[slot.edge])
-    settle(chains, rules, number, new if before == NIL or ends_early else slot.edge)
+    moves_edge = before == NIL or (
+        nodes[new].item < rules.end_items and _precedes(chains, ties, new, slot.edge)
+    )
+    settle(chains, rules, number, new if moves_edge else slot.edge)
 
 
-@kernel
+@lean_kernel
 def _describe(chains: Chains, number: int, first: int, last: int, ordinal: int, cut: Any) -> None:
     nodes = chains.nodes
     node, length = first, 1
@@ -206,7 +238,7 @@ def _describe(chains: Chains, number: int, first: int, last: int, ordinal: int, 
     cut.ordinal, cut.due, cut.reason = ordinal, NOT_DUE, OPEN
 
 
-@kernel
+@lean_kernel
 def _close_first(chains: Chains, rules: Rules, number: int, forced: int, cut: Any) -> None:
     slot, nodes = chains.slots[number], chains.nodes
     start, last = nodes[slot.head].time, nodes[slot.edge]

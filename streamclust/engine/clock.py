@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.engine.events import NEVER
-from streamclust.kernels import Hashes, Int64s, kernel
+from streamclust.engine.events import NEVER, SECOND, microseconds
+from streamclust.kernels import Hashes, Int64s, kernel, lean_kernel
+from streamclust.settings import Settings
 
+DEFAULT_LATENESS = 60 * SECOND
 WITNESSES = 3  # different keys that must confirm a jump of more than the gap
 
 STATE = np.dtype(
@@ -26,6 +28,7 @@ class Clock:
     def __init__(self, gap: int, lateness: int, witnesses: int = WITNESSES) -> None:
         self.gap, self.lateness, self._witnesses = gap, lateness, witnesses
         self.state = np.zeros(1, STATE)
+        self.sources = np.zeros((0, 2), np.int64)  # the newest time and the idleness of each
         self.state["newest"] = NEVER
 
     @property
@@ -45,6 +48,11 @@ class Clock:
         """No earlier event is expected. Idleness comes on top, and the next event undoes it."""
         return self.newest - self.lateness
 
+    @property
+    def complete(self) -> bool:
+        """Whether a key's own latest event shows that its earlier ones have all come."""
+        return True
+
     def advance(self, owners: Hashes, times: Int64s) -> Int64s:
         """Take in events, and return the watermark as each arrives."""
         newest = _advance(self.state, owners, times, self.gap, self.lateness, self._witnesses)
@@ -53,6 +61,50 @@ class Clock:
     def wait(self, duration: int) -> None:
         self.state["idle"] += duration
         self.state["elapsed"] += duration
+
+
+class MergedClock(Clock):
+    """The time of events regrouped from several sources, each of which reports its own clock.
+
+    It is the least of them. A source that has been idle for longer than events may be late has no
+    say, or one that was never written to would stop time.
+    """
+
+    def __init__(self, gap: int, lateness: int, sources: int) -> None:
+        super().__init__(gap, lateness)
+        self.sources = np.full((sources, 2), (NEVER, 0))
+
+    @property
+    def complete(self) -> bool:
+        return self.idle > 0
+
+    def advance(self, owners: Hashes, times: Int64s) -> Int64s:
+        self.state["idle"] = 0
+        return np.full(len(times), self.watermark)
+
+    def report(self, source: int, newest: int, idle: int) -> None:
+        self.sources[source] = newest, idle
+        times, idles = self.sources.T
+        active = idles <= max(self.lateness, SECOND)
+        newest = times[active].min() if active.any() else times.max()
+        self.state["newest"] = max(self.newest, newest)
+        idle = 0 if active.any() else int(idles.min())
+        self.state["elapsed"] += max(0, idle - self.idle)
+        self.state["idle"] = idle
+
+
+def live_clock(settings: Settings, sources: int | None = None) -> Clock:
+    """The clock of events as they come, or as they are regrouped from so many sources."""
+    gap = microseconds(settings.gap)
+    lateness = (
+        min(gap, DEFAULT_LATENESS) if settings.lateness is None else microseconds(settings.lateness)
+    )
+    return MergedClock(gap, lateness, sources) if sources else Clock(gap, lateness)
+
+
+def ordered_clock(settings: Settings) -> Clock:
+    """Events sorted by time are never late, and need no second opinion."""
+    return Clock(microseconds(settings.gap), lateness=0, witnesses=1)
 
 
 @kernel
@@ -74,7 +126,7 @@ def _advance(
     return newest
 
 
-@kernel
+@lean_kernel
 def _witness(clock: Any, owner: np.uint64, time: int, gap: int, needed: int) -> None:
     keys, times = clock.witness_keys, clock.witness_times
     at = 0

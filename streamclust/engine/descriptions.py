@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamclust.kernels import Bools, Float64s, Hashes, Int32s, Int64s, kernel
+from streamclust.kernels import Bools, Float64s, Hashes, Int32s, Int64s, lean_kernel
 from streamclust.patterns.protocol import Patterns
 from streamclust.patterns.rows import Rows
 
@@ -83,7 +83,7 @@ def _telling(edges: Float64s, patterns: Patterns) -> list[int]:
     return chosen
 
 
-@kernel
+@lean_kernel
 def _count_keys(
     counts: Rows, labels: Int32s, rows: Int32s, owners: Hashes, keys: Int64s, last_owner: Hashes
 ) -> None:

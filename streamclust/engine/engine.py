@@ -1,5 +1,6 @@
 """The whole engine for one ordered or live stream, for `replay` and for embedding."""
 
+from streamclust.engine.clock import ordered_clock
 from streamclust.engine.events import Events
 from streamclust.engine.learning import recluster
 from streamclust.engine.model import Model
@@ -15,7 +16,7 @@ class Engine:
     def __init__(
         self, settings: Settings, model: Model | None = None, ordered: bool = False
     ) -> None:
-        self.partition = Partition(settings, ordered=ordered)
+        self.partition = Partition(settings, clock=ordered_clock(settings) if ordered else None)
         self.model: Model | None = None
         self._settings = settings
         self._schedule = Schedule(settings)
@@ -35,13 +36,13 @@ class Engine:
             return []
         if request.kind == "refresh":
             self.partition.catch_up(closed_only=True)
-        return self.install(request.run([self.partition.summary(self.partition.events)]))
+        return self.install(request.run([self.partition.summary()]))
 
     def finish(self) -> list[Assignments]:
         """The input has ended: close every sequence, with a first model if there is none yet."""
         assignments = self.partition.finish()
         if self.partition.waiting:
-            summary = self.partition.summary(self.partition.events)
+            summary = self.partition.summary()
             assignments += self.install(recluster(None, [summary], self._settings))
         return assignments
 

@@ -1,8 +1,11 @@
 """Making the next model. These are pure functions, slow enough to run beside ingest."""
 
 import dataclasses
+import hashlib
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclust.algorithms.protocol import UNASSIGNED, Algorithm
 from streamclust.algorithms.registry import DEFAULT, algorithm_named
@@ -49,6 +52,7 @@ def fit(previous: Model | None, draw: Draw, population: int, settings: Settings)
     return Model(
         number=number,
         recluster=number,
+        fit=_digest(draw.corpus.names.data, *clusterer.to_arrays().values()),
         algorithm=name,
         k=k,
         items=Vocabulary(draw.corpus.names),
@@ -66,7 +70,7 @@ def fit(previous: Model | None, draw: Draw, population: int, settings: Settings)
 
 def refresh(previous: Model, summaries: list[Summary], settings: Settings) -> Model:
     """Move the centres to where the partitions' running sums have them."""
-    summaries = [s for s in summaries if s.recluster == previous.recluster and s.progress.window]
+    summaries = [s for s in summaries if s.fit == previous.fit and s.progress.window]
     if not summaries:
         return previous
     # Windows are equally long whatever their traffic, so a busy partition's must count for more.
@@ -79,6 +83,10 @@ def refresh(previous: Model, summaries: list[Summary], settings: Settings) -> Mo
         np.asarray(sums), np.asarray(sizes), Matched.of(recent, previous.clusterer.patterns)
     )
     return dataclasses.replace(previous, number=previous.number + 1, clusterer=clusterer)
+
+
+def _digest(*arrays: NDArray[Any]) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 
 
 def _previous_labels(previous: Model | None, corpus: Corpus) -> tuple[Int32s | None, Int32s]:

@@ -22,6 +22,7 @@ BLOCK_EVENTS = 16_384  # matched at a time, which bounds memory and keeps the wo
 class Model:
     number: int
     recluster: int  # the number of the model that chose these patterns; refreshes keep it
+    fit: str  # tells that recluster from the one with its number in any other run
     algorithm: str
     k: int | None  # as asked for; None if it is chosen
     items: Vocabulary

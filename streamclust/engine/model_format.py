@@ -1,7 +1,7 @@
 """Models as bytes."""
 
 from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
-from streamclust.engine.archive import nest, pack, unnest, unpack
+from streamclust.engine.archive import flatten, nest, pack, unflatten, unnest, unpack
 from streamclust.engine.descriptions import Description, Trait
 from streamclust.engine.identity import Change
 from streamclust.engine.model import Model
@@ -11,6 +11,7 @@ from streamclust.sequences.texts import Texts, Vocabulary
 _PLAIN = (
     "number",
     "recluster",
+    "fit",
     "algorithm",
     "k",
     "next_id",
@@ -22,7 +23,7 @@ _PLAIN = (
 
 def dump_model(model: Model) -> bytes:
     header = {name: getattr(model, name) for name in (*_PLAIN, "descriptions", "lineage")}
-    arrays = nest("items", model.items.texts._asdict()) | nest("fit", model.clusterer.to_arrays())
+    arrays = flatten("items", model.items.texts) | nest("fit", model.clusterer.to_arrays())
     return pack("model", header, arrays | {"ids": model.ids, "shown": model.shown})
 
 
@@ -34,7 +35,7 @@ def load_model(data: bytes, place: str) -> Model:
         )
     return Model(
         **{name: header[name] for name in _PLAIN},
-        items=Vocabulary(Texts(**unnest("items", arrays))),
+        items=Vocabulary(unflatten("items", Texts, arrays)),
         clusterer=algorithm_named(header["algorithm"]).from_arrays(unnest("fit", arrays)),
         ids=arrays["ids"],
         shown=arrays["shown"],

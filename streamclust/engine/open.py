@@ -1,4 +1,4 @@
-"""The open sequences of one partition: events go in by key, and closed traces come out."""
+"""The open sequences of one partition: events go in by key, and closed sequences come out."""
 
 from typing import Any
 
@@ -6,13 +6,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.engine import chains
-from streamclust.engine.chains import BLANK, CUT, NODE, NOT_DUE, SLOT, Chains, Rules
+from streamclust.engine.chains import BLANK, CUT, NIL, NODE, NOT_DUE, SLOT, Chains, Listing, Rules
 from streamclust.engine.clock import Clock
 from streamclust.engine.events import Events
-from streamclust.engine.traces import GAP, IDLE, OPEN, Traces
-from streamclust.kernels import Int32s, Int64s
+from streamclust.engine.shaping import EXTRA, Runs, extras_of
+from streamclust.engine.traces import GAP, IDLE, OPEN
+from streamclust.kernels import Arrays, Int32s, Int64s
 from streamclust.sequences.packed import Sequences
-from streamclust.sequences.ragged import starts_of, with_room
+from streamclust.sequences.ragged import distinct, starts_of, with_room
 from streamclust.sequences.texts import Texts, Vocabulary
 
 Cuts = NDArray[Any]  # of CUT: stretches of nodes that are sequences
@@ -22,11 +23,12 @@ _FEWEST_TO_COMPACT = 4096
 class OpenSequences:
     """Each key has a numbered slot. Slot numbers hold from one `compact` to the next."""
 
-    def __init__(self, rules: Rules, clock: Clock) -> None:
+    def __init__(self, rules: Rules, clock: Clock, names: Vocabulary) -> None:
         self.rules, self.clock = rules, clock
         self.keys = Vocabulary()
+        self.names = names  # of items, and of the texts among the extras
         self.late = 0
-        self._chains = Chains(np.zeros(0, SLOT), np.zeros(0, np.int64), np.zeros(0, NODE))
+        self._chains = Chains(*(np.zeros(0, kind) for kind in (SLOT, np.int64, NODE, EXTRA)))
         self._nodes_made = 0
         self._spare = np.zeros(0, np.int32)
         self._n_spare = 0
@@ -52,24 +54,29 @@ class OpenSequences:
     def slots_for(self, keys: Texts) -> Int32s:
         known = self.keys.size
         numbers = self.keys.add(keys)
-        size, (slots, due, nodes) = self.keys.size, self._chains
-        self._chains = Chains(with_room(slots, size), with_room(due, size), nodes)
+        size, (slots, due, *_) = self.keys.size, self._chains
+        self._chains = self._chains._replace(slots=with_room(slots, size), due=with_room(due, size))
         self._chains.slots[known:size], self._chains.due[known:size] = BLANK, NOT_DUE
         return numbers
 
-    def insert(self, events: Events, items: Int32s, slots: Int32s, touched: Int64s) -> Cuts:
+    def insert(self, events: Events, slots: Int32s, touched: Int64s) -> Cuts:
         """Add events to their slots, which `touched` lists once each. Returns what they closed."""
         idle = self.clock.idle
         watermarks = self.clock.advance(events.keys.hashes(), events.times)
         new = self._allocate(events.size)
         nodes = self._chains.nodes
         nodes["time"][new], nodes["position"][new] = events.times, events.positions
-        nodes["item"][new] = items
+        nodes["item"][new] = self.names.add(events.items)
+        if len(extras := extras_of(events, self.names)):
+            self._chains = self._chains._replace(extras=with_room(self._chains.extras, len(nodes)))
+            self._chains.extras[new] = extras
         cuts = self._room_for_cuts(touched, events.size)
-        n_cuts, late = chains.insert(self._chains, self.rules, slots, new, watermarks, idle, cuts)
+        n_cuts, late = chains.insert(
+            self._chains, self.rules, slots, new, watermarks, idle, self.names.texts, cuts
+        )
         self.late += late
         self.slots["seen"][touched] = self.clock.elapsed
-        self._ahead = np.union1d(self._ahead, self._still_ahead(touched))
+        self._ahead = distinct(np.append(self._ahead, self._still_ahead(touched)))
         return cuts[:n_cuts]
 
     def due(self) -> tuple[Int64s, Int64s]:
@@ -79,7 +86,7 @@ class OpenSequences:
         slots = np.flatnonzero(due < watermark)
         watermarks = np.full(len(slots), watermark)
         ahead = self._ahead = self._still_ahead(self._ahead)
-        if len(ahead):
+        if len(ahead) and clock.complete:
             # A key whose time nobody has confirmed runs on its own: right or wrong, it closes.
             last = self._chains.nodes["time"][self.slots["tail"][ahead]]
             own = last + (clock.elapsed - self.slots["seen"][ahead]) - clock.lateness
@@ -110,20 +117,20 @@ class OpenSequences:
         )
         return slots[min(int(fitting), max_keys - max_keys // 100) :]
 
-    def release(self, cuts: Cuts) -> Traces:
-        """The traces of closed cuts, in an order that does not depend on the batches."""
+    def release(self, cuts: Cuts) -> Runs:
+        """The events of closed cuts, in an order that does not depend on the batches."""
         cuts = cuts[np.lexsort((self._chains.nodes["position"][cuts["last"]], cuts["due"]))]
-        traces, listed = self._traces(cuts)
+        runs, listed = self._runs(cuts)
         self._spare = with_room(self._spare, self._n_spare + len(listed))
         self._spare[self._n_spare :][: len(listed)] = listed
         self._n_spare += len(listed)
-        return traces
+        return runs
 
-    def peek(self, slots: Int64s) -> tuple[Traces, Int64s]:
+    def peek(self, slots: Int64s) -> tuple[Runs, Int64s]:
         """The open sequences of these slots, and the slot of each."""
         cuts = self._room_for_cuts(slots)
         cuts = cuts[: chains.peek(self._chains, self.rules, slots, cuts)]
-        return self._traces(cuts)[0], cuts["slot"]
+        return self._runs(cuts)[0], cuts["slot"]
 
     def compact(self, max_remembered: int) -> None:
         """Now and then, forget the keys that no event could still be late for."""
@@ -136,12 +143,49 @@ class OpenSequences:
         ahead = self._still_ahead(self._ahead)
         self._ahead = (np.cumsum(kept) - 1)[ahead]
         self.keys = Vocabulary(self.keys.texts.take(np.flatnonzero(kept)))
-        self._chains = Chains(slots[kept], due[kept], self._chains.nodes)
+        self._chains = self._chains._replace(slots=slots[kept], due=due[kept])
         self._compact_at = max(2 * self.keys.size, _FEWEST_TO_COMPACT)
 
-    def items(self) -> NDArray[np.int32]:
-        """A writable view of the item of every node, spare ones included."""
-        return self._chains.nodes["item"][: self._nodes_made]
+    def name_columns(self) -> list[Int32s]:
+        """Writable views of everything that holds the number of a name, spare nodes included."""
+        _, _, nodes, extras = self._chains
+        return [nodes["item"][: self._nodes_made], extras["tie"], extras["attributes"]]
+
+    def to_arrays(self) -> Arrays:
+        """Each key's events in order, with times and positions as steps, which compress well."""
+        slots = self.slots
+        listing, extras = self._gather(slots["head"], starts_of(slots["events"]))
+        return {
+            "keys": self.keys.texts.data,
+            "key_lengths": np.diff(self.keys.texts.starts),
+            "items": listing.items,
+            "time_steps": np.diff(listing.times, prepend=0),
+            "position_steps": np.diff(listing.positions, prepend=0),
+            **{f"extra_{name}": extras[name] for name in EXTRA.names or ()},
+            **{f"slot_{name}": slots[name].copy() for name in chains.STORED},
+        }
+
+    def restore(self, arrays: Arrays) -> None:
+        self.slots_for(Texts(arrays["keys"], starts_of(arrays["key_lengths"])))
+        slots = self.slots
+        for name in chains.STORED:
+            slots[name] = arrays[f"slot_{name}"]
+        new = self._allocate(len(arrays["items"]))
+        nodes, extras = self._chains.nodes, np.zeros(len(arrays["extra_id"]), EXTRA)
+        nodes["item"], nodes["prev"], nodes["next"] = arrays["items"], new - 1, new + 1
+        nodes["time"] = np.cumsum(arrays["time_steps"])
+        nodes["position"] = np.cumsum(arrays["position_steps"])
+        for name in EXTRA.names or ():
+            extras[name] = arrays[f"extra_{name}"]
+        self._chains = self._chains._replace(extras=extras)
+        occupied, starts = np.flatnonzero(slots["events"]), starts_of(slots["events"])
+        slots["head"][occupied], slots["tail"][occupied] = (
+            starts[occupied],
+            starts[occupied + 1] - 1,
+        )
+        nodes["prev"][starts[occupied]] = nodes["next"][starts[occupied + 1] - 1] = NIL
+        chains.settle_all(self._chains, self.rules)
+        self._ahead = self._still_ahead(occupied)
 
     def _still_ahead(self, slots: Int64s) -> Int64s:
         slots = slots[self._chains.due[slots] != NOT_DUE]
@@ -155,19 +199,18 @@ class OpenSequences:
     def _room_for_cuts(self, slots: Int64s, more: int = 0) -> Cuts:
         return np.empty(int(self.slots["events"][slots].sum()) + more, CUT)
 
-    def _traces(self, cuts: Cuts) -> tuple[Traces, Int32s]:
-        nodes, starts = self._chains.nodes, starts_of(cuts["length"])
-        listed = np.empty(starts[-1], np.int32)
-        chains.list_nodes(nodes, cuts, listed)
-        traces = Traces.of(
-            self.keys.texts.take(cuts["slot"]),
-            Sequences(nodes["item"][listed], starts),
-            nodes["position"][listed],
-            (nodes["time"][cuts["first"]], nodes["time"][cuts["last"]]),
-            cuts["reason"],
-            cuts["ordinal"],
-        )
-        return traces, listed
+    def _runs(self, cuts: Cuts) -> tuple[Runs, Int32s]:
+        starts = starts_of(cuts["length"])
+        (listed, items, times, positions), extras = self._gather(cuts["first"], starts)
+        keys, sequences = self.keys.texts.take(cuts["slot"]), Sequences(items, starts)
+        ordinals = cuts["ordinal"].copy()
+        return Runs(keys, sequences, times, positions, extras, cuts["reason"], ordinals), listed
+
+    def _gather(self, firsts: NDArray[Any], starts: Int64s) -> tuple[Listing, NDArray[Any]]:
+        _, _, nodes, extras = self._chains
+        listing = Listing(*(np.empty(starts[-1], kind) for kind in ("i4", "i4", "i8", "i8")))
+        chains.gather(nodes, firsts.astype(np.int64), starts, listing)
+        return listing, extras[listing.nodes] if len(extras) else extras
 
     def _allocate(self, count: int) -> Int32s:
         reused = min(count, self._n_spare)

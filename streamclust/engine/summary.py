@@ -48,7 +48,7 @@ class Draw(NamedTuple):
 class Summary(NamedTuple):
     progress: Progress
     draw: Draw
-    recluster: int  # that the sums belong to; 0 if there are none, or they are not complete
+    fit: str | None  # that the sums belong to; None if they have not caught up with a model
     sums: Int64s
     sizes: Int64s
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamclust.algorithms.protocol import Clusterer
-from streamclust.kernels import Int32s, Int64s, kernel
+from streamclust.kernels import Int32s, Int64s, lean_kernel
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 
@@ -28,13 +28,13 @@ class Tally:
         _add_vectors(self.sums, self.sizes, self._clusterer.vectors(matched), labels, sign)
 
 
-@kernel
+@lean_kernel
 def _add_presence(supports: Int64s, columns: Int32s, sign: int) -> None:
     for column in columns:
         supports[column] += sign
 
 
-@kernel
+@lean_kernel
 def _add_vectors(sums: Int64s, sizes: Int64s, vectors: Rows, labels: Int32s, sign: int) -> None:
     starts, columns, values = vectors
     for row in range(len(labels)):

@@ -1,42 +1,36 @@
 """Traces are sequences with their keys and times; assignments are traces with their clusters."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.kernels import Bools, Float64s, Hashes, Int32s, Int64s, kernel
+from streamclust.kernels import Bools, Float64s, Int32s, Int64s
 from streamclust.sequences.packed import Sequences
-from streamclust.sequences.ragged import take_rows
-from streamclust.sequences.texts import Texts, mix
+from streamclust.sequences.ragged import starts_of, take_rows
+from streamclust.sequences.texts import Texts
 
 REASONS = ("open", "gap", "end_item", "length", "duration", "idle", "capacity", "end_of_input")
 OPEN, GAP, END_ITEM, LENGTH, DURATION, IDLE, CAPACITY, END_OF_INPUT = range(len(REASONS))
 
-FACTS = np.dtype([("id", "u8"), ("owner", "u8"), ("start", "i8"), ("end", "i8"), ("reason", "i1")])
+FACTS = np.dtype(
+    [
+        ("id", "u8"),
+        ("owner", "u8"),
+        ("start", "i8"),
+        ("end", "i8"),
+        ("length", "i4"),
+        ("reason", "i1"),
+    ]
+)
 
 
 class Traces(NamedTuple):
     keys: Texts
     facts: NDArray[Any]  # FACTS; the owner is a hash of the key
     sequences: Sequences
-    positions: Int64s  # of every event, laid out like the items
-
-    @staticmethod
-    def of(
-        keys: Texts,
-        sequences: Sequences,
-        positions: Int64s,
-        spans: tuple[Int64s, Int64s],
-        reasons: NDArray[Any] | int,
-        ordinals: Int64s,
-    ) -> "Traces":
-        """An ordinal tells apart sequences of one key that start at the same time."""
-        facts = np.empty(keys.size, FACTS)
-        facts["owner"] = owners = keys.hashes()
-        facts["id"] = _ids(owners, spans[0].copy(), ordinals.copy())
-        facts["start"], facts["end"], facts["reason"] = *spans, reasons
-        return Traces(keys, facts, sequences, positions)
+    positions: Int64s  # of every event, end to end; the items are fewer if repeats are collapsed
 
     @staticmethod
     def join(parts: "list[Traces]") -> "Traces":
@@ -51,8 +45,21 @@ class Traces(NamedTuple):
     def size(self) -> int:
         return len(self.facts)
 
+    @property
+    def event_starts(self) -> Int64s:
+        return starts_of(self.facts["length"])
+
+    def pieces(self, size: int) -> Iterator[tuple[slice, "Traces"]]:
+        """Consecutive runs of so many traces, each with its place in these."""
+        starts = self.event_starts
+        for first in range(0, self.size, size):
+            stop = min(first + size, self.size)
+            keys, sequences = self.keys.between(first, stop), self.sequences.between(first, stop)
+            positions = self.positions[starts[first] : starts[stop]]
+            yield slice(first, stop), Traces(keys, self.facts[first:stop], sequences, positions)
+
     def take(self, rows: NDArray[Any]) -> "Traces":
-        positions, _ = take_rows(self.positions, self.sequences.starts, rows)
+        positions, _ = take_rows(self.positions, self.event_starts, rows)
         return Traces(self.keys.take(rows), self.facts[rows], self.sequences.take(rows), positions)
 
 
@@ -61,7 +68,7 @@ class Answers(NamedTuple):
     scores: Float64s
     outliers: Bools
 
-    def take(self, rows: NDArray[Any]) -> "Answers":
+    def take(self, rows: NDArray[Any] | slice) -> "Answers":
         return Answers(self.clusters[rows], self.scores[rows], self.outliers[rows])
 
 
@@ -70,11 +77,3 @@ class Assignments(NamedTuple):
     answers: Answers
     final: bool
     model: int
-
-
-@kernel
-def _ids(owners: Hashes, starts: Int64s, ordinals: Int64s) -> Hashes:
-    ids = np.empty(len(owners), np.uint64)
-    for row in range(len(ids)):
-        ids[row] = mix(mix(owners[row] + np.uint64(starts[row])) + np.uint64(ordinals[row]))
-    return ids

@@ -1,17 +1,20 @@
 """The simple case: one whole sequence per key, one fit, then labels."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclust.algorithms.protocol import Verdicts
-from streamclust.engine.events import Events
+from streamclust.engine.events import NEVER, Events
 from streamclust.engine.learning import fit
 from streamclust.engine.model import BLOCK_EVENTS, Model
+from streamclust.engine.shaping import Runs, extras_of, shape
 from streamclust.engine.summary import Draw
 from streamclust.engine.traces import END_OF_INPUT, Answers, Traces
-from streamclust.kernels import Int32s, Int64s, kernel
+from streamclust.kernels import Int32s, Int64s, kernel, lean_kernel
 from streamclust.sequences.packed import Corpus, Sequences
 from streamclust.sequences.ragged import starts_of
 from streamclust.sequences.texts import Texts, Vocabulary
@@ -20,24 +23,40 @@ from streamclust.settings import Settings
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
-def group(batches: Iterable[Events]) -> tuple[Traces, Texts]:
-    """Each key's events in time order, and the names of the items. There must be an event."""
+class Grouped(NamedTuple):
+    traces: Traces
+    names: Texts  # of the items
+    skipped: Counter[str]
+
+
+def group(batches: Iterable[Events], settings: Settings) -> Grouped:
+    """Each key's events in order. There must be an event."""
     keys, names = Vocabulary(), Vocabulary()
-    parts = [(keys.add(b.keys), names.add(b.items), b.times, b.positions) for b in batches]
-    owners, items, times, positions = map(np.concatenate, zip(*parts, strict=True))
-    del parts
-    starts = starts_of(np.bincount(owners))
-    by_time = (
-        np.arange(len(times))
-        if _ordered(owners, times, keys.size)
-        else np.argsort(times, kind="stable")
-    )
-    order = _by_key(owners, by_time, starts[:-1].copy())
-    spans = times[order[starts[:-1]]], times[order[starts[1:] - 1]]
-    sequences, ordinals = Sequences(items[order], starts), np.zeros(keys.size, np.int64)
-    return Traces.of(
-        keys.texts, sequences, positions[order], spans, END_OF_INPUT, ordinals
-    ), names.texts
+    parts: list[tuple[NDArray[Any], ...]] = []
+    tied = False
+    for batch in batches:
+        columns = names.add(batch.items), batch.times, batch.positions, extras_of(batch, names)
+        parts.append((keys.add(batch.keys), *columns))
+        tied = batch.ties is not None
+    starts = starts_of(_count(parts, keys.size))
+    # A counting sort by key, straight from the batches, each of which can then be let go.
+    sorted_columns = [np.empty(starts[-1] if len(c) else 0, c.dtype) for c in parts[0][1:]]
+    next_place = starts[:-1].copy()
+    while parts:
+        owners, *part = parts.pop(0)
+        places = _places(owners, next_place)
+        for column, values in zip(sorted_columns, part, strict=True):
+            column[places[: len(values)]] = values
+    items, times, positions, extras = sorted_columns
+    if tied or not _in_order(times, starts):
+        ties = [_ranks(names.texts)[extras["tie"]]] if tied else []
+        order = np.lexsort((*ties, times, np.repeat(np.arange(keys.size), np.diff(starts))))
+        items, times, positions, extras = (c[order[: len(c)]] for c in sorted_columns)
+
+    reasons, ordinals = np.full(keys.size, END_OF_INPUT, np.int8), np.zeros(keys.size, np.int64)
+    runs = Runs(keys.texts, Sequences(items, starts), times, positions, extras, reasons, ordinals)
+    traces, _, skipped = shape(runs, settings)
+    return Grouped(traces, names.texts, skipped)
 
 
 def fit_whole(previous: Model | None, traces: Traces, names: Texts, settings: Settings) -> Model:
@@ -57,22 +76,32 @@ def answer_all(model: Model, corpus: Corpus, map_blocks: Map = map) -> Answers:
     return model.answers(Verdicts.join(list(map_blocks(model.judge, blocks)))).take(which)
 
 
+def _count(parts: list[tuple[NDArray[Any], ...]], n_keys: int) -> Int64s:
+    counts = np.zeros(n_keys, np.int64)
+    for owners, *_ in parts:
+        _places(owners, counts)
+    return counts
+
+
+def _ranks(texts: Texts) -> Int64s:
+    return np.argsort(np.argsort(np.array(texts.to_bytes(), object)))
+
+
 @kernel
-def _ordered(owners: Int32s, times: Int64s, n_keys: int) -> bool:
-    """Whether every key's own events are in time order."""
-    latest = np.full(n_keys, np.iinfo(np.int64).min)
+def _places(owners: Int32s, next_place: Int64s) -> Int64s:
+    places = np.empty(len(owners), np.int64)
     for row in range(len(owners)):
-        if times[row] < latest[owners[row]]:
-            return False
-        latest[owners[row]] = times[row]
-    return True
-
-
-@kernel
-def _by_key(owners: Int32s, rows: Int64s, next_place: Int64s) -> Int64s:
-    """A counting sort of rows by key, which keeps their order within each."""
-    order = np.empty(len(rows), np.int64)
-    for row in rows:
-        order[next_place[owners[row]]] = row
+        places[row] = next_place[owners[row]]
         next_place[owners[row]] += 1
-    return order
+    return places
+
+
+@lean_kernel
+def _in_order(times: Int64s, starts: Int64s) -> bool:
+    for row in range(len(starts) - 1):
+        latest = NEVER
+        for time in times[starts[row] : starts[row + 1]]:
+            if time < latest:
+                return False
+            latest = time
+    return True

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclust.engine.traces import Traces
 from streamclust.kernels import Hashes, Int32s, Int64s
 from streamclust.sequences.packed import Sequences
 
@@ -20,6 +21,11 @@ class Closed(NamedTuple):
     labels: Int32s  # the cluster whose sum each is in, UNASSIGNED, or UNCOUNTED
 
     @staticmethod
+    def of(traces: Traces) -> "Closed":
+        owners, ends = traces.facts["owner"].copy(), traces.facts["end"].copy()
+        return Closed(traces.sequences, owners, ends, np.full(traces.size, UNCOUNTED, np.int32))
+
+    @staticmethod
     def join(parts: "list[Closed]") -> "Closed":
         return Closed(
             Sequences.join([part.sequences for part in parts]),
@@ -27,6 +33,11 @@ class Closed(NamedTuple):
             np.concatenate([part.ends for part in parts]),
             np.concatenate([part.labels for part in parts]),
         )
+
+    @property
+    def uncounted(self) -> int:
+        """How many are not in the tally. They are always the oldest."""
+        return int(np.count_nonzero(self.labels == UNCOUNTED))
 
     def between(self, first: int, stop: int) -> "Closed":
         rows = slice(first, stop)

@@ -21,7 +21,7 @@ class Annotations:
         traces = finals.traces
         marks = np.ones(traces.size, _MARK)
         marks["sequence"], marks["cluster"] = traces.facts["id"], finals.answers.clusters
-        self._marks[traces.positions] = np.repeat(marks, traces.sequences.lengths)
+        self._marks[traces.positions] = np.repeat(marks, traces.facts["length"])
 
     def write(self, rows: Iterable[pa.RecordBatch], writer: TableWriter) -> None:
         """A skipped record keeps its row, with neither sequence nor cluster."""

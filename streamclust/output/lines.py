@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from streamclust.engine.events import SECOND
 from streamclust.engine.traces import OPEN, REASONS, Answers, Assignments
-from streamclust.kernels import Bytes, Int64s, kernel
+from streamclust.kernels import Bytes, lean_kernel
 from streamclust.sequences.texts import Texts
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
@@ -42,16 +42,14 @@ def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
     )
     room = _LONGEST_LINE * traces.size + 6 * len(traces.keys.data)
     lines = Texts(np.empty(room, np.uint8), np.zeros(traces.size + 1, np.int64))
-    lengths = traces.sequences.lengths
-    _write_lines(traces.keys, traces.facts, lengths, answers, timed, _WORDS, endings, lines)
+    _write_lines(traces.keys, traces.facts, answers, timed, _WORDS, endings, lines)
     return Texts(lines.data[: lines.starts[-1]], lines.starts)
 
 
-@kernel
+@lean_kernel
 def _write_lines(
     keys: Texts,
     facts: NDArray[Any],
-    lengths: Int64s,
     answers: Answers,
     timed: bool,
     words: Texts,
@@ -69,7 +67,7 @@ def _write_lines(
         for name, time in ((_START, fact.start), (_END, fact.end)):
             at = _word(out, at, words, name)
             at = _word(out, _time(out, at, time) if timed else at, words, _UTC if timed else _NULL)
-        at = _integer(out, _word(out, at, words, _LENGTH), lengths[row], 1)
+        at = _integer(out, _word(out, at, words, _LENGTH), fact.length, 1)
         at = _word(out, at, words, _CLUSTER)
         at = _integer(out, at, cluster, 1) if cluster >= 0 else _word(out, at, words, _NULL)
         score = int(answers.scores[row] * 1000 + 0.5)
@@ -82,7 +80,7 @@ def _write_lines(
         lines.starts[row + 1] = at
 
 
-@kernel
+@lean_kernel
 def _word(out: Bytes, at: int, words: Texts, index: int) -> int:
     word = words.data[words.starts[index] : words.starts[index + 1]]
     place = out[at:]
@@ -91,7 +89,7 @@ def _word(out: Bytes, at: int, words: Texts, index: int) -> int:
     return at + len(word)
 
 
-@kernel
+@lean_kernel
 def _escaped(out: Bytes, at: int, texts: Texts, row: int) -> int:
     for byte in texts.data[texts.starts[row] : texts.starts[row + 1]]:
         if byte < 32:
@@ -106,7 +104,7 @@ def _escaped(out: Bytes, at: int, texts: Texts, row: int) -> int:
     return at
 
 
-@kernel
+@lean_kernel
 def _integer(out: Bytes, at: int, number: int, digits: int) -> int:
     """A number of at least so many digits."""
     needed, rest = 1, number
@@ -119,7 +117,7 @@ def _integer(out: Bytes, at: int, number: int, digits: int) -> int:
     return end
 
 
-@kernel
+@lean_kernel
 def _time(out: Bytes, at: int, time: int) -> int:
     """An opening quote and ISO 8601 up to the zone. The calendar is Howard Hinnant's."""
     seconds, fraction = time // SECOND, time % SECOND

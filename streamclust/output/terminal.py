@@ -18,6 +18,7 @@ class Census:
     def __init__(self) -> None:
         self.sizes: Counter[int] = Counter()
         self.reasons: Counter[str] = Counter()
+        self.skipped: Counter[str] = Counter()  # events that the engine left out
         self.outliers = 0
         self.reclusters = 0
         self._descriptions: dict[int, Description] = {}

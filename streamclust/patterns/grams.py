@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.kernels import Arrays, Float64s, Int32s, Int64s, kernel
+from streamclust.kernels import Arrays, Float64s, Int32s, Int64s, kernel, lean_kernel
 from streamclust.patterns.protocol import Pattern
 from streamclust.patterns.rows import Rows
 from streamclust.sequences.packed import Sample, Sequences
@@ -174,7 +174,7 @@ def _extend(
     return parent, size
 
 
-@kernel
+@lean_kernel
 def _note(pattern: int, tally: Int64s, columns: Int32s, size: int) -> int:
     """Count one occurrence without a branch: NONE's tally is never 0, so it is never listed."""
     columns[size] = pattern
@@ -182,7 +182,7 @@ def _note(pattern: int, tally: Int64s, columns: Int32s, size: int) -> int:
     return size + (tally[pattern] == 1)  # type: ignore[no-any-return]
 
 
-@kernel
+@lean_kernel
 def _count(
     sequences: Sequences,
     singles: Int32s,

@@ -37,6 +37,12 @@ def slice_rows(values: Array, starts: Int64s, first: int, stop: int) -> tuple[Ar
     return cast(Array, values[starts[0] : starts[-1]]), starts - starts[0]
 
 
+def distinct(numbers: NDArray[Any]) -> Int64s:
+    """The different numbers, ascending. Several times as fast as `np.unique`, which hashes."""
+    ordered = np.sort(numbers).astype(np.int64)
+    return np.append(ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]])
+
+
 def with_room(array: Array, size: int) -> Array:
     """The array itself if it holds `size` entries, or else a longer copy padded with zeros."""
     if size <= len(array):

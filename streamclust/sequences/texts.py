@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.kernels import Bytes, Hashes, Int32s, Int64s, kernel
+from streamclust.kernels import Bytes, Hashes, Int32s, Int64s, kernel, lean_kernel
 from streamclust.sequences.ragged import slice_rows, starts_of, take_rows, with_room
 
 UNKNOWN = -1
@@ -45,9 +45,12 @@ class Texts(NamedTuple):
     def between(self, first: int, stop: int) -> "Texts":
         return Texts(*slice_rows(self.data, self.starts, first, stop))
 
-    def to_list(self) -> list[str]:
+    def to_bytes(self) -> list[bytes]:
         data = self.data.tobytes()
-        return [data[a:b].decode() for a, b in itertools.pairwise(self.starts.tolist())]
+        return [data[a:b] for a, b in itertools.pairwise(self.starts.tolist())]
+
+    def to_list(self) -> list[str]:
+        return [text.decode() for text in self.to_bytes()]
 
     def hashes(self) -> Hashes:
         """Hashes that are the same in every process and release; sequence ids rest on them."""
@@ -99,7 +102,7 @@ class Vocabulary:
             self._table = _rehash(self._table, np.zeros(2 << size.bit_length(), np.int64))
 
 
-@kernel
+@lean_kernel
 def mix(word: np.uint64) -> np.uint64:
     """SplitMix64's finaliser: every input bit moves every output bit."""
     word = (word ^ (word >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
@@ -120,7 +123,7 @@ def _hash_texts(texts: Texts, seed: int) -> Hashes:
     return hashes
 
 
-@kernel
+@lean_kernel
 def _probe(
     table: Int64s,
     store: Texts,

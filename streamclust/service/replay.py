@@ -5,14 +5,13 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
-
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import Events
 from streamclust.engine.model import Model
 from streamclust.engine.model_format import dump_model
 from streamclust.engine.traces import Assignments
 from streamclust.engine.whole import answer_all, fit_whole, group
+from streamclust.errors import StreamclustError
 from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.output.annotated import Annotations
@@ -28,7 +27,7 @@ Report = Callable[[str, int, int | None], None]  # the stage, events done, and e
 Step = tuple[Model | None, list[Assignments]]
 
 _LARGEST_STEP = 1 << 16
-_FINALS_AT_ONCE = 1 << 15
+_FINALS_AT_ONCE = 1 << 13
 
 
 def replay(source: FileSource, settings: Settings, report: Report) -> Census:
@@ -41,7 +40,7 @@ def replay(source: FileSource, settings: Settings, report: Report) -> Census:
         annotations = None
         in_pieces = settings.gap or settings.end_item or settings.max_duration
         run = _streamed if in_pieces or settings.given("max_length") else _whole
-        for model, finals in run(source, model, settings, report):  # noqa: B020
+        for model, finals in run(source, model, settings, census, report):  # noqa: B020
             census.follow(model)
             for assignments in finals:
                 census.count(assignments)
@@ -50,6 +49,8 @@ def replay(source: FileSource, settings: Settings, report: Report) -> Census:
                 if events_out:
                     annotations = annotations or Annotations(source.ledger.read)
                     annotations.note(assignments)
+        if not census.sizes:
+            raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
         if events_out and annotations:
             annotations.write(source.rows(), events_out)
         if model_out and model:
@@ -58,22 +59,24 @@ def replay(source: FileSource, settings: Settings, report: Report) -> Census:
 
 
 def _whole(
-    source: FileSource, model: Model | None, settings: Settings, report: Report
+    source: FileSource, model: Model | None, settings: Settings, census: Census, report: Report
 ) -> Iterator[Step]:
-    traces, names = group(_reading(source, report))
+    traces, names, skipped = group(_reading(source, report), settings)
+    census.skipped = skipped
+    if not traces.size:
+        return
     report("Clustering", 0, source.ledger.events)
     if model is None or not settings.freeze:
         model = fit_whole(model, traces, names, settings)
     with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool:
         answers = answer_all(model, Corpus(traces.sequences, names), pool.map)
-    for first in range(0, traces.size, _FINALS_AT_ONCE):
-        rows = np.arange(first, min(first + _FINALS_AT_ONCE, traces.size))
-        yield model, [Assignments(traces.take(rows), answers.take(rows), True, model.number)]
-        report("Clustering", int(traces.sequences.starts[rows[-1] + 1]), source.ledger.events)
+    for rows, piece in traces.pieces(_FINALS_AT_ONCE):
+        yield model, [Assignments(piece, answers.take(rows), True, model.number)]
+        report("Clustering", source.ledger.events * rows.stop // traces.size, source.ledger.events)
 
 
 def _streamed(
-    source: FileSource, model: Model | None, settings: Settings, report: Report
+    source: FileSource, model: Model | None, settings: Settings, census: Census, report: Report
 ) -> Iterator[Step]:
     engine = Engine(settings, model, ordered=True)
     with in_time_order(_reading(source, report), settings.threads) as ordered:
@@ -83,6 +86,7 @@ def _streamed(
             yield engine.model, released
             report("Clustering", engine.partition.events, source.ledger.events)
     finals = engine.finish()
+    census.skipped = engine.partition.skipped
     yield engine.model, finals
 
 

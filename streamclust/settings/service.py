@@ -1,6 +1,5 @@
 """The commands around the engine."""
 
-
 from pydantic import BaseModel
 
 from streamclust.settings.kinds import (

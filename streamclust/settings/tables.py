@@ -1,6 +1,5 @@
 """The record and matrix algorithms."""
 
-
 from pydantic import BaseModel
 
 from streamclust.settings.kinds import (

@@ -1,0 +1,108 @@
+"""From a key's events in order to the sequence that is clustered."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.engine.events import Events
+from streamclust.engine.traces import FACTS, Traces
+from streamclust.kernels import Bools, Hashes, Int64s, kernel
+from streamclust.sequences.packed import Sequences
+from streamclust.sequences.ragged import row_numbers, starts_of
+from streamclust.sequences.texts import Texts, Vocabulary, mix
+from streamclust.settings import Settings
+
+SKIP_REASONS = ("duplicate", "too_short")
+
+# The optional columns of events. Texts are numbered by the same vocabulary as items.
+EXTRA = np.dtype([("tie", "i4"), ("attributes", "i4"), ("id", "u8"), ("value", "f8")])
+
+
+class Runs(NamedTuple):
+    """Sequences as they were cut, with a time, a position and any extras for every event."""
+
+    keys: Texts
+    sequences: Sequences
+    times: Int64s
+    positions: Int64s
+    extras: NDArray[Any]  # empty if the events have none
+    reasons: NDArray[Any]
+    ordinals: Int64s  # tell apart sequences of one key that start at the same time
+
+
+class Shaped(NamedTuple):
+    traces: Traces
+    rows: Int64s  # the run that each trace comes from
+    skipped: Counter[str]  # events
+
+
+def extras_of(events: Events, names: Vocabulary) -> NDArray[Any]:
+    columns = {
+        "tie": events.ties,
+        "attributes": events.attributes,
+        "id": events.ids,
+        "value": events.values,
+    }
+    given = {name: column for name, column in columns.items() if column is not None}
+    extras = np.zeros(events.size if given else 0, EXTRA)
+    for name, column in given.items():
+        extras[name] = names.add(column) if isinstance(column, Texts) else column
+    return extras
+
+
+def shape(runs: Runs, settings: Settings) -> Shaped:
+    skipped: Counter[str] = Counter()
+    if runs.extras["id"].any():
+        kept = _first_of_each_id(runs)
+        skipped["duplicate"] = len(kept) - int(kept.sum())
+        sequences = _only(runs.sequences, kept)
+        runs = Runs(
+            runs.keys,
+            sequences,
+            runs.times[kept],
+            runs.positions[kept],
+            runs.extras[kept],
+            runs.reasons,
+            runs.ordinals,
+        )
+
+    sequences = runs.sequences
+    facts = np.empty(sequences.size, FACTS)
+    starts, owners = runs.times[sequences.starts[:-1]], runs.keys.hashes()
+    facts["id"], facts["owner"] = _ids(owners, starts, runs.ordinals), owners
+    facts["start"], facts["end"] = starts, runs.times[sequences.starts[1:] - 1]
+    facts["length"], facts["reason"] = sequences.lengths, runs.reasons
+    if settings.collapse_repeats:
+        changes = np.diff(sequences.items, prepend=-1) != 0
+        changes[sequences.starts[:-1]] = True
+        sequences = _only(sequences, changes)
+
+    traces = Traces(runs.keys, facts, sequences, runs.positions)
+    rows = np.flatnonzero(sequences.lengths >= settings.min_length)
+    if len(rows) < traces.size:
+        traces = traces.take(rows)
+        skipped["too_short"] = len(runs.positions) - len(traces.positions)
+    return Shaped(traces, rows, +skipped)
+
+
+def _first_of_each_id(runs: Runs) -> Bools:
+    ids, rows = runs.extras["id"], row_numbers(runs.sequences.starts)
+    order = np.lexsort((ids, rows))
+    again = (np.diff(ids[order]) == 0) & (np.diff(rows[order]) == 0) & (ids[order[1:]] != 0)
+    kept = np.ones(len(ids), np.bool_)
+    kept[order[1:][again]] = False
+    return kept
+
+
+def _only(sequences: Sequences, kept: Bools) -> Sequences:
+    return Sequences(sequences.items[kept], starts_of(kept)[sequences.starts])
+
+
+@kernel
+def _ids(owners: Hashes, starts: Int64s, ordinals: Int64s) -> Hashes:
+    ids = np.empty(len(owners), np.uint64)
+    for row in range(len(ids)):
+        ids[row] = mix(mix(owners[row] + np.uint64(starts[row])) + np.uint64(ordinals[row]))
+    return ids

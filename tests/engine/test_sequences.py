@@ -1,0 +1,205 @@
+"""How events become sequences."""
+
+import numpy as np
+import pytest
+
+from streamclust.engine.clock import live_clock
+from streamclust.engine.engine import Engine
+from streamclust.engine.events import SECOND, Events
+from streamclust.engine.partition import Partition
+from streamclust.engine.whole import group
+from streamclust.sequences.packed import Corpus
+from streamclust.sequences.texts import Texts
+from streamclust.settings import Settings
+from tests.engine.twin import batches, cut, random_feed, rows, sequences_of
+
+
+class Feed:
+    """An engine with a model from the start, fed by hand."""
+
+    def __init__(self, **settings):
+        trainer = Engine(Settings(gap=100))
+        trainer.feed(Events.of([("x", "a", 0), ("y", "b", 0)]))
+        trainer.finish()
+        self.engine = Engine(Settings(**{"gap": 100, "lateness": 0} | settings), trainer.model)
+        self.position = 0
+
+    def __call__(self, *events):
+        """The keys, lengths and reasons of the finals that these events bring."""
+        out = rows(self.engine.feed(Events.of(events, self.position)))
+        self.position += len(events)
+        return [(r["key"], r["length"], r["reason"]) for r in out if r["final"]]
+
+    def advance(self, time):
+        finals = self(*[(f"clock{time}-{n}", "a", time) for n in range(3)])
+        return [final for final in finals if not final[0].startswith("clock")]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_disorder_within_the_lateness_gives_the_sequences_of_sorted_input(seed):
+    rng = np.random.default_rng(seed)
+    events = random_feed(rng, 1500, disorder=25)
+    ends, duration = ["z", "c"][: seed % 3], [None, 90][seed % 2]
+    engine = Engine(Settings(gap=40, lateness=25, end_item=ends, max_duration=duration))
+    out = [each for batch in batches(rng, events) for each in engine.feed(batch)] + engine.finish()
+    assert sequences_of(out, events) == cut(events, 40, ends, duration)
+    assert engine.partition.open.late == 0
+    assert engine.partition.open.events == 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_ordered_input_gives_the_same_finals_whatever_the_batches(seed):
+    rng = np.random.default_rng(seed)
+    events = random_feed(rng, 1500, keys=8)
+    results = []
+    for largest in 2, 50, 5000:
+        engine = Engine(Settings(gap=20, end_item="z", max_length=5, k=3), ordered=True)
+        out = [each for batch in batches(rng, events, largest) for each in engine.feed(batch)]
+        out += engine.finish()
+        assert sequences_of(out, events) == cut(events, 20, "z", max_length=5)
+        results.append(rows(out))
+    assert results[0] == results[1] == results[2]
+    assert len({row["sequence"] for row in results[0]}) == len(results[0])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_every_event_is_in_one_final_with_an_id_of_its_own_however_wild_the_feed(seed):
+    rng = np.random.default_rng(seed)
+    events = random_feed(rng, 1000, disorder=400)
+    events += events[200:500]  # redelivered
+    events.insert(300, ("wrong", "a", 10**9))
+    engine = Engine(Settings(gap=30, lateness=5, end_item="z", max_length=6, max_open=15))
+    out = [each for batch in batches(rng, events) for each in engine.feed(batch)] + engine.finish()
+    positions = np.concatenate([each.traces.positions for each in out])
+    assert sorted(positions) == list(range(len(events)))
+    ids = [row["sequence"] for row in rows(out)]
+    assert len(set(ids)) == len(ids)
+
+
+def test_a_pause_of_exactly_the_gap_does_not_close():
+    feed = Feed()
+    feed(("ann", "a", 0))
+    assert feed.advance(0) == feed.advance(100) == []
+    assert feed.advance(101) == [("ann", 1, "gap")]
+
+
+def test_one_wrong_clock_closes_nobody():
+    feed = Feed()
+    feed(("ann", "a", 0))
+    feed.advance(0)
+    assert feed(*[("wrong", "a", 10**8 + n) for n in range(50)]) == []
+    assert feed(("ann", "b", 50)) == []
+    assert feed.advance(1000) == [("ann", 2, "gap")]
+
+
+def test_wrong_clocks_do_not_add_up_over_time():
+    feed = Feed()
+    feed.advance(0)
+    for n in range(10):
+        assert feed((f"wrong{n}", "a", 10**8), ("ann", "a", n)) == []
+
+
+def test_a_wrong_clock_is_still_published_once_its_key_has_been_quiet_for_the_gap():
+    feed = Feed()
+    feed.advance(0)
+    feed(("wrong", "a", 10**8))
+    assert feed.advance(60) == []
+    assert [key for key, *_ in feed.advance(120)] == ["wrong"]
+
+
+def test_a_lone_key_closes_by_idleness_which_never_jumps_to_now():
+    feed = Feed()
+    feed(("ann", "a", 0), ("ann", "b", 10))
+    assert feed.engine.wait(99) == []
+    assert [(r["length"], r["reason"]) for r in rows(feed.engine.wait(2))] == [(2, "idle")]
+
+
+def test_a_lone_key_closes_on_its_end_item():
+    assert Feed(end_item="pay")(("ann", "a", 0), ("ann", "pay", 1)) == [("ann", 2, "end_item")]
+
+
+def test_late_events_open_one_new_sequence_and_are_counted():
+    feed = Feed()
+    feed(("ann", "a", 0))
+    feed.advance(0)
+    assert feed.advance(120) == [("ann", 1, "gap")]
+    assert feed(("ann", "b", 50)) == feed.advance(160) == feed(("ann", "b", 55)) == []
+    assert feed.engine.partition.open.late == 2
+    assert feed.advance(1000) == [("ann", 2, "gap")]
+
+
+def test_past_the_limit_the_longest_idle_is_published():
+    feed = Feed(max_open=2)
+    feed(("ann", "a", 0), ("bob", "a", 1), ("ann", "a", 2))
+    assert feed(("cy", "a", 3)) == [("bob", 1, "capacity")]
+
+
+def test_a_provisional_comes_when_the_cluster_changes_and_shares_the_finals_id():
+    trainer = Engine(Settings(gap=100, k=2))
+    trainer.feed(Events.of((f"{item}{n}", item, 0) for item in "ab" for n in range(5)))
+    trainer.finish()
+    engine = Engine(Settings(gap=100), trainer.model)
+    told = [
+        rows(engine.feed(Events.of([("ann", item, n)], n))) for n, item in enumerate("aabbbbbb")
+    ]
+    first, second = (row for batch in told for row in batch)
+    [final] = rows(engine.finish())
+    assert told[0] == [first]
+    assert first["cluster"] != second["cluster"] == final["cluster"]
+    assert first["sequence"] == second["sequence"] == final["sequence"]
+    assert (first["final"], first["reason"], final["final"]) == (False, None, True)
+
+
+def test_keys_and_names_are_forgotten():
+    engine = Engine(Settings(gap=10, window=100, k=2))
+    for step in range(60):
+        events = ((f"k{n}", f"/page/{n}", n) for n in range(3000 * step, 3000 * step + 3000))
+        engine.feed(Events.of(events, 3000 * step))
+        engine.learn()
+    assert engine.partition.open.keys.size < 10_000
+    assert engine.partition.open.names.size < 70_000
+    window = Corpus(engine.partition.window.all().sequences, engine.partition.open.names.texts)
+    assert window.canonical().to_lists()[-1] == [f"/page/{180_000 - 22}"]
+
+
+def test_regrouped_events_wait_for_the_slowest_source_unless_it_is_idle():
+    settings = Settings(gap=100, lateness=5)
+    clock = live_clock(settings, sources=2)
+    partition = Partition(settings, clock=clock)
+    partition.feed(Events.of([("ann", "a", 0), ("ann", "c", 180)]))
+    clock.report(0, 900 * SECOND, 0)
+    partition.wait()
+    partition.feed(Events.of([("ann", "b", 90)], 2))
+    clock.report(1, 90 * SECOND, 0)
+    partition.wait()
+    assert partition.closed == 0
+    clock.report(1, 90 * SECOND, 6 * SECOND)
+    partition.wait()
+    assert partition.waiting[0].facts["length"].tolist() == [3]
+
+
+@pytest.mark.parametrize("gap", [None, 1000])
+def test_ties_duplicates_repeats_and_bounces(gap):
+    events = [("ann", "c", 1), ("ann", "b", 1), ("ann", "a", 0), ("ann", "b", 1), ("ann", "c", 2)]
+    batch = Events.of([*events, ("bob", "a", 0), ("bob", "a", 1)])._replace(
+        ties=Texts.of(["20", "2", "9", "2", "", "", ""]), ids=np.array([1, 2, 3, 2, 0, 0, 0], "u8")
+    )
+    settings = Settings(gap=gap, collapse_repeats=True, min_length=2)
+    if gap:
+        partition = Partition(settings)
+        partition.feed(batch)
+        partition.finish()
+        [traces], names, skipped = partition.waiting, partition.open.names.texts, partition.skipped
+    else:
+        traces, names, skipped = group([batch], settings)
+    assert Corpus(traces.sequences, names).to_lists() == [["a", "b", "c"]]
+    assert traces.facts["length"].tolist() == [4]
+    assert skipped == {"duplicate": 1, "too_short": 2}
+
+
+def test_whole_sequences_come_from_rows_in_any_order():
+    rng = np.random.default_rng(0)
+    events = random_feed(rng, 2000, disorder=10_000)
+    traces, names, _ = group(batches(rng, events), Settings())
+    found = zip(traces.keys.to_list(), Corpus(traces.sequences, names).to_lists(), strict=True)
+    assert sorted(found) == [(key, items) for key, _, items in cut(events)]
