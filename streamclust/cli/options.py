@@ -8,6 +8,8 @@ from pydantic import BaseModel
 
 from streamclust.settings import Settings, flag_for, load_settings
 
+_SINGULARS = {"attributes": ["--attribute"]}
+
 
 def add_settings(parser: argparse.ArgumentParser, *groups: type[BaseModel]) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
@@ -18,7 +20,8 @@ def add_settings(parser: argparse.ArgumentParser, *groups: type[BaseModel]) -> N
             if field.annotation is bool:
                 section.add_argument(flag_for(name), action="store_true", default=None, help=text)
             elif get_origin(field.annotation) is list:
-                section.add_argument(flag_for(name), action="append", help=f"{text}; repeatable")
+                flags = [flag_for(name), *_SINGULARS.get(name, [])]
+                section.add_argument(*flags, action="append", help=f"{text}; repeatable")
             else:
                 default = "" if field.default is None else f" (default: {field.default})"
                 section.add_argument(flag_for(name), help=text + default)

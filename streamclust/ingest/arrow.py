@@ -1,8 +1,12 @@
-"""Between Arrow's string arrays and ours, which have the same layout."""
+"""Between Arrow's string arrays and ours, which have the same layout.
+
+Arrays and scalars are built from buffers: making them from Python objects has Arrow import pandas.
+"""
 
 import numpy as np
 import pyarrow as pa
 
+from streamclust.kernels import Bools
 from streamclust.sequences.texts import Texts
 
 
@@ -10,7 +14,7 @@ def texts_from(array: pa.Array) -> Texts:
     """A null becomes an empty text."""
     array = array.cast(pa.large_binary())
     if array.null_count:
-        array = array.fill_null(b"")
+        array = array.fill_null(strings_from(Texts.of([""])).cast(array.type)[0])
     _, offsets, data = array.buffers()
     starts = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
     # Copied, as numba would compile everything a second time for read-only arrays.
@@ -20,3 +24,11 @@ def texts_from(array: pa.Array) -> Texts:
 def strings_from(texts: Texts) -> pa.Array:
     buffers = [None, pa.py_buffer(texts.starts), pa.py_buffer(texts.data)]
     return pa.Array.from_buffers(pa.large_string(), texts.size, buffers)
+
+
+def batch_of(columns: dict[str, Texts]) -> pa.RecordBatch:
+    return pa.RecordBatch.from_arrays(list(map(strings_from, columns.values())), list(columns))
+
+
+def bools_from(array: pa.Array) -> Bools:
+    return np.from_dlpack(array.cast(pa.uint8())).astype(np.bool_)

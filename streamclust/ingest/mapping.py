@@ -1,61 +1,146 @@
 """From records to events: the one step that files and messages share."""
 
-import re
+from collections.abc import Callable
+from typing import TypeVar
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import orjson
 
 from streamclust.engine.events import Events
 from streamclust.errors import StreamclustError
-from streamclust.ingest.arrow import strings_from
-from streamclust.ingest.records import FLAW, USABLE, Ledger, Records
-from streamclust.ingest.times import BAD, parse_times
-from streamclust.kernels import Bools
-from streamclust.sequences.texts import Texts
-from streamclust.settings import Settings
+from streamclust.ingest import columns
+from streamclust.ingest.expressions import Condition, Expression, Parser
+from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records
+from streamclust.ingest.rewrites import Rewriter, parse_pattern, parse_rule
+from streamclust.ingest.times import BAD
+from streamclust.ingest.timing import UNSETTLED, TimeReader
+from streamclust.kernels import Bools, Hashes, Int64s
+from streamclust.sequences.texts import Texts, Vocabulary
+from streamclust.settings import Settings, flag_for
+from streamclust.settings.input import NONE
 
 MAX_TEXT_BYTES = 4096  # of a key or an item
+_ITEM = "item"  # as a tie-break
+_ROLES = ("key", "item", "time", "event_id")  # what placeholders apply to
+
+Parsed = TypeVar("Parsed")
 
 
 class Mapping:
     def __init__(self, settings: Settings) -> None:
-        self._drop = "|".join(f"(?:{_regex(pattern)})" for pattern in settings.drop)
+        self._settings = settings
+        self.needs: list[tuple[str, str, Expression]] = []  # a setting, its text and its meaning
+        [self._key], [self._item] = self._expressions("key"), self._expressions("item")
+        self.time = None if settings.time == NONE else self._expressions("time")[0]
+        self._value = self._expressions("value")
+        self._attributes = self._expressions("attributes")
+        self._ids = self._expressions("event_id")
+        self._ties = self._parse(
+            "tie_break", lambda text: None if text == _ITEM else self._expression("tie_break", text)
+        )
+        self._keep_if, self._drop_if = self._conditions("keep_if"), self._conditions("drop_if")
+        self._drop = "|".join(self._parse("drop", parse_pattern))
+        self._clean_key = Rewriter(self._parse("rewrite_key", parse_rule))
+        self._clean_item = Rewriter(self._parse("rewrite", parse_rule), settings.urls)
+        self.fields = list(dict.fromkeys(f for *_, need in self.needs for f in need.fields()))
+        self.stamped = 0  # events that took their record's stamp as their time
 
-    def events(self, records: Records, ledger: Ledger) -> Events:
-        keys, items, raw_times, positions, flaws = records
-        key_sizes, item_sizes = np.diff(keys.starts), np.diff(items.starts)
-        checks = {
-            "oversized": np.maximum(key_sizes, item_sizes) > MAX_TEXT_BYTES,
-            "missing_key": key_sizes == 0,
-            "missing_item": item_sizes == 0,
-        }
+    def events(self, records: Records, ledger: Ledger, read_times: TimeReader | None) -> Events:
+        """With no reader of times, an event's time is its position."""
+        keys, items = self._clean_key(self._key(records)), self._clean_item(self._item(records))
+        flaws = records.flaws
+        for condition in self._keep_if:
+            flaws = _marked(flaws, ~condition(records), "filtered")
+        for condition in self._drop_if:
+            flaws = _marked(flaws, condition(records), "filtered")
+        key_sizes, item_sizes = columns.sizes(keys), columns.sizes(items)
+        if max(len(keys.data), len(items.data)) > MAX_TEXT_BYTES:
+            flaws = _marked(flaws, np.maximum(key_sizes, item_sizes) > MAX_TEXT_BYTES, "oversized")
+        flaws = _marked(flaws, key_sizes == 0, "missing_key")
+        flaws = _marked(flaws, item_sizes == 0, "missing_item")
         if self._drop:
-            checks["dropped"] = _matches(items, self._drop)
-        times = positions
-        if raw_times is not None:
-            times = parse_times(raw_times)
-            checks |= {"missing_time": np.diff(raw_times.starts) == 0, "bad_time": times == BAD}
-        for reason, failed in checks.items():
-            if failed.any():
-                flaws = np.where(failed & (flaws == USABLE), FLAW[reason], flaws)
-        ledger.enter(flaws, positions)
-        events = Events(keys, items, times, positions)
-        return events.take(np.flatnonzero(flaws == USABLE)) if flaws.any() else events
+            names, which = columns.distinct(items)
+            flaws = _marked(flaws, columns.matching(names, self._drop).take(which), "dropped")
+        times = records.positions
+        if read_times:
+            times, flaws = self._times(records, flaws, read_times)
+        ledger.enter(flaws, records.positions)
+        events = Events(
+            keys,
+            items,
+            times,
+            records.positions,
+            self._tie_order(records, items) if self._ties else None,
+            self._identities(records) if self._ids else None,
+            columns.numbers(self._value[0](records)) if self._value else None,
+            self._descriptions(records) if self._attributes else None,
+        )
+        return events.take(np.flatnonzero(flaws == USABLE)) if np.count_nonzero(flaws) else events
+
+    def _times(self, records: Records, flaws: Flaws, read: TimeReader) -> tuple[Int64s, Flaws]:
+        texts = self.time(records) if self.time else columns.blanks(len(flaws))
+        times = read(texts)
+        if not np.count_nonzero(times <= UNSETTLED):
+            return times, flaws
+        missing = ~columns.present(texts)
+        if records.stamps:
+            times = np.where(missing, records.stamps(), times)
+            self.stamped += int(np.count_nonzero(missing & (flaws == USABLE)))
+        flaws = _marked(flaws, missing & (times == BAD), "missing_time")
+        flaws = _marked(flaws, times == BAD, "bad_time")
+        return times, _marked(flaws, times == UNSETTLED, "ambiguous_date")
+
+    def _tie_order(self, records: Records, items: Texts) -> Texts:
+        parts = [tie(records) if tie else items for tie in self._ties]
+        return columns.side_by_side([columns.sortable(part) for part in parts])
+
+    def _identities(self, records: Records) -> Hashes:
+        """Further fields only qualify the first: without it, an event has no id."""
+        first, *others = (part(records) for part in self._ids)
+        hashes = first.hashes()
+        for other in others:
+            hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + other.hashes()
+        return np.where(columns.present(first), hashes, np.uint64(0))
+
+    def _descriptions(self, records: Records) -> Texts:
+        rows = zip(*(attribute(records).to_list() for attribute in self._attributes), strict=True)
+        names = self._settings.attributes
+        objects = ({n: v for n, v in zip(names, row, strict=True) if v} for row in rows)
+        return Texts.of(orjson.dumps(each).decode() if each else "" for each in objects)
+
+    def _parse(self, name: str, parse: Callable[[str], Parsed]) -> list[Parsed]:
+        value = getattr(self._settings, name)
+        parsed = []
+        for text in [value] if isinstance(value, str) else value or []:
+            try:
+                parsed.append(parse(text))
+            except ValueError as error:
+                raise StreamclustError(f"{flag_for(name)} {text!r}: {error}") from None
+        return parsed
+
+    def _expressions(self, name: str) -> list[Expression]:
+        return self._parse(name, lambda text: self._expression(name, text))
+
+    def _expression(self, name: str, text: str) -> Expression:
+        parser = Parser(self._settings.envelope, _placeholders(name, self._settings.placeholder))
+        self.needs.append((name, text, expression := parser.expression(text)))
+        return expression
+
+    def _conditions(self, name: str) -> list[Condition]:
+        conditions = self._parse(name, Parser(self._settings.envelope).condition)
+        texts = getattr(self._settings, name)
+        self.needs += [(name, t, each.subject) for t, each in zip(texts, conditions, strict=True)]
+        return conditions
 
 
-def _matches(texts: Texts, regex: str) -> Bools:
-    found = pc.match_substring_regex(strings_from(texts), regex).cast(pa.uint8())
-    return np.frombuffer(found.buffers()[1], np.bool_, texts.size)
+def _placeholders(role: str, entries: list[str]) -> Vocabulary | None:
+    """An entry such as item=0 is for that role alone."""
+    values = [entry.removeprefix(f"{role}=") for entry in entries]
+    return Vocabulary(Texts.of(values)) if values and role in _ROLES else None
 
 
-def _regex(pattern: str) -> str:
-    """RE2, which takes linear time. No regular expression starts with *, so that is a glob."""
-    regex = pattern
-    if pattern.startswith("*"):
-        regex = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".") + "$"
-    try:
-        _matches(Texts.of(["item"]), regex)
-    except pa.ArrowInvalid as error:
-        raise StreamclustError(f"--drop {pattern!r}: {error}") from None
-    return regex
+def _marked(flaws: Flaws, failed: Bools, reason: str) -> Flaws:
+    """A record keeps the first reason that it is given."""
+    if not np.count_nonzero(failed):
+        return flaws
+    return np.where(failed & (flaws == USABLE), FLAW[reason], flaws)

@@ -1,5 +1,7 @@
-"""JSON messages as records."""
+"""Kafka messages as events."""
 
+import codecs
+import contextlib
 import json
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -8,13 +10,20 @@ import numpy as np
 import orjson
 
 from streamclust.engine.events import Events
+from streamclust.ingest.access_log import parse_line
 from streamclust.ingest.mapping import Mapping
-from streamclust.ingest.records import FLAW, Ledger, Records
+from streamclust.ingest.nested import as_texts, paths_in, values_at
+from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records, listed
+from streamclust.ingest.times import BAD, LATEST
+from streamclust.ingest.timing import TimeReader
+from streamclust.kernels import Int64s
 from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings
 
 MAX_MESSAGE_BYTES = 262_144
-_NOTHING: dict[str, Any] = {}
+_REGISTRY_PREFIX = 5  # a zero byte and the schema's id
+_AVRO_STARTS = (b"Obj\1", b"\xc3\1")  # a container file, and the single-object encoding
+_SAMPLED = 20  # messages that the fields seen are taken from
 
 
 class Message(Protocol):
@@ -23,67 +32,98 @@ class Message(Protocol):
     @property
     def offset(self) -> int: ...
     @property
-    def timestamp(self) -> int: ...
+    def timestamp(self) -> int | None: ...
 
 
 class MessageReader:
     def __init__(self, settings: Settings) -> None:
-        self._settings, self._mapping = settings, Mapping(settings)
+        self._settings = settings
+        self._mapping, self._times = Mapping(settings), TimeReader(settings)
+        self._sample: list[dict[str, Any]] = []
 
     def events(self, messages: Sequence[Message], ledger: Ledger) -> Events:
         """Positions are offsets. `ledger.latest_skips()` then tells which were skipped, and why."""
-        return self._mapping.events(_records(messages, self._settings), ledger)
+        bodies = [message.value for message in messages]
+        objects, flaws = _objects(bodies)
+        records = Records(
+            {field: _column(objects, field, bodies) for field in self._mapping.fields},
+            np.array([message.offset for message in messages], np.int64),
+            flaws,
+            lambda: _stamps(messages),
+        )
+        events = self._mapping.events(records, ledger, self._times)
+        if events.size < len(messages) or not self._sample:
+            self._sample = (objects[:_SAMPLED] + self._sample)[:_SAMPLED]
+        return events
 
     def trouble(self, ledger: Ledger) -> str | None:
         """A warning if most messages were skipped. It is for logs, so it holds no values."""
-        return ledger.trouble()
+        return ledger.trouble(paths_in(self._sample))
+
+    def notes(self, ledger: Ledger) -> list[str]:
+        """The warning, and whether Kafka's times stood in for the messages' own."""
+        stamped = self._mapping.time and self._mapping.stamped
+        note = stamped and (
+            f"{stamped:,} messages had no {self._settings.time!r} and took Kafka's timestamp "
+            f"(see --time). Fields seen: {listed(paths_in(self._sample))}"
+        )
+        return [line for line in (note, self.trouble(ledger)) if line]
 
 
-def _records(messages: Sequence[Message], settings: Settings) -> Records:
-    """A message without a time takes the broker's timestamp."""
-    flaws = np.zeros(len(messages), np.int8)
+def _objects(bodies: list[Any]) -> tuple[list[dict[str, Any]], Flaws]:
+    """A message that is no JSON object gets a flaw, and an empty one."""
+    flaws = np.zeros(len(bodies), np.int8)
     objects: list[Any] = []
-    for row, message in enumerate(messages):
-        value = message.value
-        if value is None or len(value) > MAX_MESSAGE_BYTES:
-            flaws[row], parsed = FLAW["null" if value is None else "oversized"], _NOTHING
-        else:
-            try:
-                parsed = orjson.loads(value)
-            except orjson.JSONDecodeError:
-                parsed = None
-            if type(parsed) is not dict:
-                flaws[row], parsed = FLAW["malformed"], _NOTHING
+    loads = orjson.loads
+    for body in bodies:
+        try:
+            parsed = loads(body) if len(body) <= MAX_MESSAGE_BYTES else None
+        except (orjson.JSONDecodeError, TypeError):
+            parsed = None
+        if type(parsed) is not dict:
+            parsed, flaws[len(objects)] = _unusual(body)
         objects.append(parsed)
-
-    def column(field: str) -> list[str]:
-        values = [parsed.get(field) for parsed in objects]
-        return [
-            value
-            if type(value) is str
-            else str(value)
-            if type(value) is int
-            else _text(value, message, field)
-            for value, message in zip(values, messages, strict=True)
-        ]
-
-    times = column(settings.time)
-    if not all(times):
-        times = [
-            time or f"{m.timestamp / 1000:.3f}" for time, m in zip(times, messages, strict=True)
-        ]
-    keys, items = column(settings.key), column(settings.item)
-    positions = np.array([message.offset for message in messages], np.int64)
-    return Records(Texts.of(keys), Texts.of(items), Texts.of(times), positions, flaws)
+    return objects, flaws
 
 
-def _text(value: Any, message: Message, field: str) -> str:
-    if value is None:
-        return ""
+def _unusual(body: bytes | None) -> tuple[dict[str, Any], Any]:
+    if body is not None and len(body) > MAX_MESSAGE_BYTES:
+        return {}, FLAW["oversized"]
+    if body is None or body.strip() == b"null":
+        return {}, FLAW["null"]
     try:
-        if type(value) is float and abs(value) >= 2**63:
-            # orjson rounds integers past 64 bits, which would make two keys one.
-            return str(json.loads(message.value or b"")[field])
-        return orjson.dumps(value).decode()
-    except (orjson.JSONEncodeError, RecursionError):  # nested too deeply to be a name
-        return ""
+        parsed = orjson.loads(_unframed(body))
+    except orjson.JSONDecodeError:
+        parsed = parse_line(body.decode(errors="replace"))
+    if type(parsed) is dict:
+        return parsed, USABLE
+    binary = _is_framed(body) or body.startswith(_AVRO_STARTS)
+    cut_short = _unframed(body).startswith(b'{"')
+    return {}, FLAW["avro_or_protobuf" if binary and not cut_short else "malformed"]
+
+
+def _is_framed(body: bytes) -> bool:
+    return len(body) > _REGISTRY_PREFIX and body[0] == 0
+
+
+def _unframed(body: bytes) -> bytes:
+    return body[_REGISTRY_PREFIX:] if _is_framed(body) else body.removeprefix(codecs.BOM_UTF8)
+
+
+def _column(objects: list[dict[str, Any]], field: str, bodies: list[Any]) -> Texts:
+    values = values_at(objects, field)
+    texts = as_texts(values)
+    # orjson rounds integers past 64 bits to floats, which would make two keys one.
+    if b"e+" in texts.data.tobytes():
+        for row, value in enumerate(values):
+            if type(value) is float and abs(value) >= 2**63:
+                with contextlib.suppress(RecursionError, ValueError):
+                    [values[row]] = values_at([json.loads(_unframed(bodies[row]))], field)
+        texts = as_texts(values)
+    return texts
+
+
+def _stamps(messages: Sequence[Message]) -> Int64s:
+    """Kafka has -1 for a message without one."""
+    stamps = np.array([-1 if m.timestamp is None else m.timestamp for m in messages], np.int64)
+    return np.where((stamps >= 0) & (stamps <= LATEST // 1000), stamps * 1000, BAD)

@@ -1,37 +1,55 @@
 """What every reader yields, and the account of what could not be used."""
 
 from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.ingest.columns import blanks
 from streamclust.kernels import Int64s
 from streamclust.sequences.texts import Texts
 
 SKIP_REASONS = (
     "malformed",
+    "avro_or_protobuf",
     "null",
     "oversized",
     "blank",
+    "filtered",
     "missing_key",
     "missing_item",
     "dropped",
     "missing_time",
     "bad_time",
+    "ambiguous_date",
 )
+Flaws = NDArray[np.int8]
 USABLE = 0
 FLAW = {reason: np.int8(code) for code, reason in enumerate(SKIP_REASONS, 1)}
 
+_HARMLESS = {"filtered", "dropped", "blank", "null"}
+_ADVICE = {
+    "malformed": "see --format and --encoding",
+    "avro_or_protobuf": "only JSON is read, so convert the topic",
+    "missing_key": "see --key",
+    "missing_item": "see --item",
+    "missing_time": "see --time",
+    "bad_time": "see --time and --time-unit",
+    "ambiguous_date": "set --date-order",
+}
+_FIELDS_SHOWN = 60
+
 
 class Records(NamedTuple):
-    """The fields named in the settings, as text. A missing value is an empty one."""
-
-    keys: Texts
-    items: Texts
-    times: Texts | None  # None if the source has no times, and is to be taken in row order
+    columns: dict[str, Texts]  # by field; a missing value is an empty text
     positions: Int64s
-    flaws: NDArray[np.int8]  # USABLE, or what the reader already found wrong
+    flaws: Flaws  # USABLE, or what the reader already found wrong
+    stamps: Callable[[], Int64s] | None = None  # the times for records that have none of their own
+
+    def column(self, field: str) -> Texts:
+        return self.columns[field] if field in self.columns else blanks(len(self.flaws))
 
 
 class Ledger:
@@ -47,10 +65,10 @@ class Ledger:
     def events(self) -> int:
         return self.read - self.skipped.total()
 
-    def enter(self, flaws: NDArray[np.int8], positions: Int64s) -> None:
+    def enter(self, flaws: Flaws, positions: Int64s) -> None:
         self.read += len(flaws)
         self._latest = flaws, positions
-        if not flaws.any():
+        if not np.count_nonzero(flaws):
             return
         codes, firsts, counts = np.unique(flaws, return_index=True, return_counts=True)
         for code, first, count in zip(codes, firsts, counts, strict=True):
@@ -63,10 +81,23 @@ class Ledger:
         flaws, positions = self._latest
         return [(int(positions[row]), SKIP_REASONS[flaws[row] - 1]) for row in flaws.nonzero()[0]]
 
-    def trouble(self) -> str | None:
-        """A warning, if most records could not be used. Filtering on request is no trouble."""
-        faults = Counter({why: count for why, count in self.skipped.items() if why != "dropped"})
-        if faults.total() <= self.events:
+    def trouble(self, fields: Iterable[str] = ()) -> str | None:
+        """A warning if most records were faulty, or if none at all was kept."""
+        faults = Counter({why: n for why, n in self.skipped.items() if why not in _HARMLESS})
+        if not self.skipped or (self.events and faults.total() <= self.events):
             return None
-        [(reason, count)] = faults.most_common(1)
-        return f"MOST RECORDS WERE SKIPPED: {count:,} of {self.read:,} as {reason}"
+        [(reason, count)] = (faults if self.events else self.skipped).most_common(1)
+        return (
+            f"MOST RECORDS WERE SKIPPED: {count:,} of {self.read:,} as {reason}{advice(reason)}. "
+            f"Fields seen: {listed(fields)}"
+        )
+
+
+def advice(reason: str) -> str:
+    return f": {_ADVICE[reason]}" if reason in _ADVICE else ""
+
+
+def listed(fields: Iterable[str]) -> str:
+    names = [repr(field[:80]) for field in fields]
+    more = f" and {len(names) - _FIELDS_SHOWN:,} more" if len(names) > _FIELDS_SHOWN else ""
+    return ", ".join(names[:_FIELDS_SHOWN]) + more or "no fields"

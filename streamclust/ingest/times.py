@@ -10,6 +10,8 @@ from streamclust.kernels import Bytes, Int64s, kernel
 from streamclust.sequences.texts import Texts
 
 BAD = NEVER
+ZONED, LOCAL, NUMBER = range(3)
+BY_SIZE = 99
 EARLIEST, LATEST = -62_135_596_800 * SECOND, 253_402_300_800 * SECOND - 1  # years 1 to 9999
 _DAYS_IN_MONTH = np.array([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31])
 _POWERS = 10 ** np.arange(19)
@@ -19,15 +21,22 @@ _T, _Z, _E, _U, _C = b"tzeuc"
 
 
 @kernel
-def parse_times(texts: Texts) -> Int64s:
-    """Microseconds since 1970, or BAD. A time without a zone is UTC."""
+def parse_times(texts: Texts, shift: int) -> tuple[Int64s, Bytes]:
+    """Microseconds since 1970 or BAD, and each one's kind. A LOCAL time is read as UTC.
+
+    A number is multiplied by ten to the power of `shift`, unless that is BY_SIZE.
+    """
     times = np.empty(len(texts.starts) - 1, np.int64)
+    kinds = np.empty(len(times), np.uint8)
     for row in range(len(times)):
         text = texts.data[texts.starts[row] : texts.starts[row + 1]]
-        dated = len(text) >= 10 and (text[4] == _DASH or text[4] == _SLASH)
-        time = _calendar(text) if dated else _epoch(text)
+        if len(text) >= 10 and (text[4] == _DASH or text[4] == _SLASH):
+            time, zoned = _calendar(text)
+            kinds[row] = ZONED if zoned else LOCAL
+        else:
+            time, kinds[row] = _epoch(text, shift), NUMBER
         times[row] = time if EARLIEST <= time <= LATEST else BAD
-    return times
+    return times, kinds
 
 
 @kernel
@@ -48,8 +57,8 @@ def _number(text: Bytes, at: int, digits: int) -> int:
 
 
 @kernel
-def _epoch(text: Bytes) -> int:
-    """The unit goes by size: up to 11 digits are seconds, then milli-, micro- and nanoseconds."""
+def _epoch(text: Bytes, shift: int) -> int:
+    """By size, up to 11 digits are seconds, then milli-, micro- and nanoseconds."""
     negative = _at(text, 0) == _DASH
     at = 1 if negative else 0
     value = digits = scale = 0
@@ -76,36 +85,39 @@ def _epoch(text: Bytes) -> int:
             return BAD
         scale += exponent
     size = digits + scale
-    if not seen or size > 19:
+    if shift == BY_SIZE:
+        shift = 6 if size <= 11 else 3 if size <= 14 else 0 if size <= 17 else -3
+    if not seen or size > 19 or size + shift > 18:
         return BAD
-    scale += 6 if size <= 11 else 3 if size <= 14 else 0 if size <= 17 else -3
+    scale += shift
     power = int(_POWERS[min(abs(scale), 18)])
     value = value * power if scale >= 0 else value // power
     return -value if negative else value
 
 
 @kernel
-def _calendar(text: Bytes) -> int:
+def _calendar(text: Bytes) -> tuple[int, bool]:
+    """The time, and whether it names its zone."""
     year, month, day = _number(text, 0, 4), _number(text, 5, 2), _number(text, 8, 2)
     if year < 1 or not 1 <= month <= 12 or text[7] != text[4]:
-        return BAD
+        return BAD, False
     leap = year % 4 == 0 and (year % 100 != 0 or year % 400 == 0)
     if not 1 <= day <= _DAYS_IN_MONTH[month] + (leap and month == 2):
-        return BAD
+        return BAD, False
     # Counting years from March puts the leap day last.
     year, month = year - (month <= 2), (month + 9) % 12
     days = 365 * year + year // 4 - year // 100 + year // 400 + (153 * month + 2) // 5 + day
     midnight = (days - 719_469) * 86_400 * SECOND
     if len(text) == 10:
-        return midnight
+        return midnight, False
 
     hour, minute, second, at = _number(text, 11, 2), _number(text, 14, 2), 0, 16
     if (text[10] | _LOWER_CASE != _T and text[10] != _SPACE) or _at(text, 13) != _COLON:
-        return BAD
+        return BAD, False
     if _at(text, at) == _COLON:
         second, at = _number(text, 17, 2), 19
     if not (0 <= hour < 24 and 0 <= minute < 60 and 0 <= second <= 60):
-        return BAD
+        return BAD, False
     time = midnight + (3600 * hour + 60 * minute + second) * SECOND
     if at == 19 and (_at(text, at) == _POINT or _at(text, at) == _COMMA):
         unit, at = SECOND, at + 1
@@ -113,8 +125,9 @@ def _calendar(text: Bytes) -> int:
             unit //= 10
             time += unit * _number(text, at, 1)
             at += 1
-    offset = _offset(text[at + (_at(text, at) == _SPACE) :])
-    return BAD if offset == BAD else time - offset
+    zone = text[at + (_at(text, at) == _SPACE) :]
+    offset = _offset(zone)
+    return BAD if offset == BAD else time - offset, len(zone) > 0
 
 
 @kernel

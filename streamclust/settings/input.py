@@ -1,20 +1,80 @@
 """How records become events."""
 
-from pydantic import BaseModel
+import codecs
+import zoneinfo
+from typing import Annotated, Any, Literal
 
-from streamclust.settings.kinds import (
-    Name,
-    Names,
-    setting,
-)
+from pydantic import AfterValidator, BaseModel, BeforeValidator
+
+from streamclust.settings.kinds import Name, Names, setting
+
+NONE = "none"  # as a time: there is none; as another setting: not the preset's
+
+
+def _fallbacks(value: Any) -> Any:
+    return " or ".join(map(str, value)) if isinstance(value, list) else value
+
+
+def _zone(name: str) -> str:
+    try:
+        return name if name == "UTC" else zoneinfo.ZoneInfo(name).key
+    except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("expected a zone such as UTC or Europe/Berlin") from None
+
+
+def _encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("expected an encoding such as cp1252 or utf-16") from None
+    return codecs.lookup(name).name
+
+
+Choice = Annotated[Name, BeforeValidator(_fallbacks)]
+Format = Literal["csv", "jsonl", "parquet", "xes", "access-log", "sequences", "spmf"]
+TimeUnit = Literal["s", "ms", "us", "ns", "date", "spreadsheet"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
 class InputSettings(BaseModel):
     """Input"""
 
-    key: Name = setting("key", "the field that says whose event it is")
-    item: Name = setting("item", "the field that says what happened")
-    time: Name = setting("ts", "the field that says when, as ISO 8601 or an epoch number")
+    preset: Name | None = setting(
+        None,
+        "settings for a known feed: "
+        "access-log, debezium, fhir, ga4, omop, segment, snowplow or xes",
+    )
+    key: Choice = setting("key", "whose event it is: a field, 'a.b or c', or '{a}:{b}'")
+    item: Choice = setting("item", "what happened, given like the key")
+    time: Choice = setting("ts", "when, given like the key; none for row order or Kafka's time")
+    value: Choice | None = setting(None, "a number that goes with each event")
+    attributes: Names = setting([], "a field that describes the sequence, such as an age")
+    event_id: Names = setting([], "a field that identifies an event, so that repeats are dropped")
+    tie_break: Names = setting([], "order events of the same time by this field, or by item")
+    envelope: Name | None = setting(None, "also look for every field inside this one")
+
+    keep_if: Names = setting([], "keep only records where FIELD=a,b or FIELD~REGEX")
+    drop_if: Names = setting([], "leave out records where FIELD=a,b or FIELD~REGEX")
     drop: Names = setting(
         [], "leave out items that match this regular expression, or a glob such as *.gif"
     )
+    placeholder: Names = setting([], "a value that stands for nothing, such as undefined")
+    urls: Literal["raw", "path", "template"] = setting(
+        "raw", "items that are URLs: raw, their path, or a template such as /products/:id"
+    )
+    rewrite: Names = setting([], "change items by 'REGEX => REPLACEMENT'")
+    rewrite_key: Names = setting([], "change keys likewise")
+
+    timezone: Annotated[str, AfterValidator(_zone)] = setting("UTC", "of times that name no zone")
+    date_order: DateOrder | None = setting(
+        None, "dmy, mdy or ymd, for dates like 02/03/2026 (default: what the whole column allows)"
+    )
+    time_unit: TimeUnit | None = setting(
+        None, "of numbers: s, ms, us, ns, date (20260302) or spreadsheet (default: by their size)"
+    )
+
+    format: Format | None = setting(
+        None, "csv, jsonl, parquet, xes, access-log, sequences or spmf (default: by the content)"
+    )
+    encoding: Annotated[str, AfterValidator(_encoding)] = setting("utf-8", "of text files")
+    skip_lines: int = setting(0, "lines to pass over at the top of a file", ge=0, le=1_000_000)

@@ -1,18 +1,19 @@
 """All the groups as one model, read from flags, the environment and a file."""
 
 import difflib
+import functools
 import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from streamclust.errors import StreamclustError
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
-from streamclust.settings.input import InputSettings
+from streamclust.settings.input import NONE, InputSettings
 from streamclust.settings.service import (
     DemoSettings,
     KafkaSettings,
@@ -23,6 +24,9 @@ from streamclust.settings.service import (
 from streamclust.settings.tables import TableSettings
 
 PREFIX = "STREAMCLUST_"
+PRESETS = Path(__file__).with_name("presets")
+# One more filter should not bring back all that a preset leaves out.
+_ADDED_TO_PRESET = {"keep_if", "drop_if", "drop", "placeholder", "rewrite", "rewrite_key"}
 
 
 class Settings(
@@ -46,6 +50,26 @@ class Settings(
     def given(self, name: str) -> bool:
         """Whether the user chose this setting, rather than leaving the default."""
         return name in self.model_fields_set
+
+    def from_preset(self, name: str, value: str) -> bool:
+        """Whether this is the preset's value for the setting, or one of its values."""
+        theirs = _preset(self.preset).get(name, []) if self.preset else []
+        return value in ([theirs] if isinstance(theirs, str) else [*theirs, " or ".join(theirs)])
+
+    @model_validator(mode="before")
+    @classmethod
+    def _over_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
+        preset = _preset(str(given["preset"])) if given.get("preset") else {}
+        merged = preset | given
+        for name in preset.keys() & given.keys() - {"time"}:
+            own = given[name] if isinstance(given[name], list) else [given[name]]
+            if own == [NONE]:
+                del merged[name]
+            elif own[:1] == [NONE]:
+                merged[name] = own[1:]
+            elif name in _ADDED_TO_PRESET:
+                merged[name] = [rule for rule in preset[name] if rule not in own] + own
+        return merged
 
 
 def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings:
@@ -74,6 +98,14 @@ def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings
 
 def flag_for(name: str) -> str:
     return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
+
+
+@functools.cache
+def _preset(name: str) -> dict[str, Any]:
+    paths = {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
+    if name not in paths:
+        raise StreamclustError(f"there is no preset {name!r}; choose from {', '.join(paths)}")
+    return _read_toml(paths[name])
 
 
 def _read_toml(path: Path) -> dict[str, Any]:

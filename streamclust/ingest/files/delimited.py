@@ -1,10 +1,10 @@
 """CSV and TSV, with the header and separator found by looking for the fields that are wanted."""
 
+import codecs
 import csv
 import itertools
 from collections import deque
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamclust.errors import StreamclustError
-from streamclust.ingest.files.table import Block, find_field, open_bytes
+from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.table import Block
 from streamclust.ingest.records import FLAW
 
 SEPARATORS = ",\t;|"
@@ -22,13 +23,17 @@ _BLOCK_BYTES = 1 << 21  # also the longest that a row may be
 
 
 class Delimited:
-    def __init__(self, path: Path, head: bytes, wanted: list[str]) -> None:
-        self.path = path
-        lines = [line.decode("utf-8-sig", "replace") for line in head.splitlines()[:_HEADER_WITHIN]]
+    sampled = False
+
+    def __init__(self, content: Content, wanted: list[str]) -> None:
+        self.path, self._content = content.path, content
+        top = content.head.splitlines()[:_HEADER_WITHIN]
+        lines = [codecs.getincrementaldecoder("utf-8")().decode(line) for line in top]
+        names = {name.casefold() for name in wanted}
 
         def likelihood(choice: tuple[int, str]) -> tuple[int, int]:
-            cells = _cells(lines[choice[0]], choice[1])
-            return sum(find_field(name, cells) is not None for name in wanted), min(len(cells), 2)
+            cells = {cell.strip().casefold() for cell in _cells(lines[choice[0]], choice[1])} - {""}
+            return len(cells & names), min(len(cells), 2)
 
         choices = itertools.product(range(len(lines)), SEPARATORS)
         self._header_line, self._separator = max(choices, key=likelihood)
@@ -52,7 +57,7 @@ class Delimited:
             yield block.columns.rename_columns(self.fields)
 
     def place(self, row: int) -> str:
-        return f"row {self._header_line + row + 2}"
+        return f"row {self._content.skipped_lines + self._header_line + row + 2}"
 
     def _blocks(self, places: list[int]) -> Iterator[Block]:
         if self._empty:
@@ -67,7 +72,7 @@ class Delimited:
         spare = range(len(self.fields), self._width)
         names = [str(place) for place in dict.fromkeys([*places, *spare, self._width - 1])]
         reader = pyarrow.csv.open_csv(
-            open_bytes(self.path),
+            self._content.open(),
             pyarrow.csv.ReadOptions(
                 use_threads=False,
                 block_size=_BLOCK_BYTES,

@@ -1,47 +1,98 @@
-"""Which reader a file needs."""
+"""Which reader a file needs. Each is imported only when it does, as some are slow to."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
-import duckdb
 import pyarrow as pa
 
 from streamclust.errors import StreamclustError
-from streamclust.ingest.files.delimited import Delimited
-from streamclust.ingest.files.jsonl import JsonLines
-from streamclust.ingest.files.table import Table, open_bytes
+from streamclust.ingest.access_log import parse_line
+from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.table import Table
 from streamclust.settings import Settings
+from streamclust.settings.input import Format
 
-_HEAD_BYTES = 1 << 20
+_UNREAD = {
+    b"PK\3\4": "a zip archive or a workbook: unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "a workbook: save the sheet as CSV",
+    b"Obj\1": "Avro: convert it to Parquet or JSON Lines",
+}
+_NOT_UTF8 = "it is not text in UTF-8: set --encoding, such as cp1252 or utf-16"
+_SPMF_LINE = re.compile(r"^[\d <>-]* -1 +-2\s*$", re.MULTILINE)
 
 
-def open_table(path: Path, settings: Settings) -> Table:
-    """Any file that we can read. Read from it inside `reading`, for errors of one line."""
+def open_table(
+    path: Path, settings: Settings, wanted: list[str] | None = None, several: bool = False
+) -> Table:
+    """Any file that we can read. Read from it inside `reading`, for errors of one line.
+
+    Fields that are `wanted` help to tell a header from a title. Among `several` files, keys that
+    are made from line numbers also name the file.
+    """
     with reading(path):
-        return _table(path, settings)
+        content = Content(path, settings)
+        if not content.head.strip():
+            raise StreamclustError(f"{path} is empty")
+        match kind := settings.format or _format_of(content, settings):
+            case "csv":
+                from streamclust.ingest.files.delimited import Delimited
 
+                return Delimited(content, wanted or [])
+            case "jsonl":
+                from streamclust.ingest.files.jsonl import JsonLines
 
-def _table(path: Path, settings: Settings) -> Table:
-    head = open_bytes(path).read(_HEAD_BYTES)
-    if not head.strip():
-        raise StreamclustError(f"{path} is empty")
-    if head.startswith(b"PAR1"):
-        from streamclust.ingest.files.parquet import Parquet  # slow to import
+                return JsonLines(content, settings.threads)
+            case "parquet":
+                from streamclust.ingest.files.parquet import Parquet
 
-        return Parquet(path)
-    if b"\0" in head[:100]:
-        raise StreamclustError(f"{path} is not UTF-8 text: save it as CSV or JSON Lines in UTF-8")
-    if {".jsonl", ".ndjson", ".json"} & set(path.suffixes) or head.lstrip().startswith(b"{"):
-        return JsonLines(path, head, settings.threads)
-    return Delimited(path, head, [settings.key, settings.item, settings.time])
+                return Parquet(content)
+            case "xes":
+                from streamclust.ingest.files.xes import Xes
+
+                return Xes(content, recoded=settings.encoding != "utf-8")
+            case "access-log":
+                from streamclust.ingest.files.lines import AccessLog
+
+                return AccessLog(content)
+            case "sequences" | "spmf":
+                from streamclust.ingest.files.lines import SequenceLines
+
+                return SequenceLines(content, kind == "spmf", f"{path}:" if several else "")
 
 
 @contextlib.contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Readers raise ValueError for what is wrong with a file."""
     try:
         yield
     except OSError as error:
         raise StreamclustError(f"cannot read {path}: {error.strerror or error}") from None
-    except (pa.ArrowException, duckdb.Error) as error:
-        raise StreamclustError(f"cannot read {path}: {str(error).splitlines()[0]}") from None
+    except (ValueError, pa.ArrowException) as error:
+        cause = str(error).partition("\n")[0]
+        if isinstance(error, UnicodeError) or "invalid utf8" in cause.lower():
+            cause = _NOT_UTF8
+        raise StreamclustError(f"cannot read {path}: {cause}") from None
+
+
+def _format_of(content: Content, settings: Settings) -> Format:
+    head, suffixes = content.head, {suffix.lower() for suffix in content.path.suffixes}
+    if head.startswith(b"PAR1"):
+        return "parquet"
+    if head[:4] in _UNREAD:
+        raise ValueError(f"it is {_UNREAD[head[:4]]}")
+    if b"\0" in head[:8]:
+        raise ValueError(_NOT_UTF8)
+    text = head[:8192].decode(errors="replace").lstrip()
+    if text.startswith("<") and re.search(r"<\?xml|<log\b", text):
+        return "xes"
+    if text.startswith("{") or suffixes & {".jsonl", ".ndjson", ".json"}:
+        return "jsonl"
+    if any(map(parse_line, text.splitlines()[:10])):
+        return "access-log"
+    if text.startswith("@CONVERTED") or ".spmf" in suffixes or _SPMF_LINE.search(text):
+        return "spmf"
+    if " " in text and not text.strip("0123456789 \r\n") and not settings.given("key"):
+        return "sequences"
+    return "csv"

@@ -1,26 +1,35 @@
 """Parquet."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamclust.ingest.files.table import BATCH_ROWS, Block, compression_of, open_bytes
+from streamclust.ingest.arrow import strings_from
+from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.table import BATCH_ROWS, Block
+from streamclust.ingest.nested import as_texts, values_at
 
 
 class Parquet:
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    sampled = False
+
+    def __init__(self, content: Content) -> None:
+        self.path, self._content = content.path, content
         # Parquet is read by seeking, which a file compressed as a whole does not allow.
-        source = pa.BufferReader(open_bytes(path).read()) if compression_of(path) else path
-        self._file = pq.ParquetFile(source)
-        self.fields: list[str] = self._file.schema_arrow.names
+        whole = pa.BufferReader(content.open().read()) if content.compression else None
+        self._file = pq.ParquetFile(whole or pa.OSFile(str(content.location)))
+        columns = list(self._file.schema_arrow)
+        nested = [(path, top.name) for top in columns for path in _paths_below(top.name, top.type)]
+        self._column_of = dict(nested) | {top.name: top.name for top in columns}
+        self.fields: list[str] = [top.name for top in columns] + [path for path, _ in nested]
 
     def read(self, fields: list[str]) -> Iterator[Block]:
-        for batch in self._file.iter_batches(BATCH_ROWS, columns=fields):
-            columns = [_text(batch[field]) for field in fields]
+        needed = list({self._column_of[field] for field in fields})
+        for batch in self._file.iter_batches(BATCH_ROWS, columns=needed):
+            columns = [_text(batch, self._column_of[field], field) for field in fields]
             yield Block(pa.record_batch(columns, fields), np.zeros(batch.num_rows, np.int8))
 
     def read_all(self) -> Iterator[pa.RecordBatch]:
@@ -30,7 +39,22 @@ class Parquet:
         return f"row {row + 1}"
 
 
-def _text(column: pa.Array) -> pa.Array:
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp(column.type.unit))  # stored as UTC whatever its zone
+def _paths_below(path: str, kind: pa.DataType) -> Iterator[str]:
+    inner = []
+    if pa.types.is_struct(kind):
+        inner = [(field.name, field.type) for field in kind]
+    elif pa.types.is_list(kind) or pa.types.is_large_list(kind):
+        inner = [("0", kind.value_type)]
+    for name, inner_kind in inner:
+        yield f"{path}.{name}"
+        yield from _paths_below(f"{path}.{name}", inner_kind)
+
+
+def _text(batch: pa.RecordBatch, name: str, path: str) -> pa.Array:
+    column = batch[name]
+    if pa.types.is_nested(column.type):
+        return strings_from(as_texts(values_at(batch.select([name]).to_pylist(), path)))
+    if pa.types.is_timestamp(column.type) and column.type.tz:  # stored as UTC whatever its zone
+        text = column.cast(pa.timestamp(column.type.unit)).cast(pa.large_string())
+        return pc.binary_replace_slice(text, 99, 99, "Z")
     return column.cast(pa.large_string())

@@ -1,25 +1,29 @@
 """What a file format has to provide, and what the formats share."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
+
+from streamclust.ingest.arrow import batch_of
+from streamclust.ingest.nested import as_texts
+from streamclust.ingest.records import Flaws
 
 BATCH_ROWS = 1 << 16
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 
 
 class Block(NamedTuple):
     columns: pa.RecordBatch
-    flaws: NDArray[np.int8]  # a flawed record keeps its row, so that rows can be counted
+    flaws: Flaws  # a flawed record keeps its row, so that rows can be counted
 
 
 class Table(Protocol):
     path: Path
-    fields: list[str]
+    fields: list[str]  # nested ones too, as paths
+    sampled: bool  # whether `fields` is from the first records only, so that others can be read
 
     def read(self, fields: list[str]) -> Iterator[Block]:
         """These fields of every record, as text."""
@@ -40,10 +44,8 @@ def find_field(name: str, fields: Iterable[str]) -> str | None:
     return alike[0] if len(alike) == 1 else None
 
 
-def compression_of(path: Path) -> str | None:
-    with path.open("rb") as file:
-        return _COMPRESSIONS.get(file.read(2))
-
-
-def open_bytes(path: Path) -> Any:
-    return pa.input_stream(str(path), compression_of(path))
+def blocks_of(records: Iterator[tuple[dict[str, str], Any]], fields: list[str]) -> Iterator[Block]:
+    """For readers that make one record at a time, each with its flaw."""
+    while rows := list(itertools.islice(records, BATCH_ROWS // 8)):
+        columns = {name: as_texts([record.get(name, "") for record, _ in rows]) for name in fields}
+        yield Block(batch_of(columns), np.array([flaw for _, flaw in rows], np.int8))

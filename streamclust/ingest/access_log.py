@@ -1,0 +1,39 @@
+"""A line of a web server's log, in the combined or the common format. Names are nginx's."""
+
+import re
+
+_QUOTED = r'"((?:[^"\\]++|\\.)*+)"'
+_LINE = re.compile(
+    rf"(\S++) \S++ ([^\[]*?) \[([^\]]++)\] {_QUOTED} (\d\d\d) (\S++)(?: {_QUOTED} {_QUOTED}|\s*$)"
+)
+_REQUEST = re.compile(r"([A-Z]+) (\S+)(?: HTTP/[\d.]+)?")
+# Apache writes a quote as \" and nginx as \x22. Other escapes stand for bytes, and are kept.
+_ESCAPE = re.compile(r'\\(["\\]|x22|x5[cC])')
+_IN_LINE = (
+    "remote_addr",
+    "remote_user",
+    "time_local",
+    "request",
+    "status",
+    "body_bytes_sent",
+    "http_referer",
+    "http_user_agent",
+)
+FIELDS = [*_IN_LINE, "request_method", "request_uri"]
+
+
+def parse_line(line: str) -> dict[str, str] | None:
+    found = _LINE.match(line)
+    if not found:
+        return None
+    values = found.groups("-")
+    if "\\" in line:
+        values = tuple(_ESCAPE.sub(_unescaped, value) for value in values)
+    record = dict(zip(_IN_LINE, values, strict=True))
+    if request := _REQUEST.fullmatch(record["request"]):
+        record["request_method"], record["request_uri"] = request.groups()
+    return record
+
+
+def _unescaped(escape: re.Match[str]) -> str:
+    return '"' if escape[1] in ('"', "x22") else "\\"

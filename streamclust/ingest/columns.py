@@ -1,0 +1,101 @@
+"""Operations on whole columns of text. An empty text is a missing value."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from streamclust.ingest.arrow import bools_from, strings_from, texts_from
+from streamclust.kernels import Bools, Float64s, Int64s
+from streamclust.sequences.texts import Texts
+
+_NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
+
+
+def blanks(size: int) -> Texts:
+    return Texts(np.zeros(0, np.uint8), np.zeros(size + 1, np.int64))
+
+
+def repeated(text: str, size: int) -> Texts:
+    encoded = bytearray(text.encode())
+    return Texts(np.frombuffer(encoded * size, np.uint8), np.arange(size + 1) * len(encoded))
+
+
+def sizes(texts: Texts) -> Int64s:
+    return texts.starts[1:] - texts.starts[:-1]
+
+
+def present(texts: Texts) -> Bools:
+    return sizes(texts) > 0
+
+
+def where(condition: Bools, chosen: Texts, otherwise: Texts) -> Texts:
+    count = np.count_nonzero(condition)
+    if count in (0, len(condition)):
+        return chosen if count else otherwise
+    rows = np.arange(len(condition)) + len(condition) * condition
+    return Texts.join([otherwise, chosen]).take(rows)
+
+
+def only(condition: Bools, texts: Texts) -> Texts:
+    return where(condition, texts, blanks(texts.size))
+
+
+def side_by_side(parts: list[Texts]) -> Texts:
+    """Each row's texts, joined."""
+    if len(parts) == 1:
+        return parts[0]
+    order = np.arange(len(parts) * parts[0].size).reshape(len(parts), -1).T.ravel()
+    data, starts = Texts.join(parts).take(order)
+    return Texts(data, starts[:: len(parts)].copy())
+
+
+def distinct(texts: Texts) -> tuple[Texts, NDArray[Any]]:
+    """The different texts, and which each row has, so that slow work is done once for each."""
+    encoded = pc.dictionary_encode(strings_from(texts))
+    return texts_from(encoded.dictionary), np.from_dlpack(encoded.indices)
+
+
+def each_distinct(texts: Texts, change: Callable[[str], str]) -> Texts:
+    values, which = distinct(texts)
+    return Texts.of(map(change, values.to_list())).take(which)
+
+
+def matching(texts: Texts, regex: str) -> Bools:
+    """Patterns are RE2's, which take linear time whatever the text."""
+    return bools_from(pc.match_substring_regex(strings_from(texts), regex))
+
+
+def replaced(texts: Texts, regex: str, replacement: str) -> Texts:
+    return texts_from(pc.replace_substring_regex(strings_from(texts), regex, replacement))
+
+
+def numbers(texts: Texts) -> Float64s:
+    """NaN for all that is not a finite decimal number."""
+    rows = np.flatnonzero(matching(texts, _NUMBER))
+    values = np.full(texts.size, np.nan)
+    values[rows] = np.from_dlpack(strings_from(texts.take(rows)).cast(pa.float64()))
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def sortable(texts: Texts) -> Texts:
+    """Texts whose bytes sort as people would: nothing, then numbers by size, then words.
+
+    Each ends in a byte that sorts first, so that those of several fields can be joined.
+    """
+    values, which = distinct(texts)
+    amounts = numbers(values)
+    bits = amounts.view(np.int64)
+    # As unsigned integers, floats are in order once negatives are inverted and the sign flipped.
+    ranks = (bits ^ ((bits >> 63) | np.int64(-1 << 63))).astype(">i8")
+    digits = np.frombuffer(bytearray(ranks.tobytes().hex().encode()), np.uint8)
+    rank = where(
+        np.isnan(amounts), repeated("z", values.size), Texts(digits, 16 * np.arange(len(bits) + 1))
+    )
+    # The text follows its rank, as integers past 2**53 can share a float.
+    return side_by_side([only(present(values), rank), values, repeated("\1", values.size)]).take(
+        which
+    )

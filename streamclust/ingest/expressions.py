@@ -1,0 +1,162 @@
+"""The little language that settings name fields in.
+
+    user.id                     a field, or a path into nested ones
+    user.id or device           the first that has a value
+    {method} {path or url}      a template, which has a value only if all its parts do
+    path if event=page_view     a value only where a condition holds
+
+A condition is FIELD=a,b (one of these, in any letter case) or FIELD~REGEX.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from streamclust.ingest import columns
+from streamclust.ingest.records import Records
+from streamclust.kernels import Bools
+from streamclust.sequences.texts import Texts, Vocabulary
+
+_OR_OUTSIDE_BRACES = re.compile(r" or (?![^{}]*\})")
+_BRACES = re.compile(r"\{([^{}]+)\}")
+_CONDITION = re.compile(r"([^=~]+)([=~])(.*)", re.DOTALL)
+
+
+class Expression(Protocol):
+    def __call__(self, records: Records) -> Texts: ...
+
+    def fields(self) -> list[str]: ...
+
+    def answerable(self, known: set[str]) -> bool:
+        """Whether records with these fields could give it a value."""
+
+
+@dataclass
+class Field:
+    name: str
+    placeholders: Vocabulary | None
+
+    def __call__(self, records: Records) -> Texts:
+        texts = records.column(self.name)
+        if self.placeholders is None or not len(texts.data):
+            return texts
+        return columns.only(self.placeholders.find(texts) < 0, texts)
+
+    def fields(self) -> list[str]:
+        return [self.name]
+
+    def answerable(self, known: set[str]) -> bool:
+        return self.name in known
+
+
+@dataclass
+class First:
+    choices: list[Expression]
+
+    def __call__(self, records: Records) -> Texts:
+        texts = self.choices[0](records)
+        for choice in self.choices[1:]:
+            missing = ~columns.present(texts)
+            if not missing.any():
+                break
+            if len((fallback := choice(records)).data):
+                texts = columns.where(missing, fallback, texts)
+        return texts
+
+    def fields(self) -> list[str]:
+        return [field for choice in self.choices for field in choice.fields()]
+
+    def answerable(self, known: set[str]) -> bool:
+        return any(choice.answerable(known) for choice in self.choices)
+
+
+@dataclass
+class Template:
+    words: list[str]  # before, between and after the parts
+    parts: list[Expression]
+
+    def __call__(self, records: Records) -> Texts:
+        values = [part(records) for part in self.parts]
+        words = [columns.repeated(word, len(records.flaws)) for word in self.words]
+        pieces = [piece for pair in zip(words, values, strict=False) for piece in pair]
+        complete = np.logical_and.reduce([columns.present(value) for value in values])
+        return columns.only(complete, columns.side_by_side([*pieces, words[-1]]))
+
+    def fields(self) -> list[str]:
+        return First(self.parts).fields()
+
+    def answerable(self, known: set[str]) -> bool:
+        return all(part.answerable(known) for part in self.parts)
+
+
+@dataclass
+class Condition:
+    subject: Expression
+    regex: str
+
+    def __call__(self, records: Records) -> Bools:
+        values, which = columns.distinct(self.subject(records))
+        return columns.matching(values, self.regex).take(which)
+
+
+@dataclass
+class Provided:
+    value: Expression
+    condition: Condition
+
+    def __call__(self, records: Records) -> Texts:
+        texts = self.value(records)
+        return columns.only(self.condition(records), texts) if len(texts.data) else texts
+
+    def fields(self) -> list[str]:
+        return self.value.fields() + self.condition.subject.fields()
+
+    def answerable(self, known: set[str]) -> bool:
+        return self.value.answerable(known)
+
+
+@dataclass
+class Parser:
+    """Raises ValueError for a condition that it cannot read."""
+
+    envelope: str | None = None
+    placeholders: Vocabulary | None = None
+
+    def expression(self, text: str) -> Expression:
+        """A column may be called "Drug or dose", so a field of exactly this name comes first."""
+        parsed = self._first(text)
+        if is_plain(text):
+            return parsed
+        return First([Field(text, self.placeholders), parsed])
+
+    def condition(self, text: str) -> Condition:
+        found = _CONDITION.fullmatch(text)
+        if not found:
+            raise ValueError("expected FIELD=a,b or FIELD~REGEX")
+        subject, operator, regex = found.groups()
+        if operator == "=":
+            regex = f"(?i)^({'|'.join(re.escape(value.strip()) for value in regex.split(','))})$"
+        columns.matching(columns.blanks(1), regex)
+        return Condition(Parser(self.envelope)._first(subject), regex)
+
+    def _first(self, text: str) -> Expression:
+        choices = [self._choice(choice) for choice in _OR_OUTSIDE_BRACES.split(text)]
+        return First(choices) if len(choices) > 1 else choices[0]
+
+    def _choice(self, text: str) -> Expression:
+        value, _, condition = text.partition(" if ")
+        if _CONDITION.fullmatch(condition):
+            return Provided(self._choice(value), self.condition(condition))
+        pieces = _BRACES.split(text.strip())
+        if len(pieces) > 1:
+            return Template(pieces[::2], [self._first(part) for part in pieces[1::2]])
+        field = Field(text.strip(), self.placeholders)
+        if not self.envelope:
+            return field
+        return First([field, Field(f"{self.envelope}.{field.name}", self.placeholders)])
+
+
+def is_plain(text: str) -> bool:
+    return not re.search(r" or | if |\{", text)

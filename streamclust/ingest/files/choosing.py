@@ -1,0 +1,70 @@
+"""Which of a file's columns are the key, the item and the time, when the user has not said."""
+
+import re
+
+import numpy as np
+
+from streamclust.errors import StreamclustError
+from streamclust.ingest import columns
+from streamclust.ingest.arrow import texts_from
+from streamclust.ingest.dates import respell
+from streamclust.ingest.files.table import Table
+from streamclust.ingest.records import listed
+from streamclust.ingest.times import BAD, BY_SIZE, NUMBER, parse_times
+
+# The first group that a file has any name from decides, and only if the file has just one.
+_USUAL_NAMES = {
+    "key": [
+        ["case:concept:name"],
+        ["case id", "case", "trace id"],
+        ["session id", "user id", "visitor id", "customer id", "patient id", "person id"],
+    ],
+    "item": [["concept:name"], ["activity", "activity name"], ["event", "event name", "action"]],
+    "time": [
+        ["time:timestamp"],
+        ["timestamp", "complete timestamp", "event time", "event timestamp", "datetime"],
+    ],
+}
+USUAL_NAMES = [name for groups in _USUAL_NAMES.values() for group in groups for name in group]
+_TIMELIKE = re.compile(r"time$|date|stamp|epoch|(\b|_)(at|ts)$", re.IGNORECASE)
+_TIME_OF_DAY = r"(?i)^\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?$"
+_MOST_FIELDS, _MOST_ROWS = 200, 200  # that are looked at for times
+
+
+def choose(role: str, table: Table) -> str | None:
+    for group in _USUAL_NAMES[role]:
+        names = set(map(_bare, group))
+        if found := [field for field in table.fields if _bare(field) in names]:
+            if len(found) == 1:
+                return found[0]
+            break
+    return _only_time(table) if role == "time" else None
+
+
+def _bare(name: str) -> str:
+    return re.sub(r"[ _-]", "", name.casefold())
+
+
+def _only_time(table: Table) -> str | None:
+    """Taking row order while a column holds times would be wrong without a sign of it."""
+    fields = list(dict.fromkeys(filter(None, table.fields)))[:_MOST_FIELDS]
+    block = next(table.read(fields), None) if fields else None
+    times, clocks = [], []
+    for field in fields if block else []:
+        assert block
+        texts = texts_from(block.columns[field][:_MOST_ROWS])
+        spelled = columns.each_distinct(texts, lambda text: respell(text, "dmy"))
+        parsed, kinds = parse_times(spelled, BY_SIZE)
+        dated = (kinds != NUMBER) | ((parsed != BAD) & bool(_TIMELIKE.search(field)))
+        half = np.count_nonzero(columns.present(texts)) / 2
+        if np.count_nonzero(dated) > half:
+            times.append(field)
+        elif np.count_nonzero(columns.matching(texts, _TIME_OF_DAY)) > half:
+            clocks.append(field)
+    if len(times) > 1 or clocks:
+        joined = f"--time '{{{times[0]}}} {{{clocks[0]}}}', " if times and clocks else "--time, "
+        raise StreamclustError(
+            f"{table.path} has times in {listed(times + clocks)}: "
+            f"set {joined}or --time none for row order"
+        )
+    return times[0] if times else None

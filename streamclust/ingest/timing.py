@@ -1,0 +1,97 @@
+"""A column of times, with all that one value alone does not tell: unit, date order and zone."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from streamclust.engine.events import SECOND
+from streamclust.ingest import columns
+from streamclust.ingest.dates import AMBIGUOUS, respell, respell_compact
+from streamclust.ingest.times import BAD, BY_SIZE, EARLIEST, LATEST, LOCAL, NUMBER, parse_times
+from streamclust.kernels import Bytes, Int64s
+from streamclust.sequences.texts import Texts
+from streamclust.settings import Settings
+
+UNSETTLED = BAD + 1  # a date that needs an order
+
+_DAY = 86_400 * SECOND
+_SHIFTS = {"s": 6, "ms": 3, "us": 0, "ns": -3, "spreadsheet": 10}
+_SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
+# Read as epochs, dates like 20260302 or 202603020900 fall before 1977, and with seconds after 2500.
+_SURE_FROM, _SURE_UNTIL = 220_000_000 * SECOND, 19_000_000_000 * SECOND
+_ZONE_STEP = 60 * SECOND  # clocks change on whole minutes
+
+
+class TimeReader:
+    def __init__(self, settings: Settings, settle: Callable[[], str] | None = None) -> None:
+        """`settle` finds the date order from the whole column, which only a file has."""
+        self._settle = settle
+        self._order: str | None = settings.date_order
+        self._unit: str | None = settings.time_unit
+        self._shift = _SHIFTS.get(settings.time_unit or "", BY_SIZE)
+        self._zone = None if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
+
+    def __call__(self, texts: Texts) -> Int64s:
+        """Microseconds since 1970, BAD or UNSETTLED."""
+        times, kinds = parse_times(texts, self._shift)
+        if self._shift != BY_SIZE or np.count_nonzero((times < _SURE_FROM) | (times > _SURE_UNTIL)):
+            self._spellings(texts, times, kinds)
+            self._numbers(texts, times, kinds)
+        if self._zone:
+            local = (kinds == LOCAL) & (times >= EARLIEST)
+            times[local] = _from_wall_clock(times[local], self._zone)
+        return times
+
+    def _spellings(self, texts: Texts, times: Int64s, kinds: Bytes) -> None:
+        rows = np.flatnonzero((times == BAD) & columns.present(texts))
+        if not len(rows):
+            return
+        spelled = columns.each_distinct(texts.take(rows), lambda text: respell(text, self._order))
+        unsettled = columns.matching(spelled, f"^{AMBIGUOUS}$")
+        if unsettled.any() and self._settle:
+            self._order = self._settle()
+            self._spellings(texts, times, kinds)
+            return
+        times[rows], kinds[rows] = parse_times(spelled, self._shift)
+        times[rows[unsettled]] = UNSETTLED
+
+    def _numbers(self, texts: Texts, times: Int64s, kinds: Bytes) -> None:
+        is_number = (kinds == NUMBER) & (times >= EARLIEST)
+        if self._unit == "spreadsheet":
+            milliseconds = np.round((times[is_number] / 1e10 - _SERIAL_OF_1970) * (_DAY / 1000))
+            serial = (times[is_number] >= 0) & (milliseconds <= LATEST // 1000)
+            times[is_number] = np.where(serial, milliseconds.astype(np.int64) * 1000, BAD)
+            kinds[is_number] = LOCAL
+        if self._unit not in (None, "date"):
+            return
+        rows = np.flatnonzero(is_number & ((times < _SURE_FROM) | (times > _SURE_UNTIL)))
+        if not len(rows):
+            return
+        doubtful = texts.take(rows)
+        dates, date_kinds = parse_times(columns.each_distinct(doubtful, respell_compact), BY_SIZE)
+        dates[date_kinds == NUMBER] = BAD
+        if self._unit is None and self._settle:
+            days = times[rows] // SECOND
+            serials = np.flatnonzero((days >= _SERIAL_OF_1970) & (days < _SERIAL_OF_2100))
+            spelled = np.count_nonzero(~is_number & (times >= EARLIEST))
+            if len(serials) > 0.9 * len(rows) and len(rows) + spelled > len(times) / 2:
+                raise ValueError(
+                    f"the time {doubtful.take(serials[:1]).to_list()[0]!r} may be in seconds or "
+                    "a spreadsheet's days: set --time-unit to s or spreadsheet"
+                )
+            mostly_dates = spelled + np.count_nonzero(dates != BAD) > is_number.sum() / 2
+            self._unit = "date" if mostly_dates else "by size"
+        if self._unit != "by size":
+            chosen = (dates != BAD) | (self._unit == "date")
+            times[rows[chosen]], kinds[rows[chosen]] = dates[chosen], date_kinds[chosen]
+
+
+def _from_wall_clock(times: Int64s, zone: ZoneInfo) -> Int64s:
+    """An hour that is repeated or skipped takes the offset from before the change."""
+    steps, which = np.unique(times // _ZONE_STEP, return_inverse=True)
+    clocks: list[datetime] = (steps * _ZONE_STEP).astype("datetime64[us]").tolist()
+    offsets = [(zone.utcoffset(clock) or timedelta()) // timedelta.resolution for clock in clocks]
+    moved: Int64s = times - np.array(offsets, np.int64)[which]
+    return moved.clip(EARLIEST, LATEST)

@@ -1,0 +1,91 @@
+"""What `inspect` prints."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import orjson
+
+from streamclust.engine.events import SECOND, microseconds
+from streamclust.engine.traces import Traces
+from streamclust.kernels import Int64s
+from streamclust.output.terminal import printable
+from streamclust.sequences.texts import Texts
+
+_SEQUENCES_SHOWN, _ITEMS_SHOWN, _COMMONEST, _WIDEST = 5, 8, 15, 100
+_QUANTILES = {"median": 0.5, "75%": 0.75, "90%": 0.9, "99%": 0.99, "longest": 1.0}
+_GAPS = (300, 1800, 7200, 86_400, 604_800, 2_592_000)
+_UNITS = {"d": 86_400, "h": 3600, "m": 60}
+
+
+def sequence_lines(traces: Traces, names: Texts) -> Iterator[bytes]:
+    items = names.to_list()
+    for _, piece in traces.pieces(1 << 13):
+        for key, row in zip(piece.keys.to_list(), piece.sequences.to_lists(), strict=True):
+            sequence = {"key": key, "items": [items[number] for number in row]}
+            yield orjson.dumps(sequence, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def first_sequences(traces: Traces, names: Texts) -> Iterator[str]:
+    yield "First sequences"
+    first = traces.take(np.arange(min(traces.size, _SEQUENCES_SHOWN)))
+    for key, row in zip(first.keys.to_list(), first.sequences.to_lists(), strict=True):
+        items = " > ".join(map(_shown, names.take(np.array(row[:_ITEMS_SHOWN])).to_list()))
+        more = f" and {len(row) - _ITEMS_SHOWN:,} more" if len(row) > _ITEMS_SHOWN else ""
+        yield f"  {_shown(key)}: {items}{more}"
+
+
+def commonest_items(traces: Traces, names: Texts) -> Iterator[str]:
+    counts = np.bincount(traces.sequences.items, minlength=names.size)
+    used = np.flatnonzero(counts)
+    yield f"Commonest of {len(used):,} items, {np.sum(counts == 1):,} seen once (see --drop)"
+    top = used[np.argsort(-counts[used], kind="stable")[:_COMMONEST]]
+    for count, name in zip(counts[top], names.take(top).to_list(), strict=True):
+        yield f"  {count / counts.sum():6.1%} {count:>10,}  {_shown(name)}"
+    endings: dict[str, int] = {}
+    for count, name in zip(counts[used].tolist(), names.take(used).to_list(), strict=True):
+        path, _, ending = name.rpartition(".")
+        if "/" in path and ending.isalnum() and len(ending) <= 5:
+            endings[ending.lower()] = endings.get(ending.lower(), 0) + count
+    if common := sorted(endings, key=endings.__getitem__, reverse=True)[:5]:
+        shares = (f"*.{ending} {endings[ending] / counts.sum():.1%}" for ending in common)
+        yield f"  By file type: {', '.join(shares)}"
+
+
+def lengths(traces: Traces, key_sizes: Int64s) -> Iterator[str]:
+    sizes = traces.sequences.lengths
+    yield "Lengths"
+    yield "  " + ", ".join(f"{name} {size:,}" for name, size in _quantiles(sizes))
+    yield f"  {np.mean(sizes == 1):.1%} of sequences have one event (see --min-length)"
+    yield (
+        f"  The busiest of {len(key_sizes):,} keys has {key_sizes.max() / key_sizes.sum():.1%} "
+        "of the events (see --placeholder)"
+    )
+
+
+def pauses_and_gaps(pauses: Int64s, longest: Int64s, gap: float | None) -> Iterator[str]:
+    yield "Pauses between the events of a key"
+    yield "  " + ", ".join(
+        f"{name} {_duration(size / SECOND)}" for name, size in _quantiles(pauses)
+    )
+    yield f"  {np.mean(pauses == 0):.1%} are tied in time (see --tie-break)"
+    for seconds in sorted({*_GAPS, gap or _GAPS[0]}):
+        split = np.count_nonzero(longest > microseconds(seconds))
+        sequences = len(longest) + np.count_nonzero(pauses > microseconds(seconds))
+        yield (
+            f"  --gap {_duration(seconds):<4} splits {split:,} keys ({split / len(longest):.1%}), "
+            f"for {sequences:,} sequences"
+        )
+
+
+def _quantiles(values: Int64s) -> Iterator[tuple[str, int]]:
+    found = np.quantile(values, list(_QUANTILES.values()), method="lower")
+    return zip(_QUANTILES, found.tolist(), strict=True)
+
+
+def _duration(seconds: float) -> str:
+    unit = next((unit for unit, size in _UNITS.items() if seconds >= size), "s")
+    return f"{round(seconds / _UNITS.get(unit, 1), 1 if seconds >= 1 else 3):g}{unit}"
+
+
+def _shown(text: str) -> str:
+    return printable(text if len(text) <= _WIDEST else text[:_WIDEST] + "...")

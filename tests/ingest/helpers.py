@@ -1,0 +1,72 @@
+"""Reading files and messages into plain lists."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+
+from streamclust.engine.events import Events
+from streamclust.engine.whole import group
+from streamclust.ingest.files.source import FileSource
+from streamclust.ingest.messages import MessageReader
+from streamclust.ingest.records import Ledger
+from streamclust.sequences.packed import Corpus
+from streamclust.settings import Settings
+
+SHAPES = Path(__file__).with_name("shapes")
+EXPECTED = orjson.loads((SHAPES / "expected.json").read_bytes())
+# The expected sequences are whole, and have their URLs' ids in them.
+_WEB = {"urls": "path", "gap": "none"}
+SHAPE_SETTINGS = {
+    "segment.ndjson": {"preset": "segment", **_WEB},
+    "snowplow_enriched.ndjson": {"preset": "snowplow", **_WEB},
+    "ga4_bigquery.ndjson": {"preset": "ga4"},
+    "debezium.ndjson": {
+        "preset": "debezium",
+        "key": "after.encounter_id",
+        "item": "after.movement",
+        "time": "after.occurred_at or source.ts_ms",
+    },
+    "fhir_r4_mixed.ndjson": {"preset": "fhir"},
+    "pm4py_log.csv": {"preset": "xes"},
+    "omop_procedure_occurrence.csv": {"preset": "omop"},
+    "access_combined.log": {"preset": "access-log", **_WEB},
+}
+STAMP = 1_800_000_000_000
+
+
+class Message(NamedTuple):
+    value: bytes | None
+    offset: int
+    timestamp: int | None = STAMP
+
+
+def flags_for(settings):
+    return [word for name, value in settings.items() for word in (f"--{name}", value)]
+
+
+def read_files(*paths, **settings):
+    source = FileSource(list(paths), Settings(**settings))
+    return Events.join(list(source.events())), source
+
+
+def read_messages(bodies, **settings):
+    bodies = [orjson.dumps(body) if isinstance(body, dict) else body for body in bodies]
+    reader, ledger = MessageReader(Settings(**settings)), Ledger()
+    events = reader.events([Message(body, row) for row, body in enumerate(bodies)], ledger)
+    return events, ledger, reader
+
+
+def sequences(events):
+    traces, names, _ = group([events], Settings())
+    items = Corpus(traces.sequences, names).to_lists()
+    return dict(zip(traces.keys.to_list(), items, strict=True))
+
+
+def pairs(events):
+    return list(zip(events.keys.to_list(), events.items.to_list(), strict=True))
+
+
+def iso(times):
+    return np.datetime_as_string(times.view("datetime64[us]"), timezone="UTC").tolist()
