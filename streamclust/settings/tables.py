@@ -1,14 +1,77 @@
 """The record and matrix algorithms."""
 
-from pydantic import BaseModel
+from typing import Annotated, Literal
 
-from streamclust.settings.kinds import (
-    Names,
-    setting,
-)
+from pydantic import AfterValidator, BaseModel
+
+from streamclust.settings.kinds import Count, Names, setting
+
+MAX_PCLUSTERS = 10_000
+MAX_STEPS = 10_000_000_000
+FIT_ROWS = 50_000
 
 
-class TableSettings(BaseModel):
-    """Tables"""
+def weights_in(pairs: list[str]) -> dict[str, float]:
+    weights = {}
+    for pair in pairs:
+        name, _, number = pair.rpartition("=")
+        if not (name and number.strip().replace(".", "", 1).isdecimal() and float(number) <= 1):
+            raise ValueError(f"expected a column and 0 to 1, such as age=0.5, not {pair!r}")
+        weights[name] = float(number)
+    return weights
+
+
+def _checked(pairs: list[str]) -> list[str]:
+    weights_in(pairs)
+    return pairs
+
+
+Weights = Annotated[Names, AfterValidator(_checked)]
+
+
+class ColumnSettings(BaseModel):
+    """Columns"""
 
     ignore: Names = setting([], "leave this column out")
+    categorical: Names = setting([], "take this column as categories, even if it holds numbers")
+    missing: Names = setting([], "a cell that means missing, besides an empty one, NA and ?")
+    decimal: Literal[".", ","] | None = setting(None, ". or , (default: what the numbers show)")
+
+
+class RecordSettings(BaseModel):
+    """Ex-Detective, ModEx and Seed-Detective"""
+
+    weight: Weights = setting([], "COLUMN=0.5 keeps that share of the levels of the column's tree")
+    distance_weight: Weights = setting([], "COLUMN=0.5 weighs the column in distances to seeds")
+    min_cluster_size: Count | None = setting(
+        None, "dissolve groups with fewer rows, except in ex-detective (default: 1% of the rows)"
+    )
+    inner_k: Count | None = setting(
+        None, "ex-detective and modex split a group in so many (default: the root of half its size)"
+    )
+    random_start: bool = setting(False, "start those splits from random rows, as the paper does")
+    fit_rows: Count = setting(FIT_ROWS, "fit on at most so many rows, and assign the rest")
+
+
+class PClusterSettings(BaseModel):
+    """pCluster and cohorts"""
+
+    delta: float | None = setting(
+        None,
+        "the most that the difference of two columns may vary in a cluster (default: a tenth of "
+        "the median interquartile range; for cohorts, 0.5 of each column's own)",
+        ge=0,
+    )
+    min_rows: Count | None = setting(None, "in a cluster (default: 5%; for cohorts, 10)", gt=1)
+    min_columns: Count | None = setting(None, "in a cluster (default: 3; for cohorts, 2)", gt=1)
+    unscaled: bool = setting(False, "cohorts compare raw values, not interquartile ranges")
+    max_cohorts: int = setting(10, "cohorts to report", ge=1, le=100)
+    pruning: Literal["none", "plain", "checkbox"] = setting(
+        "none", "mutual pruning first: none, plain or checkbox; all find the same clusters"
+    )
+    max_pclusters: Count = setting(MAX_PCLUSTERS, "stop after so many clusters, and say so")
+    max_steps: int = setting(MAX_STEPS, "stop after so much work, and say so", ge=1, le=10**18)
+
+
+class TableSettings(ColumnSettings, RecordSettings, PClusterSettings):
+    """Tables"""
