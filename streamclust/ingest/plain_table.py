@@ -1,0 +1,165 @@
+"""A file that is a plain table, a record to a row, read whole into typed columns."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from streamclust.algorithms.records.typed import MISSING_WORDS, NUMERIC_SHARE, TypedTable
+from streamclust.errors import StreamclustError
+from streamclust.ingest.arrow import texts_from
+from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.formats import open_table, reading
+from streamclust.ingest.files.table import Table, find_field
+from streamclust.ingest.records import FLAW, USABLE
+from streamclust.settings import Settings
+
+_SEPARATORS = "\t;|,"  # the comma last: a file of decimal commas has as many of them in each line
+_HEAD_LINES, _LONGEST_CELL = 50, 1 << 22
+_SPACED_NUMBERS = re.compile(r" *[-\d.]+( +[-\d.]+)+ *")
+_SPACES = " \u00a0\u202f'\u2019"
+_GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
+_ORNAMENT = "[$€£¥% \u00a0\u202f]"
+
+
+class PlainTable:
+    def __init__(self, path: Path, settings: Settings) -> None:
+        self._settings = settings
+        self.notes: list[str] = []
+        with reading(path):
+            self._file = _open(path, settings)
+            fields = list(dict.fromkeys(self._file.fields))
+            for field in filter(None, Counter(self._file.fields) - Counter(fields)):
+                raise StreamclustError(f"{path} has more than one column named {field!r}")
+            blocks = list(self._file.read(fields)) if fields else []
+        flaws = np.concatenate([np.zeros(0, np.int8), *(block.flaws for block in blocks)])
+        self._usable = flaws == USABLE
+        if not self._usable.any():
+            raise StreamclustError(f"{path} has no rows below its header")
+        if len(broken := np.flatnonzero(~self._usable & (flaws != FLAW["blank"]))):
+            place = self._file.place(int(broken[0]))
+            self.notes.append(f"{len(broken):,} malformed rows are left out (first: {place})")
+        if all(_spelled(pa.array(fields), ".").to_pylist()):
+            self.notes.append("the first row holds only numbers, and is taken as the header")
+        cells = pa.Table.from_batches([block.columns for block in blocks]).filter(self._usable)
+        self._cells = {field: cells[field].combine_chunks() for field in fields}
+
+    def field(self, name: str, flag: str) -> str:
+        """The column that a setting names."""
+        field = find_field(name, self._cells)
+        if field is None:
+            found = ", ".join(repr(field[:60]) for field in list(self._cells)[:60])
+            raise StreamclustError(
+                f"{self._file.path} has no column {name!r} (see {flag}); found {found}"
+            )
+        return field
+
+    def typed(self) -> TypedTable:
+        settings = self._settings
+        ignored = {self.field(name, "--ignore") for name in settings.ignore}
+        categorical = {self.field(name, "--categorical") for name in settings.categorical}
+        missing = pa.array([*MISSING_WORDS, *settings.missing])
+        if "" in self._cells:
+            self.notes.append("columns without a name are left out")
+        cells = {
+            name: pc.if_else(pc.is_in(column, missing), None, column)
+            for name, column in self._cells.items()
+            if name and name not in ignored and not self._holds_others(name)
+        }
+        numbers = {name: cells[name] for name in cells if name not in categorical}
+        mark = settings.decimal or self._decimal_mark(numbers)
+        cells |= {name: _plain_numbers(column, mark) for name, column in numbers.items()}
+        table = TypedTable.of({name: texts_from(cells[name]) for name in cells}, categorical)
+        self.notes += table.schema.notes
+        return table
+
+    def row_names(self, besides: list[str]) -> list[str] | None:
+        """The first column, if it is none of these and tells the rows apart."""
+        name, column = next(iter(self._cells.items()))
+        distinct = name not in besides and len(column.unique()) == len(column)
+        return column.to_pylist() if distinct else None
+
+    def rows(self) -> Iterator[pa.RecordBatch]:
+        """The rows again, in the file's own types."""
+        done = 0
+        with reading(self._file.path):
+            for batch in self._file.read_all():
+                yield batch.filter(self._usable[done : done + batch.num_rows])
+                done += batch.num_rows
+
+    def _holds_others(self, name: str) -> bool:
+        """A nested field, whose parts are columns already."""
+        nested = pc.match_substring_regex(self._cells[name], r"^[{\[]").true_count
+        return bool(nested) and any(other.startswith(f"{name}.") for other in self._cells)
+
+    def _decimal_mark(self, cells: dict[str, pa.Array]) -> str:
+        """The mark that more cells are numbers with. A lone 1,234 could be either."""
+        lead, doubt = 0, None
+        for name, column in cells.items():
+            point, comma = (_spelled(column, mark) for mark in ".,")
+            if _mostly(point) or _mostly(comma):
+                lead += point.true_count - comma.true_count
+                both = pc.and_(pc.and_(point, comma), pc.match_substring(column, ","))
+                if both.true_count and not doubt:
+                    doubt = name, column.filter(both)[0].as_py()
+        if doubt and not lead:
+            raise StreamclustError(
+                f"{self._file.path}, column {doubt[0]!r}: the comma in {doubt[1]!r} could mark "
+                "decimals or thousands; give --decimal , or --decimal ."
+            )
+        return "," if lead < 0 else "."
+
+
+def _open(path: Path, settings: Settings) -> Table:
+    """Readers find a header by the fields that are wanted, so it is first found by its shape."""
+    head = Content(path, settings).head.splitlines()[:_HEAD_LINES]
+    lines = [line.decode(errors="replace") for line in head]
+    if len(lines) > 1 and all(_SPACED_NUMBERS.fullmatch(line) for line in lines[1:]):
+        raise ValueError("its columns must be separated by commas, semicolons or tabs, not spaces")
+    return open_table(path, settings, _header(lines))
+
+
+def _header(lines: list[str]) -> list[str]:
+    """The first line of the usual width that is mostly filled, under the steadiest separator."""
+    csv.field_size_limit(_LONGEST_CELL)
+    best, header = 0, []
+    for separator in _SEPARATORS:
+        rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
+        filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
+        widths = Counter(len(row) for row in rows if len(row) > 1)
+        for width, count in widths.most_common(1):
+            fullest = min(width, max(map(len, filled)))
+            if count > best:
+                best = count
+                header = next(
+                    cells
+                    for row, cells in zip(rows, filled, strict=True)
+                    if len(cells) >= fullest or (len(row) == width and 2 * len(cells) > fullest)
+                )
+    return header
+
+
+def _spelled(column: pa.Array, mark: str) -> pa.Array:
+    """Which cells are numbers with this decimal mark; null where a cell is missing."""
+    whole = rf"(\d+|[1-9]\d{{0,2}}({_GROUPING[mark]}\d{{3}})+)"
+    digits = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
+    return pc.match_substring_regex(column, f"^[+\u2212-]?{_ORNAMENT}*-?{digits}{_ORNAMENT}*$")
+
+
+def _mostly(spelled: pa.Array) -> bool:
+    return bool(spelled.true_count >= NUMERIC_SHARE * (len(spelled) - spelled.null_count))
+
+
+def _plain_numbers(column: pa.Array, mark: str) -> pa.Array:
+    """A column of numbers as a program would spell them. Any other stays as it is."""
+    spelled = _spelled(column, mark)
+    if not _mostly(spelled):
+        return column
+    bare = pc.replace_substring_regex(column, f"{_GROUPING[mark]}|{_ORNAMENT}", "")
+    bare = pc.replace_substring(pc.replace_substring(bare, mark, "."), "\u2212", "-")
+    return pc.if_else(spelled, bare, column)
