@@ -1,10 +1,13 @@
 import os
+import shutil
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 
+from scripts.harness import Broker
 from streamclust.cli.main import main
+from tests.kafka.security import add_secure_listener
 from tests.support import leave_out
 
 
@@ -36,3 +39,16 @@ def data():
     if not folder.is_dir():
         leave_out("BENCH_DATA does not name the folder of public data sets")
     return folder
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """A real one-node Kafka. Beside its plain listener it has one for SASL over TLS."""
+    for program in "java", "mvn":
+        if not shutil.which(program):
+            leave_out(f"the Kafka broker needs Java and Maven, and {program} is not installed")
+    folder = tmp_path_factory.mktemp("kafka")
+    secure = add_secure_listener(folder)
+    with Broker(folder, KAFKA_FORMAT=secure.format_arguments) as running:
+        running.secure = secure
+        yield running

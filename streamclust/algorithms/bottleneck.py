@@ -44,7 +44,7 @@ class Bottleneck:
         if start is not None and start[known].max() != UNASSIGNED:
             partition = search.warm(problem, k, rng, start[known])
         else:
-            partition = search.fresh(problem, k or search.choose_k(problem, rng), rng)
+            partition = search.first(problem, k, rng)
         return Centres(grams, rarities, partition.sums.astype(np.float32))
 
     def from_arrays(self, arrays: Arrays) -> "Centres":

@@ -6,7 +6,9 @@ by a split or a merge that is clearly worth it, so that the other clusters keep 
 """
 
 import itertools
+import operator
 from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -20,8 +22,21 @@ MOST_GROWN = 24  # the largest k that splits may lead to
 ENOUGH_GAIN = 0.9  # the share of the best held-out gain that the chosen k must reach
 WORTH_A_SPLIT = 0.1  # as shares of the information that the clusters already hold
 NOT_WORTH_KEEPING = 0.005
+CLEAR_SPLIT = 0.75
+SMALLEST_AUDIENCE = 0.04  # as a share of the sample
+FEWEST_IN_AUDIENCE = 12
 START_VALUES = 400_000  # trial fits see about so many stored values
 STARTS = 3
+
+
+class _Split(NamedTuple):
+    labels: Int32s
+    gain: float  # in information
+    clarity: float  # 1 if the halves have no pattern in common, 0 if they are alike
+    smaller: float  # sequences in the smaller half
+
+
+_gain = operator.attrgetter("gain")
 
 
 def fresh(problem: Problem, k: int, rng: Generator, starts: int = STARTS) -> Partition:
@@ -54,29 +69,47 @@ def choose_k(problem: Problem, rng: Generator) -> int:
     return int(np.argmax(gains >= ENOUGH_GAIN * gains.max()))
 
 
+def first(problem: Problem, k: int | None, rng: Generator) -> Partition:
+    partition = fresh(problem, k or choose_k(problem, rng), rng)
+    # Laxer than later, so that no borderline split is left to be born on a steady stream.
+    while k is None and (split := _split_if_worthwhile(problem, partition, rng, strictness=0.8)):
+        partition = split
+    return partition
+
+
 def warm(problem: Problem, k: int | None, rng: Generator, start: Int32s) -> Partition:
     partition = refine(problem, start)
+    if k is None and partition.k == 1:
+        return first(problem, k, rng)
     if k is None:
-        partition = _adjust_k(problem, partition, rng)
+        merged = _merge_closest(problem, partition)
+        if merged.information > (1 - NOT_WORTH_KEEPING) * partition.information:
+            partition = merged
+        partition = _split_if_worthwhile(problem, partition, rng, strictness=1) or partition
     else:
         while partition.k > k:
             partition = _merge_closest(problem, partition)
         while partition.k < min(k, problem.rows.size):
-            partition = _split_best(problem, partition, rng)
+            partition = refine(problem, max(_splits(problem, partition, rng), key=_gain).labels)
     rival = fresh(problem, partition.k, rng, starts=1)
     return rival if clearly_better(rival.information, partition.information) else partition
 
 
-def _adjust_k(problem: Problem, partition: Partition, rng: Generator) -> Partition:
-    if partition.k == 1:
-        return fresh(problem, choose_k(problem, rng), rng)
-    information = partition.information
-    if partition.k < min(MOST_GROWN, problem.rows.size):
-        split = _split_best(problem, partition, rng)
-        if split.information > (1 + WORTH_A_SPLIT) * information:
-            return split
-    merged = _merge_closest(problem, partition)
-    return merged if merged.information > (1 - NOT_WORTH_KEEPING) * information else partition
+def _split_if_worthwhile(
+    problem: Problem, partition: Partition, rng: Generator, strictness: float
+) -> Partition | None:
+    """A split that tells much more, or that parts two audiences with little in common."""
+    if partition.k >= MOST_GROWN:
+        return None
+    much = WORTH_A_SPLIT * partition.information if partition.k > 1 else np.inf
+    fewest = strictness * max(SMALLEST_AUDIENCE * problem.copies.sum(), FEWEST_IN_AUDIENCE)
+    worthwhile = [
+        split
+        for split in _splits(problem, partition, rng)
+        if split.smaller >= fewest
+        and (split.gain > much or split.clarity > strictness * CLEAR_SPLIT)
+    ]
+    return refine(problem, max(worthwhile, key=_gain).labels) if worthwhile else None
 
 
 def _ladder(problem: Problem, k: int, rng: Generator) -> Iterator[Partition]:
@@ -98,17 +131,17 @@ def _merge_closest(problem: Problem, partition: Partition) -> Partition:
     return refine(problem, np.where(partition.labels == gone, kept, partition.labels), sweeps=1)
 
 
-def _split_best(problem: Problem, partition: Partition, rng: Generator) -> Partition:
-    """Halve the cluster whose halves differ most. One cluster must have two rows or more."""
-    best_gain, labels = -np.inf, partition.labels
+def _splits(problem: Problem, partition: Partition, rng: Generator) -> Iterator[_Split]:
+    """The halving of each cluster that has two rows or more."""
     for cluster in np.flatnonzero(np.bincount(partition.labels) > 1):
         members = np.flatnonzero(partition.labels == cluster)
-        halves = refine(problem.take(members), rng.permutation(len(members)) % 2)
-        gain = halves.information * halves.sums.sum()
-        if gain > best_gain:
-            best_gain, labels = gain, partition.labels.copy()
-            labels[members[halves.labels == 1]] = partition.k
-    return refine(problem, labels)
+        part = problem.take(members)
+        halves = refine(part, rng.permutation(len(members)) % 2)
+        labels, masses = partition.labels.copy(), halves.sums.sum(axis=1)
+        labels[members[halves.labels == 1]] = partition.k
+        bits = halves.information * masses.sum()
+        smaller = np.bincount(halves.labels, part.copies).min()
+        yield _Split(labels, bits / problem.weights.sum(), bits / surprise(masses), smaller)
 
 
 def _some_rows(problem: Problem, rng: Generator, at_least: int) -> Int32s:

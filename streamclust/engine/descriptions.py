@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from streamclust.kernels import Bools, Float64s, Hashes, Int32s, Int64s, lean_kernel
+from streamclust.kernels import Bools, Float32s, Float64s, Hashes, Int32s, Int64s, lean_kernel
 from streamclust.patterns.protocol import Patterns
 from streamclust.patterns.rows import Rows
 
@@ -36,8 +36,8 @@ def describe(
     patterns: Patterns,
     names: list[str],
     min_keys: int,
-) -> tuple[tuple[Description, ...], Bools]:
-    """Descriptions, and which patterns may be shown at all.
+) -> tuple[tuple[Description, ...], Float32s, Bools]:
+    """Descriptions, each pattern's support, and which patterns may be shown at all.
 
     `counts` and `labels` are those of the distinct sequences. The sample's sequences are the
     `rows` of those, and belong to `owners`.
@@ -65,7 +65,11 @@ def describe(
         )
         share = round(float(sizes[label]) / len(rows), 4)
         descriptions.append(Description(int(ids[label]), share, traits))
-    return tuple(descriptions), np.asarray(shown.any(axis=0))
+    return (
+        tuple(descriptions),
+        (overall / len(rows)).astype(np.float32),
+        np.asarray(shown.any(axis=0)),
+    )
 
 
 def _telling(edges: Float64s, patterns: Patterns) -> list[int]:

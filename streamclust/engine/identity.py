@@ -16,6 +16,11 @@ class Change:
     cluster: int  # the id that appears or ends
     other: int | None = None  # the id that it split from or merged into
 
+    def __str__(self) -> str:
+        happened = {"birth": "is new", "split": "split from", "merge": "merged into"}
+        other = "" if self.other is None else f" {self.other}"
+        return f"cluster {self.cluster} {happened.get(self.kind, 'retired')}{other}"
+
 
 def match_ids(
     old_ids: Int32s, next_id: int, old: Int32s, new: Int32s, k: int, weights: Int64s

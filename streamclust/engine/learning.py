@@ -45,7 +45,7 @@ def fit(previous: Model | None, draw: Draw, population: int, settings: Settings)
     labels, _, fits = clusterer.assign(matched)
     ids, lineage = match_ids(old_ids, next_id, recognised, labels, clusterer.k, sample.weights)
     names, patterns = draw.corpus.names.to_list(), clusterer.patterns
-    descriptions, shown = describe(
+    descriptions, baseline, shown = describe(
         matched.counts, labels, rows, draw.owners, ids, patterns, names, settings.min_keys
     )
     assigned = np.sort(fits[rows][labels[rows] != UNASSIGNED])
@@ -60,6 +60,7 @@ def fit(previous: Model | None, draw: Draw, population: int, settings: Settings)
         ids=ids,
         next_id=max(next_id, int(ids.max()) + 1),
         outlier_below=float(assigned[int(OUTLIER_SHARE * len(assigned))]) if len(assigned) else 0,
+        baseline=baseline,
         shown=shown,
         descriptions=descriptions,
         lineage=lineage,

@@ -10,7 +10,7 @@ from streamclust.algorithms.protocol import UNASSIGNED, Clusterer, Verdicts
 from streamclust.engine.descriptions import Description
 from streamclust.engine.identity import Change
 from streamclust.engine.traces import Answers
-from streamclust.kernels import Bools, Int32s
+from streamclust.kernels import Bools, Float32s, Int32s
 from streamclust.patterns.protocol import Matched
 from streamclust.sequences.packed import Corpus, Sequences
 from streamclust.sequences.texts import Vocabulary
@@ -30,6 +30,7 @@ class Model:
     ids: Int32s  # the cluster id of each of the clusterer's labels
     next_id: int
     outlier_below: float
+    baseline: Float32s  # the share of its sample that contained each pattern
     shown: Bools  # the patterns that enough keys share for them to be named anywhere
     descriptions: tuple[Description, ...]
     lineage: tuple[Change, ...]  # what its recluster changed

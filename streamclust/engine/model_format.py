@@ -24,7 +24,11 @@ _PLAIN = (
 def dump_model(model: Model) -> bytes:
     header = {name: getattr(model, name) for name in (*_PLAIN, "descriptions", "lineage")}
     arrays = flatten("items", model.items.texts) | nest("fit", model.clusterer.to_arrays())
-    return pack("model", header, arrays | {"ids": model.ids, "shown": model.shown})
+    return pack(
+        "model",
+        header,
+        arrays | {"ids": model.ids, "baseline": model.baseline, "shown": model.shown},
+    )
 
 
 def load_model(data: bytes, place: str) -> Model:
@@ -38,6 +42,7 @@ def load_model(data: bytes, place: str) -> Model:
         items=Vocabulary(unflatten("items", Texts, arrays)),
         clusterer=algorithm_named(header["algorithm"]).from_arrays(unnest("fit", arrays)),
         ids=arrays["ids"],
+        baseline=arrays["baseline"],
         shown=arrays["shown"],
         descriptions=tuple(
             Description(**fields | {"patterns": tuple(Trait(**t) for t in fields["patterns"])})

@@ -22,6 +22,7 @@ from streamclust.sequences.texts import Texts, Vocabulary
 from streamclust.settings import Settings
 
 _FEWEST_NAMES_TO_COMPACT = 65_536
+_KEYS_COMPARED = 2048
 _SAMPLE_SURPLUS = 4  # how far above its even share of the sample a busy partition may go
 
 
@@ -114,14 +115,18 @@ class Partition:
         size = min(self._share(_SAMPLE_SURPLUS * size), size)
         rng = np.random.default_rng([self.settings.seed, self.events])
         members, progress = self.window.all(), self.progress
+        owners = np.append(members.owners, self.open.keys.texts.hashes())
+        keys = distinct(owners)[:_KEYS_COMPARED]
         if progress.window < min(progress.open, size):
             members = Closed.join([members, self._stand_ins(size, rng)])
         draw = Draw.of(self._named(members), members.owners, size, rng)
         if self.scoring is None or not self.catch_up(0, closed_only=True):
-            return Summary(progress, draw, None, np.zeros((0, 0), np.int64), np.zeros(0, np.int64))
+            return Summary(
+                progress, draw, keys, None, np.zeros((0, 0), np.int64), np.zeros(0, np.int64)
+            )
         tally = self.scoring.tally
         return Summary(
-            progress, draw, self.scoring.model.fit, tally.sums.copy(), tally.sizes.copy()
+            progress, draw, keys, self.scoring.model.fit, tally.sums.copy(), tally.sizes.copy()
         )
 
     def peek(self, slots: Int64s) -> tuple[Traces, Int64s]:

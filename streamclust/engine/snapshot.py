@@ -1,6 +1,7 @@
 """A partition's whole state as bytes, and its summary likewise."""
 
 from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
 from streamclust.engine.archive import flatten, nest, pack, unflatten, unnest, unpack
@@ -18,6 +19,10 @@ BINDING = (
     "key",
     "item",
     "time",
+    "value",
+    "attributes",
+    "event_id",
+    "tie_break",
     "gap",
     "end_item",
     "max_duration",
@@ -27,18 +32,19 @@ BINDING = (
 _TALLY = ("supports", "sums", "sizes")
 
 
-def dump_partition(partition: Partition) -> bytes:
+def snapshot_of(partition: Partition) -> Callable[[], bytes]:
+    """Copies the state at once. Packing it takes longer, and can be done on any thread."""
     clock, scoring = partition.open.clock, partition.scoring
     header = {
         "settings": _binding(partition.settings),
         "events": partition.events,
         "closed": partition.closed,
         "late": partition.open.late,
-        "skipped": partition.skipped,
+        "skipped": dict(partition.skipped),
         "fit": scoring and scoring.model.fit,
         "waiting": bool(partition.waiting),
     }
-    arrays = {"clock": clock.state, "sources": clock.sources}
+    arrays = {"clock": clock.state.copy(), "sources": clock.sources.copy()}
     arrays |= flatten("names", partition.open.names.texts) | nest(
         "open", partition.open.to_arrays()
     )
@@ -46,8 +52,8 @@ def dump_partition(partition: Partition) -> bytes:
     if partition.waiting:
         arrays |= flatten("waiting", Traces.join(partition.waiting))
     if scoring:
-        arrays |= nest("tally", {name: getattr(scoring.tally, name) for name in _TALLY})
-    return pack("snapshot", header, arrays)
+        arrays |= nest("tally", {name: getattr(scoring.tally, name).copy() for name in _TALLY})
+    return lambda: pack("snapshot", header, arrays)
 
 
 def restore_partition(
@@ -86,14 +92,14 @@ def restore_partition(
 
 def dump_summary(summary: Summary) -> bytes:
     header = {"progress": summary.progress._asdict(), "fit": summary.fit}
-    arrays = flatten("draw", summary.draw) | {"sums": summary.sums, "sizes": summary.sizes}
-    return pack("summary", header, arrays)
+    arrays = {"keys": summary.keys, "sums": summary.sums, "sizes": summary.sizes}
+    return pack("summary", header, arrays | flatten("draw", summary.draw))
 
 
 def load_summary(data: bytes, place: str) -> Summary:
     header, arrays = unpack("summary", data, place)
     progress, draw = Progress(**header["progress"]), unflatten("draw", Draw, arrays)
-    return Summary(progress, draw, header["fit"], arrays["sums"], arrays["sizes"])
+    return Summary(progress, draw, arrays["keys"], header["fit"], arrays["sums"], arrays["sizes"])
 
 
 def _binding(settings: Settings) -> dict[str, Any]:

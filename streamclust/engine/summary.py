@@ -48,6 +48,7 @@ class Draw(NamedTuple):
 class Summary(NamedTuple):
     progress: Progress
     draw: Draw
+    keys: Int64s  # the smallest key hashes: a key in two partitions is picked by both, or neither
     fit: str | None  # that the sums belong to; None if they have not caught up with a model
     sums: Int64s
     sizes: Int64s

@@ -77,3 +77,11 @@ class Assignments(NamedTuple):
     answers: Answers
     final: bool
     model: int
+
+    def by_cluster(self) -> dict[int, int]:
+        sizes = np.bincount(self.answers.clusters + 1)
+        return {int(index) - 1: int(sizes[index]) for index in np.flatnonzero(sizes)}
+
+    def by_reason(self) -> dict[str, int]:
+        sizes = np.bincount(self.traces.facts["reason"]).tolist()
+        return {REASONS[code]: size for code, size in enumerate(sizes) if size}

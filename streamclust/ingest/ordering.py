@@ -1,21 +1,20 @@
 """Events in time order, through the disk, so that memory does not grow with the input."""
 
 import contextlib
+import itertools
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from streamclust.engine.events import NEVER, Events
-from streamclust.ingest.arrow import strings_from, texts_from
+from streamclust.ingest.arrow import texts_from
 from streamclust.ingest.files.database import connect
-from streamclust.kernels import Int64s
+from streamclust.sequences.texts import Texts
 
-_SCHEMA = pa.schema(
-    {"key": pa.large_string(), "item": pa.large_string(), "time": pa.int64(), "row": pa.int64()}
-)
 _SORT_MEMORY = "512MB"
 
 
@@ -25,18 +24,20 @@ def in_time_order(batches: Iterable[Events], threads: int | None) -> Iterator[It
     with tempfile.TemporaryDirectory(prefix="streamclust-") as folder:
         spool = str(Path(folder, "events.arrows"))
         ordered, newest = True, NEVER
-        with pa.ipc.new_stream(spool, _SCHEMA) as writer:
-            for events in batches:
+        batches = iter(batches)
+        first = next(batches)
+        with pa.ipc.new_stream(spool, to_arrow(first).schema) as writer:
+            for events in itertools.chain([first], batches):
                 ordered = ordered and bool(np.all(np.diff(events.times, prepend=newest) >= 0))
                 newest = events.times[-1]
-                writer.write_batch(_to_arrow(events))
+                writer.write_batch(to_arrow(events))
         with pa.ipc.open_stream(pa.OSFile(spool)) as spooled:
             if ordered:
-                yield map(_from_arrow, spooled)
+                yield map(from_arrow, spooled)
                 return
             with connect(threads, memory_limit=_SORT_MEMORY, temp_directory=folder) as connection:
-                by_time = connection.from_arrow(spooled).order("time, row")
-                yield map(_from_arrow, by_time.to_arrow_reader(1 << 16))
+                by_time = connection.from_arrow(spooled).order("times, positions")
+                yield map(from_arrow, by_time.to_arrow_reader(1 << 16))
 
 
 def in_steps(batches: Iterable[Events], sizes: Iterator[int]) -> Iterator[Events]:
@@ -55,19 +56,26 @@ def in_steps(batches: Iterable[Events], sizes: Iterator[int]) -> Iterator[Events
         yield Events.join(parts)
 
 
-def _to_arrow(events: Events) -> pa.RecordBatch:
-    numbers = [
-        pa.Array.from_buffers(pa.int64(), len(column), [None, pa.py_buffer(column)])
-        for column in (events.times, events.positions)
-    ]
-    columns = [strings_from(events.keys), strings_from(events.items), *numbers]
-    return pa.RecordBatch.from_arrays(columns, schema=_SCHEMA)
+def to_arrow(events: Events) -> pa.RecordBatch:
+    columns = {
+        name: pa.Array.from_buffers(
+            pa.large_binary(), events.size, [None, *map(pa.py_buffer, column[::-1])]
+        )
+        if isinstance(column, Texts)
+        else pa.Array.from_buffers(
+            pa.from_numpy_dtype(column.dtype), events.size, [None, pa.py_buffer(column)]
+        )
+        for name, column in events._asdict().items()
+        if column is not None
+    }
+    return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
 
-def _from_arrow(batch: pa.RecordBatch) -> Events:
-    def numbers(name: str) -> Int64s:
-        return np.from_dlpack(batch[name]).astype(np.int64)
-
-    return Events(
-        texts_from(batch["key"]), texts_from(batch["item"]), numbers("time"), numbers("row")
-    )
+def from_arrow(batch: pa.RecordBatch) -> Events:
+    columns: dict[str, Any] = {
+        name: np.from_dlpack(column).copy()
+        if pa.types.is_primitive(column.type)
+        else texts_from(column)
+        for name, column in zip(batch.schema.names, batch.columns, strict=True)
+    }
+    return Events(**columns)

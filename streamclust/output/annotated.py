@@ -1,38 +1,49 @@
 """The input's rows again, each with its sequence and cluster."""
 
+import contextlib
+import functools
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streamclust.engine.traces import Assignments
+from streamclust.ingest.source import Source
 from streamclust.output.tables import TableWriter
 
 _MARK = np.dtype([("used", "?"), ("sequence", ">u8"), ("cluster", "i4")])
 
 
-class Annotations:
-    def __init__(self, records: int) -> None:
+@contextlib.contextmanager
+def annotating(source: Source, writer: TableWriter) -> Iterator[Callable[[Assignments], None]]:
+    """Takes note of finals, and writes the rows on leaving. A skipped one has neither field."""
+
+    @functools.cache
+    def marks() -> NDArray[Any]:  # no final comes before the source has been read and counted
         with tempfile.TemporaryFile() as file:
-            self._marks = np.memmap(file, _MARK, "w+", shape=records)
+            return np.memmap(file, _MARK, "w+", shape=source.ledger.read)
 
-    def note(self, finals: Assignments) -> None:
+    def note(finals: Assignments) -> None:
         traces = finals.traces
-        marks = np.ones(traces.size, _MARK)
-        marks["sequence"], marks["cluster"] = traces.facts["id"], finals.answers.clusters
-        self._marks[traces.positions] = np.repeat(marks, traces.facts["length"])
+        each = np.ones(traces.size, _MARK)
+        each["sequence"], each["cluster"] = traces.facts["id"], finals.answers.clusters
+        marks()[traces.positions] = np.repeat(each, traces.facts["length"])
 
-    def write(self, rows: Iterable[pa.RecordBatch], writer: TableWriter) -> None:
-        """A skipped record keeps its row, with neither sequence nor cluster."""
-        done = 0
-        for batch in rows:
-            marks = np.array(self._marks[done : done + batch.num_rows])
-            done += batch.num_rows
-            ids = np.frombuffer(marks["sequence"].tobytes().hex().encode(), "S16")
-            added = {
-                "sequence": pa.array(ids, mask=~marks["used"]).cast(pa.string()),
-                "cluster": pa.array(marks["cluster"], mask=~marks["used"] | (marks["cluster"] < 0)),
-            }
-            names = [f"input_{name}" if name in added else name for name in batch.schema.names]
-            writer.write(pa.table([*batch.columns, *added.values()], [*names, *added]))
+    yield note
+    done = 0
+    for batch in source.rows():
+        writer.write(_annotated(batch, np.array(marks()[done : done + batch.num_rows])))
+        done += batch.num_rows
+
+
+def _annotated(batch: pa.RecordBatch, marks: NDArray[Any]) -> pa.Table:
+    ids = np.frombuffer(marks["sequence"].tobytes().hex().encode(), "S16")
+    added = {
+        "sequence": pa.array(ids, mask=~marks["used"]).cast(pa.string()),
+        "cluster": pa.array(marks["cluster"], mask=~marks["used"] | (marks["cluster"] < 0)),
+    }
+    names = [f"input_{name}" if name in added else name for name in batch.schema.names]
+    return pa.table([*batch.columns, *added.values()], [*names, *added])

@@ -46,6 +46,10 @@ def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
     return Texts(lines.data[: lines.starts[-1]], lines.starts)
 
 
+def json_messages(assignments: Assignments, timed: bool = True) -> list[bytes]:
+    return json_lines(assignments, timed).data.tobytes().split(b"\n")[:-1]
+
+
 @lean_kernel
 def _write_lines(
     keys: Texts,

@@ -2,14 +2,13 @@
 
 from collections import Counter
 
-import numpy as np
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from streamclust.engine.descriptions import Description
 from streamclust.engine.model import Model
-from streamclust.engine.traces import REASONS, Assignments
+from streamclust.engine.traces import Assignments
 
 
 class Census:
@@ -25,10 +24,8 @@ class Census:
         self._model: Model | None = None
 
     def count(self, finals: Assignments) -> None:
-        sizes = np.bincount(finals.answers.clusters + 1).tolist()
-        self.sizes.update({cluster: size for cluster, size in enumerate(sizes, -1) if size})
-        reasons = np.bincount(finals.traces.facts["reason"]).tolist()
-        self.reasons.update({REASONS[code]: size for code, size in enumerate(reasons) if size})
+        self.sizes.update(finals.by_cluster())
+        self.reasons.update(finals.by_reason())
         self.outliers += int(finals.answers.outliers.sum())
 
     def follow(self, model: Model | None) -> None:

@@ -1,8 +1,12 @@
 """The model files that the settings name."""
 
+import contextlib
+from collections.abc import Callable, Iterator
+
 from streamclust.engine.model import Model
-from streamclust.engine.model_format import load_model
+from streamclust.engine.model_format import dump_model, load_model
 from streamclust.errors import StreamclustError
+from streamclust.output.atomic import writing
 from streamclust.settings import Settings
 
 
@@ -20,3 +24,16 @@ def starting_model(settings: Settings) -> Model | None:
         if settings.k not in (None, model.k, model.clusterer.k):
             raise StreamclustError(f"{settings.model} has {model.clusterer.k} clusters: drop -k")
     return model
+
+
+@contextlib.contextmanager
+def saving_model(settings: Settings, latest: Callable[[], Model | None]) -> Iterator[None]:
+    """Writes the latest model on a clean way out."""
+    if settings.save_model is None:
+        yield
+        return
+    with writing(settings.save_model) as file:
+        yield
+        if (model := latest()) is None:
+            raise StreamclustError(f"there is no model yet to save to {settings.save_model}")
+        file.write(dump_model(model))

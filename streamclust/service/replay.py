@@ -4,96 +4,116 @@ import contextlib
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import numpy as np
 
 from streamclust.engine.engine import Engine
-from streamclust.engine.events import Events
-from streamclust.engine.model import Model
-from streamclust.engine.model_format import dump_model
+from streamclust.engine.events import FOREVER, NEVER, Events, microseconds
 from streamclust.engine.traces import Assignments
 from streamclust.engine.whole import answer_all, fit_whole, group
 from streamclust.errors import StreamclustError
-from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.ordering import in_steps, in_time_order
-from streamclust.output.annotated import Annotations
-from streamclust.output.atomic import writing
-from streamclust.output.lines import json_lines
+from streamclust.ingest.source import Source
+from streamclust.output.annotated import annotating
+from streamclust.output.lines import json_lines, json_messages
 from streamclust.output.tables import table_writer
 from streamclust.output.terminal import Census
 from streamclust.sequences.packed import Corpus
-from streamclust.service.models import starting_model
+from streamclust.service.models import saving_model, starting_model
 from streamclust.settings import Settings
 
 Report = Callable[[str, int, int | None], None]  # the stage, events done, and events in all
-Step = tuple[Model | None, list[Assignments]]
+Sink = Callable[[Assignments], None]
 
 _LARGEST_STEP = 1 << 16
 _FINALS_AT_ONCE = 1 << 13
 
 
-def replay(source: FileSource, settings: Settings, report: Report) -> Census:
-    """Nothing appears at any of the output paths unless the whole replay succeeds."""
-    model, census = starting_model(settings), Census()
-    with contextlib.ExitStack() as files:
-        out = settings.out and files.enter_context(table_writer(settings.out))
-        events_out = settings.events_out and files.enter_context(table_writer(settings.events_out))
-        model_out = settings.save_model and files.enter_context(writing(settings.save_model))
-        annotations = None
-        in_pieces = settings.gap or settings.end_item or settings.max_duration
-        run = _streamed if in_pieces or settings.given("max_length") else _whole
-        for model, finals in run(source, model, settings, census, report):  # noqa: B020
-            census.follow(model)
-            for assignments in finals:
-                census.count(assignments)
-                if out:
-                    out.write_assignments(json_lines(assignments, source.timed))
-                if events_out:
-                    annotations = annotations or Annotations(source.ledger.read)
-                    annotations.note(assignments)
-        if not census.sizes:
-            raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
-        if events_out and annotations:
-            annotations.write(source.rows(), events_out)
-        if model_out and model:
-            model_out.write(dump_model(model))
-    return census
+class Replay:
+    def __init__(self, source: Source, settings: Settings, report: Report) -> None:
+        self.model, self.census = starting_model(settings), Census()
+        self._source, self._settings, self._report = source, settings, report
+
+    def run(self) -> None:
+        """Nothing appears at any of the output paths unless the whole replay succeeds."""
+        settings = self._settings
+        cut = settings.gap or settings.end_item or settings.max_duration
+        with contextlib.ExitStack() as outputs:
+            outputs.enter_context(saving_model(settings, lambda: self.model))
+            sinks = [self.census.count, *self._sinks(outputs)]
+            for finals in (
+                self._streamed() if cut or settings.given("max_length") else self._whole()
+            ):
+                self.census.follow(self.model)
+                for sink in sinks:
+                    sink(finals)
+            if not self.census.sizes:
+                raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
+
+    def _sinks(self, outputs: contextlib.ExitStack) -> Iterator[Sink]:
+        settings, source = self._settings, self._source
+        if settings.out:
+            out = outputs.enter_context(table_writer(settings.out))
+            yield lambda finals: out.write_assignments(json_lines(finals, source.timed))
+        if settings.out_topic:
+            from streamclust.kafka.blocking import topic_sink  # slow to import
+
+            send = outputs.enter_context(topic_sink(settings.out_topic, settings))
+            yield lambda finals: send(
+                finals.traces.keys.to_bytes(), json_messages(finals, source.timed)
+            )
+        if settings.events_out:
+            writer = outputs.enter_context(table_writer(settings.events_out))
+            yield outputs.enter_context(annotating(source, writer))
+
+    def _whole(self) -> Iterator[Assignments]:
+        settings, ledger = self._settings, self._source.ledger
+        traces, names, skipped = group(self._events(), settings)
+        self.census.skipped += skipped
+        if not traces.size:
+            return
+        self._report("Clustering", 0, ledger.events)
+        if self.model is None or not settings.freeze:
+            self.model = fit_whole(self.model, traces, names, settings)
+        with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool:
+            answers = answer_all(self.model, Corpus(traces.sequences, names), pool.map)
+        for rows, piece in traces.pieces(_FINALS_AT_ONCE):
+            yield Assignments(piece, answers.take(rows), True, self.model.number)
+            self._report("Clustering", ledger.events * rows.stop // traces.size, ledger.events)
+
+    def _streamed(self) -> Iterator[Assignments]:
+        engine = Engine(self._settings, self.model, ordered=True)
+        with in_time_order(self._events(), self._settings.threads) as ordered:
+            for events in in_steps(ordered, _step_sizes()):
+                yield from engine.feed(events, provisional=False)
+                released = engine.learn()
+                self.model = engine.model
+                self.census.follow(self.model)
+                yield from released
+                self._report("Clustering", engine.partition.events, self._source.ledger.events)
+        last = engine.finish()
+        self.model = engine.model
+        self.census.skipped += engine.partition.skipped
+        yield from last
+
+    def _events(self) -> Iterator[Events]:
+        settings, skipped = self._settings, self.census.skipped
+        since, until = _moment(settings.since, NEVER), _moment(settings.until, FOREVER)
+        for events in self._source.events():
+            if settings.since or settings.until:
+                within = np.flatnonzero((events.times >= since) & (events.times < until))
+                skipped["out_of_range"] += events.size - len(within)
+                events = events.take(within)
+            if events.size:
+                yield events
+            self._report("Reading", self._source.ledger.read, None)
+        if skipped["out_of_range"] == self._source.ledger.events:
+            raise StreamclustError("no event is between --since and --until")
 
 
-def _whole(
-    source: FileSource, model: Model | None, settings: Settings, census: Census, report: Report
-) -> Iterator[Step]:
-    traces, names, skipped = group(_reading(source, report), settings)
-    census.skipped = skipped
-    if not traces.size:
-        return
-    report("Clustering", 0, source.ledger.events)
-    if model is None or not settings.freeze:
-        model = fit_whole(model, traces, names, settings)
-    with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool:
-        answers = answer_all(model, Corpus(traces.sequences, names), pool.map)
-    for rows, piece in traces.pieces(_FINALS_AT_ONCE):
-        yield model, [Assignments(piece, answers.take(rows), True, model.number)]
-        report("Clustering", source.ledger.events * rows.stop // traces.size, source.ledger.events)
-
-
-def _streamed(
-    source: FileSource, model: Model | None, settings: Settings, census: Census, report: Report
-) -> Iterator[Step]:
-    engine = Engine(settings, model, ordered=True)
-    with in_time_order(_reading(source, report), settings.threads) as ordered:
-        for events in in_steps(ordered, _step_sizes()):
-            yield engine.model, engine.feed(events, provisional=False)
-            released = engine.learn()
-            yield engine.model, released
-            report("Clustering", engine.partition.events, source.ledger.events)
-    finals = engine.finish()
-    census.skipped = engine.partition.skipped
-    yield engine.model, finals
-
-
-def _reading(source: FileSource, report: Report) -> Iterator[Events]:
-    for events in source.events():
-        yield events
-        report("Reading", source.ledger.read, None)
+def _moment(time: datetime | None, default: int) -> int:
+    return microseconds(time.replace(tzinfo=time.tzinfo or UTC).timestamp()) if time else default
 
 
 def _step_sizes() -> Iterator[int]:

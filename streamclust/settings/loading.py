@@ -15,9 +15,11 @@ from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import NONE, InputSettings
 from streamclust.settings.service import (
+    DaemonSettings,
     DemoSettings,
     KafkaSettings,
     ReplaySettings,
+    Secrets,
     SendSettings,
     ServiceSettings,
 )
@@ -38,7 +40,9 @@ class Settings(
     ModelSettings,
     LearningSettings,
     KafkaSettings,
+    Secrets,
     ServiceSettings,
+    DaemonSettings,
     ReplaySettings,
     SendSettings,
     DemoSettings,

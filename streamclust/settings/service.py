@@ -1,37 +1,78 @@
 """The commands around the engine."""
 
-from pydantic import BaseModel
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Literal
 
-from streamclust.settings.kinds import (
-    Count,
-    Duration,
-    Name,
-    TopicName,
-    setting,
-)
+from pydantic import BaseModel, BeforeValidator, SecretStr
+
+from streamclust.settings.kinds import Count, Duration, Name, TopicName, setting
+
+Regroup = Annotated[
+    Literal["auto", "yes", "no"],
+    BeforeValidator(lambda value: ("no", "yes")[value] if isinstance(value, bool) else value),
+]
 
 
 class KafkaSettings(BaseModel):
     """Kafka"""
 
-    brokers: Name = setting("localhost:9092", "host:port of one or more brokers, with commas")
+    brokers: Name = setting(
+        "localhost:9092",
+        "host:port of one or more brokers, with commas",
+        pattern=r"^\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?(\s*,\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?)*\s*$",
+    )
     topic: TopicName | None = setting(None, "the topic of events")
+    tls: bool = setting(False, "encrypt, trusting the system's authorities")
+    tls_ca: Path | None = setting(None, "encrypt, trusting the authority in this PEM file")
+    tls_cert: Path | None = setting(None, "a client certificate, as PEM")
+    tls_key: Path | None = setting(None, "its private key, if in a file of its own")
+    sasl_user: Name | None = setting(None, "log in as this user, with STREAMCLUST_SASL_PASSWORD")
+    sasl_password_file: Path | None = setting(None, "or with the password in this file")
+    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = setting(
+        "PLAIN", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
+    )
+
+
+class Secrets(BaseModel):
+    """No flag sets these, as anyone on the machine can read a command line."""
+
+    sasl_password: SecretStr | None = setting(None, "the password of the SASL user")
 
 
 class ServiceSettings(BaseModel):
     """Service"""
 
-    name: TopicName = setting("streamclust", "the consumer group, and the prefix of its topics")
     host: Name = setting("127.0.0.1", "the address that HTTP is served on")
     port: int = setting(9464, "the HTTP port; 0 picks a free one", ge=0, le=65_535)
+    log_level: Literal["debug", "info", "warning", "error"] = setting(
+        "info", "debug, info, warning or error"
+    )
+
+
+class DaemonSettings(BaseModel):
+    """Daemon"""
+
+    name: TopicName = setting("streamclust", "the consumer group, and the prefix of its topics")
+    checkpoint_interval: Duration = setting(2, "between checkpoints; longer when state is large")
+    regroup: Regroup = setting(
+        "auto", "pass events through an internal topic by key: auto, yes or no"
+    )
+    dead_letters: bool = setting(False, "copy unusable messages to NAME.dead")
+    accept_loss: bool = setting(False, "carry on if retention has deleted unread records")
+    session_timeout: Duration = setting(10, "until a silent instance's partitions are moved")
+    stuck_after: Duration = setting(180, "without progress, until /healthz fails")
 
 
 class ReplaySettings(BaseModel):
-    """Output"""
+    """Replay"""
 
     out: Name | None = setting(None, "write finals to this .jsonl, .csv or .parquet file, or to -")
+    out_topic: TopicName | None = setting(None, "write finals to this topic")
     events_out: Name | None = setting(None, "write the input rows with their sequence and cluster")
-    threads: Count | None = setting(None, "threads to use (default: one a core)")
+    since: datetime | None = setting(None, "leave out events before this time (UTC if no offset)")
+    until: datetime | None = setting(None, "and those from this time on")
+    threads: int | None = setting(None, "threads to use (default: one a core)", ge=1, le=1024)
 
 
 class SendSettings(BaseModel):
@@ -44,4 +85,7 @@ class SendSettings(BaseModel):
 class DemoSettings(BaseModel):
     """Demo"""
 
+    scenario: Literal["shop", "clinic"] = setting(
+        "shop", "shop, or clinic for an emergency department"
+    )
     seconds: Duration | None = setting(None, "stop after this long (default: on Ctrl-C)")

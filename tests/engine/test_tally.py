@@ -6,10 +6,10 @@ import pytest
 from streamclust.engine.engine import Engine
 from streamclust.engine.partition import Partition
 from streamclust.engine.snapshot import (
-    dump_partition,
     dump_summary,
     load_summary,
     restore_partition,
+    snapshot_of,
 )
 from streamclust.engine.tally import FIXED_POINT
 from streamclust.errors import StreamclustError
@@ -101,7 +101,7 @@ def test_an_engine_restored_at_any_point_carries_on_identically(seed):
         if seed % 3 == 0:
             ids = rng.integers(40, size=batch.size).astype(np.uint64)
             batch = batch._replace(ties=Texts.of(map(str, ids)), ids=ids)
-        snapshot = dump_partition(restored.partition)
+        snapshot = snapshot_of(restored.partition)()
         restored.partition = Partition(settings)
         assert restore_partition(restored.partition, snapshot, restored.model, "test") == []
         pause, work = rng.choice([0, 0, 25]), rng.integers(50)
@@ -134,6 +134,6 @@ def test_a_summary_survives_as_bytes():
 
 
 def test_a_snapshot_refuses_settings_that_contradict_it():
-    snapshot = dump_partition(Partition(Settings(gap="30m")))
+    snapshot = snapshot_of(Partition(Settings(gap="30m")))()
     with pytest.raises(StreamclustError, match=r"made with --gap 1800\.0, not 60\.0"):
         restore_partition(Partition(Settings(gap="1m")), snapshot, None, "test")

@@ -1,4 +1,4 @@
-"""Cluster the events in files, and write each sequence's final assignment."""
+"""Cluster the events in files or on a topic, and write each sequence's final assignment."""
 
 import argparse
 from pathlib import Path
@@ -9,12 +9,12 @@ from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import InputSettings
-from streamclust.settings.service import ReplaySettings
+from streamclust.settings.service import KafkaSettings, ReplaySettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar="FILE", help="CSV, TSV, JSON Lines or Parquet"
+        "files", nargs="*", type=Path, metavar="FILE", help="CSV, TSV, JSON Lines or Parquet"
     )
     add_settings(
         parser,
@@ -24,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ModelSettings,
         SequenceSettings,
         LearningSettings,
+        KafkaSettings,
     )
 
 
@@ -31,31 +32,35 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from rich.console import Console
 
     from streamclust.cli.progress import progress_bar
-    from streamclust.ingest.files.source import FileSource
-    from streamclust.service.replay import replay
+    from streamclust.output.terminal import printable
+    from streamclust.service.replay import Replay
+    from streamclust.service.sources import open_source
 
     _refuse_clashes(arguments.files, settings)
-    source = FileSource(arguments.files, settings)
+    source = open_source(arguments.files, settings)
     with progress_bar() as report:
-        census = replay(source, settings, report)
+        replay = Replay(source, settings, report)
+        replay.run()
 
+    census, ledger = replay.census, source.ledger
+    skipped = ledger.skipped.total() + census.skipped.total()
+    lines = [
+        f"{ledger.read:,} records: {ledger.read - skipped:,} events in {census.sizes.total():,} "
+        f"sequences, {skipped:,} skipped. {census.outliers:,} outliers."
+    ]
+    if settings.gap or len(census.reasons) > 1:
+        closings = ", ".join(f"{count:,} {why}" for why, count in census.reasons.most_common())
+        lines.append(f"Closed by: {closings}. {census.reclusters} reclusters.")
+    skips = source.skips() + [f"{count:,} {why}" for why, count in (+census.skipped).items()]
     console = Console(stderr="-" in (settings.out, settings.events_out), highlight=False)
     console.print(census.table())
-    ledger = source.ledger
-    closings = ", ".join(f"{count:,} {reason}" for reason, count in census.reasons.most_common())
-    console.out(
-        f"{ledger.read:,} records: {ledger.events:,} events in {census.sizes.total():,} sequences, "
-        f"{ledger.skipped.total():,} skipped. {census.outliers:,} outliers."
-    )
-    if settings.gap or len(census.reasons) > 1:
-        console.out(f"Closed by: {closings}. {census.reclusters} reclusters.")
-    for skip in source.skips():
-        console.out(f"Skipped: {skip}")
-    if not source.timed:
-        console.out(f"No column {settings.time!r}: events were taken in row order (see --time).")
+    for line in [*lines, *(f"Skipped: {skip}" for skip in skips), *source.notes()]:
+        console.out(printable(line))
 
 
 def _refuse_clashes(inputs: list[Path], settings: Settings) -> None:
+    if settings.out_topic and settings.out_topic == settings.topic:
+        raise StreamclustError(f"cannot write to {settings.topic}: it is the topic of events")
     taken = {path.resolve() for path in inputs}
     for target in map(str, filter(None, (settings.out, settings.events_out, settings.save_model))):
         if Path(target).resolve() in taken:

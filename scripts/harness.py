@@ -1,0 +1,161 @@
+"""A real broker and real daemons to drive, for the tests, the chaos run and the benchmarks."""
+
+import asyncio
+import contextlib
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import time
+import urllib.error
+import urllib.request
+from pathlib import Path
+
+import orjson
+from aiokafka import TopicPartition
+from prometheus_client.parser import text_string_to_metric_families
+
+from streamclust.kafka.clients import admin, consumer
+from streamclust.kafka.producer import Messages, producer
+from streamclust.kafka.reading import bounds, read
+from streamclust.kafka.topics import ensure, shapes
+from streamclust.settings import Settings
+
+ROOT = Path(__file__).parents[1]
+STREAMCLUST = [sys.executable, "-m", "streamclust"]
+
+
+def eventually(condition, seconds=90, what=None):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what or condition.__qualname__}")
+        time.sleep(0.2)
+    return value
+
+
+def fresh_name(stem):
+    return f"{stem}-{secrets.token_hex(3)}"
+
+
+class Broker:
+    def __init__(self, folder, **environment):
+        self._environment = os.environ | environment | {"KAFKA_DIR": str(folder)}
+
+    def __enter__(self):
+        self.address = self.control("start")
+        self.settings = Settings(brokers=self.address)
+        return self
+
+    def __exit__(self, *_):
+        self.control("stop")
+
+    def control(self, verb):
+        command = [ROOT / "scripts" / "kafka", verb]
+        return subprocess.check_output(command, env=self._environment, text=True).strip()
+
+    def administer(self, action):
+        async def run():
+            async with admin(self.settings) as client:
+                return await action(client)
+
+        return asyncio.run(run())
+
+    def topic(self, partitions, name=None, config=None):
+        name = name or fresh_name("events")
+        self.administer(lambda client: ensure(client, {name: (partitions, config or {})}))
+        return name
+
+    def produce(self, topic, partition, values, keys=None, **options):
+        """Values that are not bytes or None are sent as JSON."""
+        values = [v if v is None or isinstance(v, bytes) else orjson.dumps(v) for v in values]
+        messages = Messages(TopicPartition(topic, partition), keys or [None] * len(values), values)
+
+        async def run():
+            async with producer(self.settings) as writer:
+                await writer.send([messages])
+
+        asyncio.run(run())
+
+    def records(self, topic):
+        """Everything committed so far."""
+        shape = self.administer(shapes).get(topic)
+
+        async def run():
+            found = []
+            async with consumer(self.settings, fetch_max_wait_ms=10) as reader:
+                for place in (TopicPartition(topic, n) for n in range(shape.partitions)):
+                    async for records in read(reader, place, *await bounds(reader, place)):
+                        found += records
+            return found
+
+        return asyncio.run(run()) if shape else []
+
+    def read(self, topic):
+        return [orjson.loads(record.value) for record in self.records(topic)]
+
+    def group_offset(self, group, topic):
+        offsets = self.administer(lambda client: client.list_consumer_group_offsets(group))
+        return sum(max(at.offset, 0) for place, at in offsets.items() if place.topic == topic)
+
+
+class Daemon:
+    """A `streamclust run` or `demo` process."""
+
+    def __init__(self, log, *arguments, program=STREAMCLUST, environment=None):
+        self._log = Path(log)
+        command = [*program, *map(str, arguments), "--port", "0"]
+        with self._log.open("wb") as file:
+            self.process = subprocess.Popen(
+                command, stdout=file, stderr=file, cwd=ROOT, env=os.environ | (environment or {})
+            )
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
+    @property
+    def log(self):
+        return self._log.read_text()
+
+    @property
+    def address(self):
+        def announced():
+            assert self.process.poll() is None, self.log
+            return self.log.partition("http://127.0.0.1:")[2][:5].rstrip('"/')
+
+        return f"http://127.0.0.1:{eventually(announced, 240)}"
+
+    def get(self, path):
+        direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with direct.open(self.address + path, timeout=60) as response:
+                return response.status, response.read().decode()
+        except urllib.error.HTTPError as error:
+            return error.code, error.read().decode()
+
+    def samples(self):
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """The sum of the series of that name with those labels."""
+        return sum(
+            sample.value
+            for sample in self.samples()
+            if sample.name in (name, f"streamclust_{name}")
+            and labels.items() <= sample.labels.items()
+        )
+
+    def stop(self):
+        self.process.terminate()
+        return self.process.wait(60)
+
+    def kill(self):
+        with contextlib.suppress(ProcessLookupError):
+            self.process.send_signal(signal.SIGKILL)
+        self.process.wait()

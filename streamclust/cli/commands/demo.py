@@ -1,0 +1,22 @@
+"""Run the live service on a built-in simulated feed, with no broker."""
+
+import argparse
+
+from streamclust.cli.options import add_settings
+from streamclust.settings import Settings
+from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.service import DemoSettings, ServiceSettings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    groups = AlgorithmSettings, ModelSettings, SequenceSettings, LearningSettings
+    add_settings(parser, DemoSettings, ServiceSettings, *groups)
+
+
+def execute(arguments: argparse.Namespace, settings: Settings) -> None:
+    import asyncio
+
+    from streamclust.service.demo import Demo
+
+    asyncio.run(Demo(settings).run())

@@ -1,0 +1,28 @@
+"""Cluster the events of a Kafka topic, live."""
+
+import argparse
+
+from streamclust.cli.options import add_settings
+from streamclust.errors import StreamclustError
+from streamclust.settings import Settings
+from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.input import InputSettings
+from streamclust.settings.service import DaemonSettings, KafkaSettings, ServiceSettings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    groups = InputSettings, SequenceSettings, AlgorithmSettings, ModelSettings, LearningSettings
+    add_settings(parser, KafkaSettings, DaemonSettings, ServiceSettings, *groups)
+
+
+def execute(arguments: argparse.Namespace, settings: Settings) -> None:
+    if settings.gap is None:
+        raise StreamclustError(
+            "run needs --gap, the pause that ends a sequence: 30m suits a shop, 30d a hospital stay"
+        )
+    import asyncio
+
+    from streamclust.service.daemon.main import run
+
+    asyncio.run(run(settings))

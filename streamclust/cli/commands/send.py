@@ -1,0 +1,31 @@
+"""Put the events of files on a topic, keyed and in time order."""
+
+import argparse
+from pathlib import Path
+
+from streamclust.cli.options import add_settings
+from streamclust.errors import StreamclustError
+from streamclust.settings import Settings
+from streamclust.settings.input import InputSettings
+from streamclust.settings.service import KafkaSettings, SendSettings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    add_settings(parser, KafkaSettings, SendSettings, InputSettings)
+
+
+def execute(arguments: argparse.Namespace, settings: Settings) -> None:
+    if settings.topic is None:
+        raise StreamclustError("--topic is needed: the topic to send to")
+    from streamclust.cli.progress import progress_bar
+    from streamclust.ingest.files.source import FileSource
+    from streamclust.output.terminal import printable
+    from streamclust.service.send import send
+
+    source = FileSource(arguments.files, settings)
+    with progress_bar() as report:
+        send(source, settings.topic, settings, report)
+    print(f"Sent {source.ledger.events:,} events to {settings.topic}.")
+    for line in [f"Skipped: {skip}" for skip in source.skips()] + source.notes():
+        print(printable(line))

@@ -1,0 +1,123 @@
+"""Kafka for the commands that are not asyncio programs: a topic as a source, and as a sink."""
+
+import asyncio
+import contextlib
+import functools
+from collections.abc import AsyncGenerator, Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from aiokafka import TopicPartition
+from aiokafka.partitioner import murmur2
+
+from streamclust.engine.events import Events
+from streamclust.errors import StreamclustError
+from streamclust.ingest.messages import MessageReader
+from streamclust.ingest.records import Ledger
+from streamclust.kafka.clients import admin, as_one_line, consumer
+from streamclust.kafka.producer import Messages, producer
+from streamclust.kafka.reading import bounds, read
+from streamclust.kafka.topics import ensure, shape_of
+from streamclust.settings import Settings
+
+Sink = Callable[[list[bytes], list[bytes]], None]
+
+
+class TopicSource:
+    """What a topic holds now, one partition after another. No consumer group is touched."""
+
+    timed = True
+
+    def __init__(self, topic: str, settings: Settings) -> None:
+        self.ledger = Ledger()
+        self._topic, self._settings, self._reader = topic, settings, MessageReader(settings)
+        self._stretches: dict[TopicPartition, tuple[int, int]] = {}
+        self._places: dict[str, str] = {}
+
+    def events(self) -> Iterator[Events]:
+        for records in self._batches():
+            before = self.ledger.read
+            events = self._reader.events(records, self.ledger)
+            for reason, offset in self.ledger.first_skipped.items():
+                self._places.setdefault(
+                    reason, f"partition {records[0].partition}, offset {offset}"
+                )
+            rows = np.searchsorted([record.offset for record in records], events.positions)
+            if events.size:
+                yield events._replace(positions=before + rows)
+        if not self.ledger.events:
+            found = "; ".join(self.notes() or self.skips()) or "it is empty"
+            raise StreamclustError(f"no usable record in {self._topic}: {found}")
+
+    def rows(self) -> Iterator[pa.RecordBatch]:
+        for records in self._batches():
+            yield pa.record_batch(
+                {
+                    "partition": [record.partition for record in records],
+                    "offset": [record.offset for record in records],
+                    "message": [(r.value or b"").decode(errors="replace") for r in records],
+                }
+            )
+
+    def skips(self) -> list[str]:
+        return [
+            f"{count:,} {reason} (first: {self._places[reason]})"
+            for reason, count in self.ledger.skipped.most_common()
+        ]
+
+    def notes(self) -> list[str]:
+        return list(filter(None, [self._reader.trouble(self.ledger)]))
+
+    def _batches(self) -> Iterator[list[Any]]:
+        with as_one_line(self._settings), asyncio.Runner() as runner:
+            batches = self._read()
+            while (records := runner.run(_next(batches))) is not None:
+                yield records
+
+    async def _read(self) -> AsyncGenerator[list[Any], None]:
+        async with admin(self._settings) as client:
+            partitions = (await shape_of(client, self._topic)).partitions
+        async with consumer(self._settings, fetch_max_wait_ms=20) as reader:
+            places = [TopicPartition(self._topic, number) for number in range(partitions)]
+            self._stretches = self._stretches or {p: await bounds(reader, p) for p in places}
+            for place, stretch in self._stretches.items():
+                await bounds(reader, place)
+                async for records in read(reader, place, *stretch):
+                    yield records
+
+
+async def _next(batches: AsyncGenerator[list[Any], None]) -> list[Any] | None:
+    return await anext(batches, None)
+
+
+@contextlib.contextmanager
+def topic_sink(topic: str, settings: Settings) -> Iterator[Sink]:
+    """Sends keys and values where Java's producer would. The topic is created if it is missing."""
+
+    async def connect() -> tuple[int, Any]:
+        async with admin(settings) as client:
+            shape = (await ensure(client, {topic: (settings.partitions, {})}))[topic]
+        return shape.partitions, await stack.enter_async_context(producer(settings))
+
+    @functools.lru_cache(1 << 18)
+    def home(key: bytes) -> int:
+        return int(murmur2(key) & 0x7FFFFFFF) % partitions
+
+    def send(keys: list[bytes], values: list[bytes]) -> None:
+        columns: list[tuple[list[bytes], list[bytes]]] = [([], []) for _ in range(partitions)]
+        for key, value in zip(keys, values, strict=True):
+            its_keys, its_values = columns[home(key)]
+            its_keys.append(key)
+            its_values.append(value)
+        runner.run(
+            writer.send(Messages(TopicPartition(topic, n), *c) for n, c in enumerate(columns))
+        )
+
+    stack = contextlib.AsyncExitStack()
+    with as_one_line(settings), asyncio.Runner() as runner:
+        try:
+            partitions, writer = runner.run(connect())
+            yield send
+        finally:
+            runner.run(stack.aclose())

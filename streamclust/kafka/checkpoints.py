@@ -1,0 +1,66 @@
+"""A checkpoint is one transaction: outputs, the state that produced them, and the input offset."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any, NamedTuple
+
+from aiokafka import TopicPartition
+
+from streamclust.kafka import blobs
+from streamclust.kafka.blobs import Manifest
+from streamclust.kafka.clients import consumer
+from streamclust.kafka.producer import DEADLINE_SECONDS, Messages, Producer, WornOutError, producer
+from streamclust.settings import Settings
+
+
+class Checkpoint(NamedTuple):
+    outputs: list[Messages]
+    state: bytes  # compressed, like the summary
+    summary: tuple[TopicPartition, bytes] | None = None
+
+
+class Store:
+    """One partition of a compacted topic, which only the last to open it can write."""
+
+    def __init__(
+        self, settings: Settings, place: TopicPartition, writer: Producer, reader: Any
+    ) -> None:
+        self.place = place
+        self.manifest: Manifest | None = None
+        self._group, self._writer, self._reader = settings.name, writer, reader
+        self._summary: Manifest | None = None
+
+    async def load(self) -> bytes | None:
+        return self.manifest and await blobs.load(self._reader, self.place, self.manifest)
+
+    async def commit(self, checkpoint: Checkpoint, read_up_to: dict[TopicPartition, int]) -> None:
+        """All of it becomes visible at once, or none. After an error, open the store anew."""
+        writer, note = self._writer, {"offset": max(read_up_to.values(), default=0)}
+        await _in_time(writer.client.begin_transaction())
+        await writer.send(checkpoint.outputs)
+        manifest = await blobs.write(writer, self.place, checkpoint.state, note, self.manifest)
+        if checkpoint.summary:
+            self._summary = await blobs.write(writer, *checkpoint.summary, {}, self._summary)
+        if read_up_to:  # for lag tools; the manifest's offset is the one that counts
+            await _in_time(writer.client.send_offsets_to_transaction(read_up_to, self._group))
+        await _in_time(writer.client.commit_transaction())
+        self.manifest = manifest
+        if writer.worn_out:
+            raise WornOutError
+
+
+@contextlib.asynccontextmanager
+async def open_store(settings: Settings, place: TopicPartition) -> AsyncIterator[Store]:
+    """Fence first and read second, so that what is read is the last word."""
+    async with (
+        producer(settings, f"{place.topic}-{place.partition}") as writer,
+        consumer(settings, fetch_max_wait_ms=20, max_partition_fetch_bytes=8 << 20) as reader,
+    ):
+        store = Store(settings, place, writer, reader)
+        store.manifest = await blobs.latest(reader, place)
+        yield store
+
+
+async def _in_time(step: Any) -> None:
+    await asyncio.wait_for(step, DEADLINE_SECONDS)

@@ -1,0 +1,1 @@
+"""`streamclust run`. `group.py` has the loop; each assigned partition gets a worker and a stage."""

@@ -1,0 +1,102 @@
+"""Starting and stopping an instance."""
+
+import asyncio
+import contextlib
+import functools
+import logging
+
+from streamclust.errors import StreamclustError
+from streamclust.ingest.messages import MessageReader
+from streamclust.kafka.clients import CLOSE_SECONDS, admin, as_one_line
+from streamclust.kafka.layout import settle_layout
+from streamclust.kafka.outbox import Outbox
+from streamclust.kafka.topics import Shape, Topics, ensure, shape_of
+from streamclust.service.daemon.context import Context
+from streamclust.service.daemon.group import Member
+from streamclust.service.daemon.leader import follow_model
+from streamclust.service.logs import start_logging
+from streamclust.service.models import saving_model, starting_model
+from streamclust.service.node import Node
+from streamclust.service.runtime import (
+    first_of,
+    in_thread,
+    light_collections,
+    persistently,
+    stop_signal,
+)
+from streamclust.service.warmup import warm_up
+from streamclust.settings import Settings
+from streamclust.web.server import serving
+
+log = logging.getLogger(__name__)
+
+
+async def run(settings: Settings) -> None:
+    stop, node, topics = stop_signal(), Node(), Topics(settings)
+    reader = MessageReader(settings)
+    given = starting_model(settings) if settings.model else None
+    with as_one_line(settings):
+        async with admin(settings) as client:
+            shape = await shape_of(client, topics.events)
+            await ensure(client, topics.first(), shape.replicas)
+
+    async with serving(node.status, settings) as address:
+        start_logging(settings.log_level)
+        log.info("serving", extra={"address": address})
+        if given:
+            node.install(given)
+        with saving_model(settings, lambda: node.status.model):
+            preparing = asyncio.ensure_future(_prepare(settings, topics, shape, node, reader))
+            await first_of(preparing, stop.wait())
+            if not stop.is_set():
+                await _serve(preparing.result(), stop)
+    log.info("stopped")
+
+
+async def _prepare(
+    settings: Settings, topics: Topics, shape: Shape, node: Node, reader: MessageReader
+) -> Context:
+    async def connect() -> Context:
+        layout = await settle_layout(settings, topics, shape.partitions)
+        wanted = topics.own(layout.partitions, layout.regrouped, settings.dead_letters)
+        async with admin(settings) as client:
+            shapes = await ensure(client, wanted, shape.replicas)
+        for topic in {
+            topics.state,
+            topics.summaries,
+            topics.regrouped,
+            topics.forwarded,
+        } & wanted.keys():
+            if shapes[topic].partitions != layout.partitions:
+                raise StreamclustError(
+                    f"{topic} must have {layout.partitions} partitions, like {topics.events}"
+                )
+        context = Context(settings, topics, shapes, layout, node, reader, Outbox(settings))
+        if not context.keeps_given_model and (stored := await context.stored_model()):
+            node.install(stored)
+        return context
+
+    log.info("loading kernels; a first run compiles them")
+    await in_thread(warm_up, settings, node.status.model)
+    node.status.not_ready = None  # a topic that is still empty is no fault of ours
+    warmed_for, context = node.status.model, await persistently("starting", connect)
+    node.status.not_ready = "joining the group"
+    if settings.freeze and node.status.model is None:
+        raise StreamclustError("--freeze needs --model: there is no stored model to keep")
+    if node.status.model is not warmed_for:
+        await in_thread(warm_up, settings, node.status.model)
+    log.info("joining the group", extra=context.layout._asdict())
+    return context
+
+
+async def _serve(context: Context, stop: asyncio.Event) -> None:
+    async def take_part() -> None:
+        await persistently("joining the group", functools.partial(Member(context).run, stop))
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(context.outbox.sent.wait(), CLOSE_SECONDS)
+
+    jobs = [take_part(), persistently("sending provisionals", context.outbox.deliver)]
+    if not context.keeps_given_model:
+        jobs.append(persistently("following the model", functools.partial(follow_model, context)))
+    async with light_collections():
+        await first_of(*jobs)

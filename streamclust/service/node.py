@@ -1,0 +1,104 @@
+"""The engine as one process runs it: some partitions, one model, and the counts of what passed."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from streamclust.engine.events import Events
+from streamclust.engine.model import Model
+from streamclust.engine.partition import Partition
+from streamclust.engine.schedule import Schedule
+from streamclust.engine.summary import Progress, Summary
+from streamclust.engine.traces import Assignments
+from streamclust.service.runtime import in_thread
+from streamclust.settings import Settings
+from streamclust.web.status import Status
+
+log = logging.getLogger(__name__)
+
+Publish = Callable[[Assignments], None]
+_RECOUNT_EVENTS = 10_000  # at a time, between batches
+
+
+class Node:
+    def __init__(self) -> None:
+        self.status = Status()
+        self._publishers: dict[int, Publish] = {}
+
+    def add(self, number: int, partition: Partition, publish: Publish) -> None:
+        self.status.partitions[number], self._publishers[number] = partition, publish
+        if self.status.model:
+            self._publish(number, partition.install(self.status.model))
+
+    def remove(self, number: int) -> None:
+        del self.status.partitions[number], self._publishers[number]
+
+    def feed(self, number: int, events: Events) -> None:
+        self.status.last_event_at = time.time()
+        self._run(number, lambda partition: partition.feed(events))
+
+    def wait(self, number: int, seconds: float) -> None:
+        self._run(number, lambda partition: partition.wait(seconds))
+
+    def install(self, model: Model) -> None:
+        status = self.status
+        if status.model is None or status.model.fit != model.fit:
+            details = {
+                "model": model.number,
+                "clusters": model.ids.tolist(),
+                "lineage": model.lineage,
+            }
+            log.info("using a new recluster", extra=details)
+            status.finals = Counter({id_: status.finals[id_] for id_ in model.ids.tolist()})
+        status.model, status.model_at = model, time.time()
+        for number, partition in status.partitions.items():
+            self._publish(number, partition.install(model))
+
+    def recount(self) -> bool:
+        """A little of what a recluster has left to recount. Returns whether all is done."""
+        partitions = self.status.partitions.values()
+        return all(
+            partition.catch_up(_RECOUNT_EVENTS, closed_only=True) for partition in partitions
+        )
+
+    def _run(self, number: int, step: Callable[[Partition], list[Assignments]]) -> None:
+        partition = self.status.partitions[number]
+        late, skipped = partition.open.late, dict(partition.skipped)
+        self._publish(number, step(partition))
+        self.status.counts["events_late"] += partition.open.late - late
+        for reason, count in partition.skipped.items():
+            self.status.skipped[reason] += count - skipped.get(reason, 0)
+
+    def _publish(self, number: int, everything: list[Assignments]) -> None:
+        status = self.status
+        for assignments in everything:
+            if assignments.final:
+                status.finals.update(assignments.by_cluster())
+                status.closed.update(assignments.by_reason())
+                status.counts["outliers"] += int(assignments.answers.outliers.sum())
+            else:
+                status.counts["provisionals"] += assignments.traces.size
+            self._publishers[number](assignments)
+
+
+class Learner:
+    """Reclusters and refreshes when they are due, off the event loop."""
+
+    def __init__(self, settings: Settings, status: Status) -> None:
+        self._schedule, self._status = Schedule(settings), status
+
+    async def next_model(self, model: Model | None, summaries: list[Summary]) -> Model | None:
+        progress = Progress.total([summary.progress for summary in summaries])
+        request = self._schedule.next(model, progress, started := time.monotonic())
+        if request is None:
+            return None
+        try:
+            learnt = await in_thread(request.run, summaries)
+        except Exception:
+            log.exception("a %s failed, so the model stays as it is", request.kind)
+            self._status.counts["learning_failures"] += 1
+            return None
+        if request.kind == "recluster":
+            self._status.reclusters.observe(time.monotonic() - started)
+        return None if learnt is model else learnt

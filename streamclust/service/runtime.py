@@ -1,0 +1,71 @@
+"""What every long-running loop here needs: signals, threads, retries, and compiled kernels."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from streamclust.kafka.clients import TROUBLE
+
+log = logging.getLogger(__name__)
+Result = TypeVar("Result")
+
+RETRY_SECONDS = 2
+# Not asyncio's own pool, for which shutting down would wait on a fit that nobody wants any more.
+_THREADS = ThreadPoolExecutor(4, "streamclust")
+
+
+async def in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
+    return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
+
+
+def stop_signal() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in signal.SIGTERM, signal.SIGINT:
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
+async def first_of(*jobs: Awaitable[Any]) -> None:
+    """Run these until one ends, and raise what it raised. The rest are cancelled."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        await cancel(*tasks)
+    for task in done:
+        task.result()
+
+
+async def cancel(*tasks: asyncio.Future[Any]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def persistently(what: str, attempt: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
+    """Try until Kafka lets it finish."""
+    while True:
+        try:
+            return await attempt()
+        except TROUBLE as error:
+            log.warning("%s failed and will be tried again", what, extra={"cause": repr(error)})
+        # Long enough for an evicted member to learn of it before it fences its successor.
+        await asyncio.sleep(RETRY_SECONDS)
+
+
+@contextlib.asynccontextmanager
+async def light_collections() -> AsyncIterator[None]:
+    """Messages are many short-lived objects without cycles, which the collector need not chase."""
+    thresholds = gc.get_threshold()
+    gc.freeze()
+    gc.set_threshold(100_000, 50, 100)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.unfreeze()

@@ -1,0 +1,124 @@
+"""Prometheus metrics, built from the status at each scrape so that retired clusters vanish."""
+
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from streamclust.engine import shaping
+from streamclust.engine.model import Model
+from streamclust.engine.traces import REASONS
+from streamclust.ingest import records
+from streamclust.web.status import Status
+
+TOP_PATTERNS = 20
+COUNTS = {
+    "events_late": "Events that came after their sequence had closed.",
+    "outliers": "Final assignments that fit no cluster well.",
+    "provisionals": "Provisional assignments made.",
+    "provisionals_dropped": "Provisional assignments given up while the broker was away.",
+    "learning_failures": "Reclusters and refreshes that failed and left the old model in place.",
+    "checkpoint_failures": "Times that a partition had to go back to its last checkpoint.",
+    "records_lost": "Records that retention deleted before they were read.",
+}
+
+
+class Collector:
+    def __init__(self, status: Status) -> None:
+        self._status = status
+
+    def collect(self) -> Iterator[Metric]:
+        status, ledger = self._status, self._status.ledger
+        progress = [partition.progress for partition in status.partitions.values()]
+        skips = _all(ledger.skipped + status.skipped, records.SKIP_REASONS + shaping.SKIP_REASONS)
+        yield _counter("records_consumed", "Records read from the input.", ledger.read)
+        yield _counter("events_consumed", "Records that became events.", ledger.events)
+        yield _counter("records_skipped", "Records left out.", skips, "reason")
+        yield _counter(
+            "sequences_closed", "Sequences closed.", _all(status.closed, REASONS[1:]), "reason"
+        )
+        for name, text in COUNTS.items():
+            yield _counter(name, text, status.counts[name])
+        yield _counter(
+            "checkpoint_cpu_seconds", "CPU time spent making snapshots.", status.checkpoint_cpu
+        )
+        yield _gauge("open_sequences", "Keys with an open sequence.", sum(p.open for p in progress))
+        yield _gauge(
+            "window_sequences", "Closed sequences in the window.", sum(p.window for p in progress)
+        )
+        yield _gauge("partitions", "Partitions whose state is here.", len(progress))
+        yield _gauge("leader", "1 on the instance that reclusters.", status.leader)
+        yield _gauge(
+            "consumer_lag_records", "Records not yet read.", status.lag, "topic", "partition"
+        )
+        yield _gauge(
+            "last_event_timestamp_seconds", "When an event last came.", status.last_event_at
+        )
+        yield _gauge(
+            "last_checkpoint_timestamp_seconds",
+            "When a checkpoint was last committed.",
+            status.last_checkpoint_at,
+        )
+        yield _gauge(
+            "model_number",
+            "The model in use; 0 before the first.",
+            status.model.number if status.model else 0,
+        )
+        if status.model:
+            yield from self._of_model(status.model)
+        for histogram in status.reclusters, status.checkpoints, status.restores:
+            yield from histogram.collect()
+
+    def _of_model(self, model: Model) -> Iterator[Metric]:
+        status, ids = self._status, model.ids.tolist()
+        tallies = [p.scoring.tally for p in status.partitions.values() if p.scoring]
+        sizes = sum((tally.sizes for tally in tallies), np.zeros(len(ids), np.int64))
+        # The model picks them, so that every instance reports the same ones.
+        top = np.argsort(-model.baseline * model.shown, kind="stable")[:TOP_PATTERNS]
+        supports = {
+            model.pattern_text(index): sum(int(tally.supports[index]) for tally in tallies)
+            for index in top[model.shown[top]].tolist()
+        }
+        yield _gauge(
+            "model_age_seconds",
+            "Time since the model came into use.",
+            time.time() - status.model_at,
+        )
+        yield _gauge(
+            "cluster_sequences",
+            "Closed sequences of the window in each cluster.",
+            dict(zip(ids, sizes.tolist(), strict=True)),
+            "cluster",
+        )
+        yield _counter(
+            "assignments", "Final assignments to each cluster.", _all(status.finals, ids), "cluster"
+        )
+        yield _gauge(
+            "pattern_support_sequences",
+            "Sequences of the window that contain each top pattern.",
+            supports,
+            "pattern",
+        )
+
+
+def _all(counts: Mapping[Any, int], labels: Iterable[Any]) -> dict[Any, int]:
+    return {label: counts.get(label, 0) for label in labels}
+
+
+def _counter(name: str, text: str, values: Any, *labels: str) -> Metric:
+    return _filled(CounterMetricFamily(f"streamclust_{name}", text, labels=labels), values)
+
+
+def _gauge(name: str, text: str, values: Any, *labels: str) -> Metric:
+    return _filled(GaugeMetricFamily(f"streamclust_{name}", text, labels=labels), values)
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, values: Any) -> Metric:
+    """`values` is a number, or a dict of numbers by label or by tuple of labels."""
+    for labels, value in values.items() if isinstance(values, dict) else [((), values)]:
+        family.add_metric(
+            [str(v) for v in (labels if isinstance(labels, tuple) else [labels])], value
+        )
+    return family

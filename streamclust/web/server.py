@@ -1,0 +1,74 @@
+"""The HTTP endpoints."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+
+from streamclust.errors import StreamclustError
+from streamclust.output.clusters import clusters_json
+from streamclust.settings import Settings
+from streamclust.web.metrics import Collector
+from streamclust.web.status import Status
+
+_SLICE_EVENTS = 20_000
+
+
+@contextlib.asynccontextmanager
+async def serving(status: Status, settings: Settings) -> AsyncIterator[str]:
+    """Yields the address."""
+    registry = CollectorRegistry()
+    registry.register(Collector(status))
+    ProcessCollector(registry=registry)
+
+    async def metrics(_: web.Request) -> web.Response:
+        await _catch_up(status)
+        kind = "text/plain; version=0.0.4; charset=utf-8"
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": kind})
+
+    async def health(_: web.Request) -> web.Response:
+        return _verdict(status.unhealthy)
+
+    async def readiness(_: web.Request) -> web.Response:
+        return _verdict(status.unhealthy or status.not_ready)
+
+    async def clusters(_: web.Request) -> web.Response:
+        return web.Response(body=clusters_json(status.model), content_type="application/json")
+
+    application = web.Application()
+    routes = {
+        "/metrics": metrics,
+        "/healthz": health,
+        "/readyz": readiness,
+        "/api/clusters": clusters,
+    }
+    application.add_routes(web.get(path, handler) for path, handler in routes.items())
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, settings.host, settings.port).start()
+        except OSError as error:
+            raise StreamclustError(
+                f"cannot serve on {settings.host}:{settings.port} ({error.strerror}): set --port"
+            ) from None
+        yield f"http://{settings.host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()
+
+
+def _verdict(problem: str | None) -> web.Response:
+    return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
+
+
+async def _catch_up(status: Status) -> None:
+    """Make the supports exact: in slices while there is much to do, and then at a stroke."""
+    for partition in list(status.partitions.values()):
+        for _ in range(partition.open.events // _SLICE_EVENTS + len(partition.window.chunks)):
+            if partition.catch_up(_SLICE_EVENTS):
+                break
+            await asyncio.sleep(0)
+    for partition in status.partitions.values():
+        partition.catch_up()

@@ -1,0 +1,61 @@
+import contextlib
+
+import pytest
+
+from scripts.chaos import write_events
+from scripts.harness import Daemon, eventually, fresh_name
+from tests.support import read_lines
+
+
+class Service(contextlib.ExitStack):
+    """One --name on one topic, and the daemons started for it."""
+
+    def __init__(self, broker, folder, partitions):
+        super().__init__()
+        self.broker, self.folder = broker, folder
+        self.topic, self.name = broker.topic(partitions), fresh_name("service")
+        self.kafka = ["--brokers", broker.address, "--topic", self.topic]
+
+    def start(self, *arguments, **options):
+        quick = ["--gap", "10m", "--checkpoint-interval", "300ms", "--session-timeout", "3s"]
+        words = ["run", *self.kafka, "--name", self.name, *quick, *arguments]
+        return self.enter_context(Daemon(self.folder / fresh_name("log"), *words, **options))
+
+    def refusal(self, *arguments):
+        """The last line of a daemon that must stop by itself."""
+        daemon = self.start(*arguments)
+        assert daemon.process.wait(120) == 1, daemon.log
+        assert "Traceback" not in daemon.log
+        return daemon.log.splitlines()[-1]
+
+    def finals(self, at_least=0):
+        def enough():
+            found = self.broker.read(f"{self.name}.assignments")
+            return len(found) >= at_least and [found]
+
+        return eventually(enough)[0]
+
+    def checkpointed(self, records):
+        eventually(lambda: self.broker.group_offset(self.name, self.topic) >= records)
+
+
+@pytest.fixture
+def service_of(broker, tmp_path):
+    with contextlib.ExitStack() as stack:
+        yield lambda partitions: stack.enter_context(Service(broker, tmp_path, partitions))
+
+
+@pytest.fixture
+def shop(cli, tmp_path):
+    """A file of simulated events, a model of them, and the finals that the model gives."""
+
+    class Shop:
+        file, model = tmp_path / "shop.jsonl", tmp_path / "shop.model"
+        frozen = ("--model", model, "--freeze")
+
+    write_events(Shop.file, 6000, seed=1)
+    replay = ["replay", Shop.file, "--gap", "10m"]
+    assert cli(*replay, "--save-model", Shop.model).code == 0
+    assert cli(*replay, *Shop.frozen, "--out", tmp_path / "finals.jsonl").code == 0
+    Shop.events, Shop.finals = read_lines(Shop.file), read_lines(tmp_path / "finals.jsonl")
+    return Shop

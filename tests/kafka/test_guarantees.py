@@ -1,0 +1,188 @@
+"""Crashes, and the states that the daemon must refuse to carry on from."""
+
+import asyncio
+import random
+import signal
+import sys
+
+import pytest
+from aiokafka import TopicPartition
+from aiokafka.admin import NewPartitions, RecordsToDelete
+from aiokafka.errors import KafkaError
+
+from scripts.chaos import chaos
+from scripts.harness import eventually
+from streamclust.kafka import blobs
+from streamclust.kafka.checkpoints import Checkpoint, open_store
+from streamclust.kafka.producer import Messages
+from tests.kafka.crashing import STEPS
+
+
+def test_a_crash_after_any_step_of_a_checkpoint_loses_and_repeats_nothing(service_of, shop):
+    service = service_of(1)
+    broker, state = service.broker, f"{service.name}.state"
+    # Each part is an hour after the one before, and so closes its sequences.
+    parts = [
+        [event | {"ts": event["ts"] + 3600 * hour} for event in shop.events[:500]]
+        for hour in range(3)
+    ]
+    keys = len({event["key"] for event in parts[0]})
+    broker.produce(service.topic, 0, parts[0])
+    daemon = service.start(*shop.frozen)
+    service.checkpointed(500)
+    daemon.kill()
+    broker.produce(service.topic, 0, parts[1])
+    for number, step in enumerate(STEPS):
+        crashing = [sys.executable, "-m", "tests.kafka.crashing", str(number)]
+        daemon = service.start(*shop.frozen, "--session-timeout", "1s", program=crashing)
+        assert daemon.process.wait(120) == -signal.SIGKILL, daemon.log
+        if step != "commit":
+            manifests = [r for r in broker.records(state) if r.key == blobs.MANIFEST]
+            assert blobs._manifest(manifests[-1]).note["offset"] == 500, step
+            assert service.finals() == [], step
+    assert len(service.finals(keys)) == keys
+
+    broker.produce(service.topic, 0, parts[2])
+    daemon = service.start(*shop.frozen)
+    finals = service.finals(2 * keys)
+    service.checkpointed(1500)
+    assert len({final["sequence"] for final in finals}) == len(finals) == 2 * keys
+    assert sum(final["length"] for final in finals) == 1000
+    assert daemon.metric("events_consumed_total") == 500
+    assert (daemon.metric("window_sequences"), daemon.metric("open_sequences")) == (2 * keys, keys)
+
+
+@pytest.mark.parametrize(("frozen", "regroup"), [(True, True), (False, False)])
+def test_a_short_chaos_run(broker, tmp_path, frozen, regroup):
+    report = chaos(broker, tmp_path, events=40_000, kills=1, frozen=frozen, seed=7, regroup=regroup)
+    assert "each once" in report
+
+
+def test_opening_a_store_fences_its_last_writer_and_aborts_its_transaction(broker):
+    place = TopicPartition(broker.topic(1, config={"cleanup.policy": "compact"}), 0)
+
+    async def run():
+        async with open_store(broker.settings, place) as zombie:
+            await zombie.commit(Checkpoint([], blobs.compress(b"kept")), {})
+            await zombie._writer.client.begin_transaction()
+            await blobs.write(zombie._writer, place, blobs.compress(b"unfinished"), {}, None)
+            async with open_store(broker.settings, place) as successor:
+                assert await successor.load() == b"kept"
+                with pytest.raises(KafkaError):
+                    await zombie._writer.client.commit_transaction()
+                await successor.commit(Checkpoint([], blobs.compress(b"next")), {})
+        async with open_store(broker.settings, place) as store:
+            assert await store.load() == b"next"
+
+    asyncio.run(run())
+
+
+def test_compaction_keeps_the_last_committed_blob_whole(broker):
+    eager = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.001"}
+    place = TopicPartition(broker.topic(1, config=eager), 0)
+    noise = random.Random(0).randbytes
+    large, small = noise(5 * blobs.CHUNK_BYTES), noise(2 * blobs.CHUNK_BYTES)
+
+    async def write():
+        async with open_store(broker.settings, place) as store:
+            for blob in large, large, small:
+                await store.commit(Checkpoint([], blobs.compress(blob)), {})
+            # A later blob that was never committed must not shadow it.
+            writer = store._writer
+            await writer.client.begin_transaction()
+            await blobs.write(writer, place, blobs.compress(large), {}, None)
+            await writer.client.abort_transaction()
+            await asyncio.sleep(0.3)
+            async with writer.client.transaction():
+                await writer.send([Messages(place, [b"roll"], [b"a new segment"])])
+
+    async def load():
+        async with open_store(broker.settings, place) as store:
+            return await store.load()
+
+    asyncio.run(write())
+    eventually(lambda: [r.key for r in broker.records(place.topic)].count(blobs.MANIFEST) == 1)
+    assert asyncio.run(load()) == small
+
+
+@pytest.fixture
+def stopped(service_of, shop):
+    """A service that has checkpointed 100 events on each of two partitions."""
+    service = service_of(2)
+    for partition in 0, 1:
+        events = [{"key": f"{partition}-{n}", "item": "home", "ts": n} for n in range(100)]
+        service.broker.produce(
+            service.topic, partition, events, [e["key"].encode() for e in events]
+        )
+    daemon = service.start(*shop.frozen)
+    service.checkpointed(200)
+    assert daemon.stop() == 0
+    return service
+
+
+def test_contradicting_settings_and_a_changed_topic_are_refused(stopped):
+    assert "made with --gap 600.0, not 60.0: set it back" in stopped.refusal("--gap", "1m")
+    assert "contradicts the stored state" in stopped.refusal("--regroup", "yes")
+    assert f"reads {stopped.topic}" in stopped.refusal("--topic", stopped.broker.topic(2))
+    daemon = stopped.start()
+    eventually(lambda: daemon.metric("partitions") == 2)
+    stopped.broker.administer(
+        lambda client: client.create_partitions({stopped.topic: NewPartitions(3)})
+    )
+    assert daemon.process.wait(60) == 1
+    assert "has 3 partitions and had 2" in daemon.log
+    assert "has 3 partitions and had 2" in stopped.refusal()
+
+
+def test_a_damaged_newer_or_deleted_snapshot_is_refused(stopped):
+    broker, state = stopped.broker, f"{stopped.name}.state"
+    manifest = [r for r in broker.records(state) if r.key == blobs.MANIFEST and r.partition == 0][
+        -1
+    ]
+    fields = blobs._manifest(manifest)._asdict()
+    broker.produce(
+        state, 0, [b"garbage", fields | {"first": manifest.offset + 1}], [b"0", blobs.MANIFEST]
+    )
+    assert f"partition 0 of {state} is damaged: start under a new --name" in stopped.refusal()
+    broker.produce(state, 0, [fields | {"format": 99}], [blobs.MANIFEST])
+    assert "has format 99 and this release reads up to 1: upgrade" in stopped.refusal()
+    broker.administer(lambda client: client.delete_topics([state]))
+    assert "there is no snapshot" in stopped.refusal()
+
+
+def test_records_lost_to_retention_stop_the_service_until_the_loss_is_accepted(stopped):
+    stopped.broker.produce(stopped.topic, 0, [{"key": "0-0", "item": "home", "ts": 100}] * 50)
+    doomed = {TopicPartition(stopped.topic, 0): RecordsToDelete(120)}
+    stopped.broker.administer(lambda client: client.delete_records(doomed))
+    assert "retention has deleted offsets 100 to 119" in stopped.refusal()
+    daemon = stopped.start("--accept-loss")
+    stopped.checkpointed(250)
+    assert (daemon.metric("records_lost_total"), daemon.metric("open_sequences")) == (20, 200)
+
+
+def test_a_key_that_turns_up_in_a_second_partition_stops_the_service(stopped):
+    stopped.broker.produce(stopped.topic, 0, [{"key": "1-5", "item": "home", "ts": 100}])
+    line = stopped.refusal()
+    assert "a key has events in both partitions 0 and 1" in line
+    assert "1-5" not in line
+
+
+def test_a_stuck_consumer_fails_its_health_check(stopped):
+    deaf = (
+        "import asyncio, aiokafka; from streamclust.__main__ import run;"
+        "poll = aiokafka.AIOKafkaConsumer.getmany;"
+        "aiokafka.AIOKafkaConsumer.getmany = lambda self, **options:"
+        "  asyncio.sleep(1e6) if self._group_id else poll(self, **options);"
+        "run()"
+    )
+    daemon = stopped.start("--stuck-after", "3s", program=[sys.executable, "-c", deaf])
+    eventually(lambda: daemon.metric("partitions") == 2)
+    assert daemon.get("/healthz")[0] == 200
+    stopped.broker.produce(stopped.topic, 1, [{"key": "1-0", "item": "home", "ts": 100}])
+    eventually(
+        lambda: daemon.get("/healthz") == (503, f"stuck on partition 1 of {stopped.topic}\n")
+    )
+
+
+def test_a_missing_topic_is_named(service_of):
+    assert "there is no topic 'absent'" in service_of(1).refusal("--topic", "absent")
