@@ -1,19 +1,56 @@
 """Which algorithm, and its parameters."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator, Field
 
-from streamclust.settings.kinds import (
-    setting,
-)
+from streamclust.settings.kinds import Count, setting
 
-AlgorithmName = Literal["bottleneck"]
+MAX_PATTERNS = 100_000
+MAX_TOP = 20_000
+
+AlgorithmName = Literal["bottleneck", "scwsps", "kspam", "popc", "psclu"]
+Init = Literal["spread", "overcut", "paper"]
+Linkage = Literal["average", "jaccard"]
+Center = Literal["shortlist", "profile", "medoid"]
 
 
-class AlgorithmSettings(BaseModel):
+def _share(value: Any) -> Any:
+    if not (isinstance(value, str) and value.endswith("%")):
+        return value
+    if not 0 < float(value[:-1]) <= 100:
+        raise ValueError("expected a percentage above 0 and up to 100")
+    return float(value[:-1]) / 100
+
+
+Support = Annotated[float, BeforeValidator(_share), Field(gt=0, allow_inf_nan=False)]
+
+
+class PatternSettings(BaseModel):
+    """Patterns"""
+
+    min_support: Support | None = setting(
+        None, "the sequences that must contain a pattern: a share (0.05 or 5%), or a count above 1"
+    )
+    top: int | None = setting(None, "take only so many of the commonest patterns", ge=1, le=MAX_TOP)
+    max_pattern_length: Count | None = setting(None, "the most items in a pattern")
+
+
+class AlgorithmSettings(PatternSettings):
     """Algorithm"""
 
-    algorithm: AlgorithmName | None = setting(None, "(default: the model's, or else bottleneck)")
+    algorithm: AlgorithmName | None = setting(
+        None, "bottleneck, scwsps, kspam, popc or psclu (default: the model's, or else bottleneck)"
+    )
     k: int | None = setting(None, "the number of clusters (default: chosen)", ge=1, le=256)
     seed: int = setting(0, "the seed of every random choice", ge=0)
+    init: Init | None = setting(
+        None, "how scwsps, kspam and psclu start: spread (default), paper, or overcut (not psclu)"
+    )
+    max_iter: Count | None = setting(None, "the most passes of an algorithm that iterates")
+    eps: float | None = setting(None, "scwsps stops at an error below this (default: 0.02)", ge=0)
+    linkage: Linkage | None = setting(None, "how popc compares: average (default) or jaccard")
+    center: Center | None = setting(
+        None, "psclu's centres: shortlist, profile or medoid (default: profile with --init paper)"
+    )
+    refine: bool = setting(False, "psclu with --init paper reassigns everything after its splits")

@@ -1,0 +1,139 @@
+"""Frequent subsequences: all of them, on every core, or the commonest few.
+
+A sequence contains a pattern if it has its items in that order, with or without others between.
+"""
+
+import heapq
+import math
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from streamclust.errors import StreamclustError
+from streamclust.patterns.projection import (
+    TIED,
+    Suffixes,
+    descend,
+    extended,
+    reduced,
+    supports_in,
+)
+from streamclust.sequences.packed import Sample
+from streamclust.settings.algorithms import MAX_PATTERNS
+
+Found = dict[tuple[int, ...], int]  # each pattern's support: shortest first, then by item
+_SUGGESTED = 2_000  # a refusal names the support that gives about so many patterns
+_UNLIMITED = 1 << 62
+
+
+def min_count_of(min_support: float, sample: Sample) -> int:
+    """A share of the sequences up to 1, and a number of them above that."""
+    wanted = min_support * int(sample.weights.sum()) if min_support <= 1 else min_support
+    return max(1, math.ceil(wanted - 1e-9))  # 0.07 * 100 is above 7 in floats
+
+
+def frequent(
+    sample: Sample,
+    min_count: int,
+    max_length: int | None = None,
+    itemsets: bool = False,
+    max_patterns: int = MAX_PATTERNS,
+    threads: int | None = None,
+) -> Found:
+    """Every pattern in at least `min_count` sequences, or a refusal if there are too many."""
+    root = _root(sample, min_count, itemsets)
+    supports = supports_in(root)
+    symbols = np.argsort(-supports, kind="stable")[: np.count_nonzero(supports)].tolist()
+    branches = []
+
+    def grow(symbol: int) -> int:
+        lines = np.empty((max(room, 0) + 2, 3), np.int64)
+        lines[0] = -1, root.items[symbol // 2], supports[symbol]
+        deeper = room >= 0 and max_length != 1
+        size = descend(root, symbol, min_count, max_length or _UNLIMITED, lines) if deeper else 1
+        branches.append(lines[:size].copy())
+        return size - 1
+
+    room = max_patterns - len(symbols)
+    with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+        for size in pool.map(grow, symbols):
+            room -= size
+    if room < 0:
+        raise _too_many(sample, min_count, max_length, itemsets, max_patterns)
+
+    found: Found = {}
+    for lines in branches:
+        patterns: list[tuple[int, ...]] = []
+        for parent, item, support in zip(*lines.T.tolist(), strict=True):
+            patterns.append((*patterns[parent], item) if patterns else (item,))
+            found[patterns[-1]] = support
+    return in_order(found)
+
+
+def commonest(
+    sample: Sample,
+    top: int,
+    min_count: int = 1,
+    max_length: int | None = None,
+    itemsets: bool = False,
+) -> Found:
+    """The `top` patterns by support; of equals, the first in order. It visits no other pattern."""
+    found: Found = {}
+    heap: list[tuple[int, int, tuple[int, ...], int, Suffixes]] = []
+    pattern: tuple[int, ...] = ()
+    suffixes = _root(sample, min_count, itemsets)
+    while len(found) < top:
+        if len(pattern) != max_length:
+            supports = supports_in(suffixes)
+            for symbol in np.flatnonzero(supports >= min_count).tolist():
+                longer = (*pattern, int(suffixes.items[symbol // 2]) + TIED * (symbol % 2))
+                entry = -int(supports[symbol]), len(longer), longer, symbol, suffixes
+                heapq.heappush(heap, entry)
+        if len(heap) > 2 * (top - len(found)):
+            heap = sorted(heap)[: top - len(found)]
+            min_count = -heap[-1][0]
+        if not heap:
+            break
+        rank, length, pattern, symbol, before = heapq.heappop(heap)
+        found[pattern] = -rank
+        if length != max_length:
+            suffixes = extended(before, symbol)
+    return in_order(found)
+
+
+def in_order(found: Found) -> Found:
+    return {pattern: found[pattern] for pattern in sorted(sorted(found), key=len)}
+
+
+def spelled(pattern: tuple[int, ...], names: list[str]) -> list[list[str]]:
+    """A pattern's itemsets, by name."""
+    sets: list[list[str]] = []
+    for item in pattern:
+        if item < TIED:
+            sets.append([])
+        sets[-1].append(names[item % TIED])
+    return sets
+
+
+def _root(sample: Sample, min_count: int, itemsets: bool) -> Suffixes:
+    items, starts = sample.sequences
+    spans = np.column_stack([starts[:-1], starts[1:], sample.weights]).astype(np.uint32)
+    everything = Suffixes((2 * items).view(np.uint32), spans, np.arange(sample.alphabet), itemsets)
+    return reduced(everything, supports_in(everything), min_count)
+
+
+def _too_many(
+    sample: Sample, min_count: int, max_length: int | None, itemsets: bool, max_patterns: int
+) -> StreamclustError:
+    top, total = min(_SUGGESTED, max_patterns) + 1, int(sample.weights.sum())
+    supports = commonest(sample, top, min_count, max_length, itemsets).values()
+    advice = "ask for the top patterns, or for shorter ones"
+    if min(supports) < total:
+        share = math.ceil((min(supports) + 1) / total * 10_000) / 10_000
+        fitting = sum(support >= min_count_of(share, sample) for support in supports)
+        advice = f"a minimum support of {share:g} gives {fitting:,}; or {advice}"
+    return StreamclustError(
+        f"more than {max_patterns:,} patterns are in {min_count:,} or more of the "
+        f"{total:,} sequences: {advice}"
+    )

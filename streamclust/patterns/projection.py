@@ -1,0 +1,174 @@
+"""The steps of PrefixSpan (Pei et al. 2001), on what is left of each sequence after a pattern.
+
+A suffix is a run of symbols, each a way to extend the pattern: 2i puts item i after it, and
+2i + 1 puts item i into its last itemset. With itemsets, the symbols that one set offers in one of
+these two ways form a group, which ends in a separator. So counting is the same with and without.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.kernels import Int64s, kernel
+from streamclust.sequences.itemsets import SEPARATOR
+
+TIED = 1 << 30  # added to an item of a pattern that shares an itemset with the one before
+Unsigned = NDArray[np.uint32]  # indexing with these needs no check for a negative index
+_DROPPED = 0xFFFFFFFF
+
+
+class Suffixes(NamedTuple):
+    symbols: Unsigned
+    spans: Unsigned  # a line for each suffix: its first symbol, its stop and its weight
+    items: Int64s  # what each item here is called outside
+    itemsets: bool
+
+
+@kernel
+def supports_in(suffixes: Suffixes) -> Int64s:
+    """The support of the pattern extended by each symbol."""
+    symbols, spans, items, itemsets = suffixes
+    supports = np.zeros(2 * len(items), np.int64)
+    counted_in = np.zeros(2 * len(items), np.int64)
+    for row in range(len(spans)):
+        weight = np.int64(spans[row, 2])
+        for at in range(spans[row, 0], spans[row, 1]):
+            symbol = symbols[at]
+            supports[symbol] += weight * (counted_in[symbol] <= row)
+            counted_in[symbol] = row + 1
+    if itemsets:
+        supports[SEPARATOR] = 0
+    return supports
+
+
+@kernel
+def extended(suffixes: Suffixes, symbol: int) -> Suffixes:
+    """The suffixes of the pattern extended by a symbol."""
+    symbols, spans, items, itemsets = suffixes
+    after, size = np.empty((len(spans), 3), np.uint32), 0
+    for row in range(len(spans)):
+        for at in range(spans[row, 0], spans[row, 1]):
+            if symbols[at] == symbol:
+                after[size, 0], after[size, 1] = at + 1, spans[row, 1]
+                after[size, 2] = spans[row, 2]
+                size += 1
+                break
+    if itemsets:
+        symbols = _regrouped(symbols, after[:size], symbol)
+    return Suffixes(symbols, after[:size], items, itemsets)
+
+
+@kernel
+def _regrouped(symbols: Unsigned, spans: Unsigned, chosen: int) -> Unsigned:
+    """Later sets may follow the pattern; what comes after `chosen` in a group may join it."""
+    room = 0
+    for row in range(len(spans)):
+        room += 2 * (np.int64(spans[row, 1]) - np.int64(spans[row, 0]))
+    out, size = np.empty(room, np.uint32), 0
+    for row in range(len(spans)):
+        first, stop = np.int64(spans[row, 0]), np.int64(spans[row, 1])
+        spans[row, 0] = size
+        follows, joins = stop, first  # where the symbols that may follow, and join, begin
+        for end in range(first, stop):
+            if symbols[end] == chosen:
+                joins = end + 1
+            elif symbols[end] == SEPARATOR:
+                if follows < end and symbols[follows] % 2 == 0:
+                    for at in range(follows, end + 1):
+                        out[size] = symbols[at]
+                        size += 1
+                if joins < end:
+                    for at in range(joins, end + 1):
+                        out[size] = symbols[at] | (at < end)
+                        size += 1
+                follows, joins = end + 1, stop
+        spans[row, 1] = size
+    return out
+
+
+@kernel
+def reduced(suffixes: Suffixes, supports: Int64s, min_count: int) -> Suffixes:
+    """Without infrequent symbols. That makes many suffixes equal, and those become one."""
+    symbols, spans, items, itemsets = suffixes
+    numbers, kept = np.empty(len(supports), np.uint32), np.empty(len(items), np.int64)
+    n_kept = room = 0
+    for item in range(len(items)):
+        used = False
+        for symbol in range(2 * item, 2 * item + 2):
+            keep = supports[symbol] >= min_count or (itemsets and symbol == SEPARATOR)
+            numbers[symbol] = 2 * n_kept + symbol % 2 if keep else _DROPPED
+            used |= keep
+        kept[n_kept] = items[item]
+        n_kept += used
+    for row in range(len(spans)):
+        room += np.int64(spans[row, 1]) - np.int64(spans[row, 0])
+
+    out, merged = np.empty(room + 1, np.uint32), np.empty((len(spans), 3), np.uint32)
+    # A cache and not a set: a collision only leaves two equal suffixes apart.
+    recent = np.zeros(2 * len(spans) + 1, np.uint32)
+    size, rows = np.uint64(0), 0
+    for row in range(len(spans)):
+        first, word = size, np.uint32(0)
+        for at in range(spans[row, 0], spans[row, 1]):
+            out[size] = number = numbers[symbols[at]]
+            size += np.uint64(number != _DROPPED)
+        if size == first:
+            continue
+        for at in range(first, size):
+            word = np.uint32((word + out[at] + 1) * 0x2C1B3C6D) ^ (word >> 15)
+        slot = np.int64(word) * len(recent) >> 32
+        twin = np.int64(recent[slot]) - 1
+        if twin >= 0 and _same(out, np.int64(merged[twin, 0]), merged[twin, 1], first, size):
+            merged[twin, 2] += spans[row, 2]
+            size = first
+        else:
+            merged[rows, 0], merged[rows, 1], merged[rows, 2] = first, size, spans[row, 2]
+            rows += 1
+            recent[slot] = rows
+    return Suffixes(out, merged[:rows], kept[:n_kept], itemsets)
+
+
+@kernel
+def _same(symbols: Unsigned, first: int, stop: int, other: int, other_stop: int) -> bool:
+    shift = np.int64(other) - first
+    if np.int64(other_stop) - stop != shift:
+        return False
+    differences = 0
+    for at in range(first, stop):
+        differences += symbols[at] != symbols[at + shift]
+    return differences == 0
+
+
+@kernel
+def descend(root: Suffixes, symbol: int, min_count: int, max_length: int, found: Int64s) -> int:
+    """Fill `found` with the frequent extensions of one item, depth first, or until it is full.
+
+    A line is the parent's line, the last item, and the support. Line 0 is the item itself.
+    """
+    size = 1
+    stack = [(root, symbol, 0, 1)]
+    while stack:
+        before, symbol, line, length = stack.pop()
+        suffixes = extended(before, symbol)
+        supports = supports_in(suffixes)
+        local, shrunk = -1, False
+        for item in range(len(suffixes.items)):
+            local += (
+                max(supports[2 * item], supports[2 * item + 1]) >= min_count
+                or (root.itemsets and item == SEPARATOR)
+            )
+            for tied in range(2):
+                support = supports[2 * item + tied]
+                if support < min_count:
+                    continue
+                if size == len(found):
+                    return size
+                found[size, 0], found[size, 2] = line, support
+                found[size, 1] = suffixes.items[item] + TIED * tied
+                if length + 1 < max_length:
+                    if not shrunk:
+                        before, shrunk = reduced(suffixes, supports, min_count), True
+                    stack.append((before, 2 * local + tied, size, length + 1))
+                size += 1
+    return size
