@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from streamclust.kernels import Arrays, Float64s, Int32s
+from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched, Patterns
 from streamclust.patterns.rows import Rows
 from streamclust.sequences.packed import Sample
@@ -17,6 +17,13 @@ class Verdicts(NamedTuple):
     labels: Int32s  # the nearest cluster, or UNASSIGNED if nothing in the sequence is known
     scores: Float64s  # from 0 to 1, higher for a surer answer
     fits: Float64s  # closeness to that cluster on any finite scale; the lowest are outliers
+
+    @staticmethod
+    def by_similarity(labels: Int64s, similarities: Float64s, counts: Rows) -> "Verdicts":
+        """The score is the similarity to the cluster. A row without a pattern has no cluster."""
+        scores = np.minimum(similarities[np.arange(len(labels)), labels], 1)
+        labels = np.where(np.diff(counts.starts) > 0, labels, UNASSIGNED)
+        return Verdicts(labels.astype(np.int32), scores, scores)
 
     @staticmethod
     def join(parts: "list[Verdicts]") -> "Verdicts":

@@ -9,6 +9,10 @@ from streamclust.algorithms.protocol import Algorithm
 DEFAULT = "bottleneck"
 ALGORITHMS = {
     "bottleneck": "streamclust.algorithms.bottleneck:Bottleneck",
+    "scwsps": "streamclust.algorithms.scwsps:Scwsps",
+    "kspam": "streamclust.algorithms.kspam:Kspam",
+    "popc": "streamclust.algorithms.popc:Popc",
+    "psclu": "streamclust.algorithms.psclu:Psclu",
 }
 
 

@@ -120,7 +120,7 @@ def _root(sample: Sample, min_count: int, itemsets: bool) -> Suffixes:
     items, starts = sample.sequences
     spans = np.column_stack([starts[:-1], starts[1:], sample.weights]).astype(np.uint32)
     everything = Suffixes((2 * items).view(np.uint32), spans, np.arange(sample.alphabet), itemsets)
-    return reduced(everything, supports_in(everything), min_count)
+    return reduced(everything, supports_in(everything), min_count)[0]
 
 
 def _too_many(

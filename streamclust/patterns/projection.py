@@ -10,12 +10,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.kernels import Int64s, kernel
+from streamclust.kernels import Bools, Int64s, kernel, lean_kernel
 from streamclust.sequences.itemsets import SEPARATOR
 
 TIED = 1 << 30  # added to an item of a pattern that shares an itemset with the one before
 Unsigned = NDArray[np.uint32]  # indexing with these needs no check for a negative index
 _DROPPED = 0xFFFFFFFF
+_FEW_ITEMS = 100
 
 
 class Suffixes(NamedTuple):
@@ -88,8 +89,8 @@ def _regrouped(symbols: Unsigned, spans: Unsigned, chosen: int) -> Unsigned:
 
 
 @kernel
-def reduced(suffixes: Suffixes, supports: Int64s, min_count: int) -> Suffixes:
-    """Without infrequent symbols. That makes many suffixes equal, and those become one."""
+def reduced(suffixes: Suffixes, supports: Int64s, min_count: int) -> tuple[Suffixes, Unsigned]:
+    """Without infrequent symbols, and the others' new numbers. Suffixes now equal become one."""
     symbols, spans, items, itemsets = suffixes
     numbers, kept = np.empty(len(supports), np.uint32), np.empty(len(items), np.int64)
     n_kept = room = 0
@@ -126,10 +127,10 @@ def reduced(suffixes: Suffixes, supports: Int64s, min_count: int) -> Suffixes:
             merged[rows, 0], merged[rows, 1], merged[rows, 2] = first, size, spans[row, 2]
             rows += 1
             recent[slot] = rows
-    return Suffixes(out, merged[:rows], kept[:n_kept], itemsets)
+    return Suffixes(out, merged[:rows], kept[:n_kept], itemsets), numbers
 
 
-@kernel
+@lean_kernel
 def _same(symbols: Unsigned, first: int, stop: int, other: int, other_stop: int) -> bool:
     shift = np.int64(other) - first
     if np.int64(other_stop) - stop != shift:
@@ -138,6 +139,36 @@ def _same(symbols: Unsigned, first: int, stop: int, other: int, other_stop: int)
     for at in range(first, stop):
         differences += symbols[at] != symbols[at + shift]
     return differences == 0
+
+
+@kernel
+def _barren(suffixes: Suffixes, min_count: int) -> Bools:
+    """Items that no frequent item follows, where that is cheap to tell.
+
+    Most patterns are such leaves. Comparing first with last places runs down long columns, which
+    vectorises, and spares each leaf two scans of its own.
+    """
+    symbols, spans, items, itemsets = suffixes
+    barren = np.zeros(len(items), np.bool_)
+    if itemsets or len(items) > _FEW_ITEMS:
+        return barren
+    firsts = np.full((len(items), len(spans)), _DROPPED, np.uint32)
+    lasts, weights = np.zeros(firsts.shape, np.uint32), np.empty(len(spans), np.uint32)
+    for row in range(len(spans)):
+        weights[row] = spans[row, 2]
+        for at in range(spans[row, 0], spans[row, 1]):
+            item = symbols[at] >> np.uint32(1)
+            firsts[item, row], lasts[item, row] = min(firsts[item, row], np.uint32(at)), at
+    for item in range(len(items)):
+        barren[item] = True
+        for later in range(len(items)):
+            support = 0
+            for row in range(len(spans)):
+                support += weights[row] * (firsts[item, row] < lasts[later, row])
+            if support >= min_count:
+                barren[item] = False
+                break
+    return barren
 
 
 @kernel
@@ -152,23 +183,16 @@ def descend(root: Suffixes, symbol: int, min_count: int, max_length: int, found:
         before, symbol, line, length = stack.pop()
         suffixes = extended(before, symbol)
         supports = supports_in(suffixes)
-        local, shrunk = -1, False
-        for item in range(len(suffixes.items)):
-            local += (
-                max(supports[2 * item], supports[2 * item + 1]) >= min_count
-                or (root.itemsets and item == SEPARATOR)
-            )
-            for tied in range(2):
-                support = supports[2 * item + tied]
-                if support < min_count:
-                    continue
-                if size == len(found):
-                    return size
-                found[size, 0], found[size, 2] = line, support
-                found[size, 1] = suffixes.items[item] + TIED * tied
-                if length + 1 < max_length:
-                    if not shrunk:
-                        before, shrunk = reduced(suffixes, supports, min_count), True
-                    stack.append((before, 2 * local + tied, size, length + 1))
-                size += 1
+        smaller, symbols = reduced(suffixes, supports, min_count)
+        barren = _barren(smaller, min_count)
+        for symbol in range(len(supports)):
+            if supports[symbol] < min_count:
+                continue
+            if size == len(found):
+                return size
+            found[size, 0], found[size, 2] = line, supports[symbol]
+            found[size, 1] = suffixes.items[symbol // 2] + TIED * (symbol % 2)
+            if length + 1 < max_length and not barren[symbols[symbol] // 2]:
+                stack.append((smaller, np.int64(symbols[symbol]), size, length + 1))
+            size += 1
     return size

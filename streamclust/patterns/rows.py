@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from streamclust.kernels import Float64s, Int32s, Int64s, kernel
-from streamclust.sequences.ragged import take_rows
+from streamclust.sequences.ragged import row_numbers, take_rows
 
 
 class Rows(NamedTuple):
@@ -25,6 +25,22 @@ class Rows(NamedTuple):
     def present(self) -> "Rows":
         """A one in place of every stored value."""
         return self._replace(values=np.ones(len(self.values)))
+
+    def unit(self) -> "Rows":
+        """Each row scaled to a Euclidean length of one."""
+        lengths = np.sqrt(np.bincount(row_numbers(self.starts), self.values**2, self.size))
+        return self._replace(values=self.values / np.repeat(lengths, np.diff(self.starts)))
+
+    def dense(self, width: int, dtype: DTypeLike = np.float64) -> NDArray[Any]:
+        table = np.zeros((self.size, width), dtype)
+        table[row_numbers(self.starts), self.columns] = self.values
+        return table
+
+    def along(self, labels: NDArray[Any], vectors: Float64s) -> Float64s:
+        """Each row's product with the vector of its label."""
+        products = np.zeros(self.size)
+        _multiply_by_label(self, labels.astype(np.int32), np.ascontiguousarray(vectors), products)
+        return products
 
     def times(self, table: Float64s) -> Float64s:
         """The product with a dense table that has a line for each column."""
@@ -58,3 +74,13 @@ def _add_by_label(rows: Rows, labels: Int32s, weights: Float64s, totals: Float64
             total = totals[labels[row]]
             for at in range(starts[row], starts[row + 1]):
                 total[columns[at]] += weights[row] * values[at]
+
+
+@kernel
+def _multiply_by_label(rows: Rows, labels: Int32s, vectors: Float64s, products: Float64s) -> None:
+    starts, columns, values = rows
+    for row in range(len(labels)):
+        product = 0.0
+        for at in range(starts[row], starts[row + 1]):
+            product += values[at] * vectors[labels[row], columns[at]]
+        products[row] = product

@@ -1,0 +1,59 @@
+"""Which patterns SCWSPS, K-SPAM and POPC see a sequence through."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from streamclust.errors import StreamclustError
+from streamclust.kernels import Int32s
+from streamclust.patterns.mining import Found, commonest, frequent, in_order, min_count_of
+from streamclust.patterns.rows import Rows
+from streamclust.patterns.subsequences import Subsequences
+from streamclust.sequences.packed import Sample
+
+BUDGET = 5_000  # the most patterns that a minimum support brings, unless `top` says otherwise
+
+
+@dataclass(frozen=True)
+class PatternBased:
+    """With `min_support` these are the papers' frequent patterns, and without it the commonest."""
+
+    min_support: float | None = None
+    top: int | None = None
+    max_pattern_length: int | None = None
+    with_itemsets: bool = False
+    strict: bool = False  # refuse where a service must make do: too many patterns, or none
+
+    usual_top: ClassVar[int] = 2_000
+    usual_length: ClassVar[int] = 2
+    usual_items: ClassVar[int] = 2_000  # single items on top, so that few sequences match nothing
+
+    def features(self, sample: Sample) -> tuple[Subsequences, Rows, Int32s]:
+        """The patterns, their counts in the rows that have any, and which rows those are."""
+        found = self._usual(sample) if self.min_support is None else self._asked(sample)
+        if not found and self.strict:
+            raise StreamclustError("no pattern is frequent: lower the minimum support")
+        if not found:
+            found = self._usual(sample)
+        patterns = Subsequences.of(found, sample.alphabet, self.with_itemsets)
+        counts = patterns.count(sample.sequences)
+        known = np.flatnonzero(np.diff(counts.starts)).astype(np.int32)
+        return patterns, counts.take(known), known
+
+    def _asked(self, sample: Sample) -> Found:
+        assert self.min_support
+        rules = min_count_of(self.min_support, sample), self.max_pattern_length, self.with_itemsets
+        if self.strict and self.top is None:
+            return frequent(sample, *rules)
+        return commonest(sample, self.top or BUDGET, *rules)
+
+    def _usual(self, sample: Sample) -> Found:
+        length = self.max_pattern_length or self.usual_length
+        found = commonest(sample, self.top or self.usual_top, 2, length, self.with_itemsets)
+        if self.top and found:
+            return found
+        items = commonest(sample, self.top or self.usual_items, 1, 1, self.with_itemsets)
+        if not items:
+            raise StreamclustError("there is nothing to cluster: every sequence is empty")
+        return in_order(found | items)

@@ -1,0 +1,108 @@
+"""POPC (Morzy, Wojciechowski and Zakrzewicz 2001): merge patterns that the same sequences contain.
+
+A cluster is a set of patterns, so clusters overlap. For one answer, a sequence goes to the cluster
+in which it has the largest share of the patterns. The cost is quadratic in the patterns.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+import numpy as np
+
+from streamclust.algorithms.features import BUDGET, PatternBased
+from streamclust.algorithms.merging import Merge, groups_after, merges
+from streamclust.algorithms.nodes import Averages, Sets
+from streamclust.algorithms.protocol import UNASSIGNED, Verdicts, clearly_better
+from streamclust.algorithms.starts import number_of_clusters
+from streamclust.errors import StreamclustError
+from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
+from streamclust.patterns.protocol import Matched
+from streamclust.patterns.rows import Rows
+from streamclust.patterns.subsequences import Subsequences
+from streamclust.sequences.packed import Sample
+from streamclust.settings.algorithms import Linkage
+
+MOST_PATTERNS = 2 * BUDGET
+
+
+@dataclass(frozen=True)
+class Popc(PatternBased):
+    linkage: Linkage = "average"
+
+    usual_top: ClassVar[int] = 500
+    usual_length: ClassVar[int] = 3
+    usual_items: ClassVar[int] = 100
+
+    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Families":
+        patterns, counts, known = self.features(sample)
+        k, weights = number_of_clusters(sample, k, seed, start), sample.weights[known]
+        homes = groups_after(self.merges(counts, weights, patterns.size, k), patterns.size)
+        if not self.strict:  # clusters that share no sequence cannot merge, but k is a promise
+            homes = _at_most(k, homes, np.bincount(homes[counts.columns]))
+        fresh = Families(patterns, homes)
+        if start is None or len(np.unique(start[known][start[known] != UNASSIGNED])) != fresh.k:
+            return fresh
+        closest = _overlaps(counts, weights, start[known], patterns.size).argmax(axis=0)
+        warm = Families(patterns, np.unique(closest, return_inverse=True)[1])
+        better = clearly_better(fresh.quality(counts, weights), warm.quality(counts, weights))
+        return fresh if better or warm.k < fresh.k else warm
+
+    def merges(self, counts: Rows, weights: Int64s, width: int, k: int) -> list[Merge]:
+        if width > MOST_PATTERNS:
+            raise StreamclustError(
+                f"POPC takes at most {MOST_PATTERNS:,} patterns, not {width:,}: "
+                "raise the minimum support, or take the top patterns"
+            )
+        holders = np.repeat(counts.dense(width, np.bool_).T, weights, axis=1)
+        sets = Sets(holders, np.bitwise_or)
+        return list(merges(Averages(sets) if self.linkage == "average" else sets, k, above=0))
+
+    def from_arrays(self, arrays: Arrays) -> "Families":
+        return Families(Subsequences.from_arrays(arrays), arrays["homes"])
+
+
+@dataclass(frozen=True, eq=False)
+class Families:
+    patterns: Subsequences
+    homes: Int64s  # each pattern's cluster
+
+    width: ClassVar[int] = 0  # there is no centre to move between reclusters
+
+    @property
+    def k(self) -> int:
+        return int(self.homes.max()) + 1
+
+    def assign(self, matched: Matched) -> Verdicts:
+        shares = self._shares(matched.counts)
+        return Verdicts.by_similarity(shares.argmax(axis=1), shares, matched.counts)
+
+    def vectors(self, matched: Matched) -> Rows:
+        return Rows(np.zeros_like(matched.counts.starts), np.zeros(0, np.int32), np.zeros(0))
+
+    def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
+        return self
+
+    def quality(self, counts: Rows, weights: Int64s) -> float:
+        """How well the patterns agree with the clusters that the sequences then fall into."""
+        labels = self._shares(counts).argmax(axis=1)
+        return float(_overlaps(counts, weights, labels, self.patterns.size).max(axis=0).mean())
+
+    def to_arrays(self) -> Arrays:
+        return self.patterns.to_arrays() | {"homes": self.homes}
+
+    def _shares(self, counts: Rows) -> Float64s:
+        members = (self.homes[:, None] == np.arange(self.k)).astype(np.float64)
+        return np.asarray(counts.present().times(members) / members.sum(axis=0))
+
+
+def _overlaps(counts: Rows, weights: Int64s, labels: Int32s | Int64s, width: int) -> Float64s:
+    """Jaccard's similarity of each cluster's sequences to each pattern's."""
+    shared = counts.present().totals(labels.astype(np.int32), weights, (labels.max() + 1, width))
+    sizes = np.bincount(labels + 1, weights)[1:, None]
+    return np.asarray(shared / np.maximum(sizes + shared.sum(axis=0) - shared, 1))
+
+
+def _at_most(k: int, homes: Int64s, sizes: Int64s) -> Int64s:
+    """The k - 1 largest clusters, and one of all the rest."""
+    ranks = np.argsort(np.argsort(-sizes, kind="stable"))
+    return homes if len(sizes) <= k else np.minimum(ranks, k - 1)[homes]
