@@ -1,1 +1,27 @@
-"""Live clustering of event sequences, from Kafka or from files."""
+"""Live clustering of event sequences, from Kafka or from files.
+
+Names are imported on first use, so that the command line starts without numba or scikit-learn.
+"""
+
+import importlib
+from typing import Any
+
+_EXPORTS = {
+    "engine.engine": ["Engine"],
+    "engine.events": ["Events"],
+    "estimators.mining": ["mine_patterns"],
+    "estimators.sequences": ["Bottleneck", "KSPAM", "POPC", "PSClu", "SCWSPS"],
+    "settings": ["Settings"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *_HOMES})

@@ -1,5 +1,6 @@
 """Edit distances between sequences, and the cheap summaries that bound them."""
 
+import itertools
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ class Words:
         items, starts = self.sequences
         letters = np.minimum(items + 1, _LAST_LETTER).astype("<u4")
         text, bounds = letters.tobytes().decode("utf-32-le", "surrogatepass"), starts.tolist()
-        return np.array([text[a:b] for a, b in zip(bounds, bounds[1:], strict=False)], object)
+        return np.array([text[a:b] for a, b in itertools.pairwise(bounds)], object)
 
     @cached_property
     def profiles(self) -> Rows:
@@ -56,7 +57,8 @@ class Words:
         tags = centres.profiles.dense(2 * self.alphabet, np.int32)[:, : self.alphabet]
         shared = np.zeros((self.sequences.size, len(tags)), np.int32)
         _add_shared(self.profiles, np.ascontiguousarray(tags.T), shared)
-        return np.maximum(self.sequences.lengths[:, None], centres.sequences.lengths) - shared
+        longer = np.maximum(self.sequences.lengths[:, None], centres.sequences.lengths)
+        return np.asarray(longer - shared, np.int64)
 
     def nearest(self, centres: "Words", prune: bool = True) -> Nearest:
         """A tie goes to the first centre, whether or not distances are pruned."""

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from streamclust.algorithms import starts
-from streamclust.algorithms.edits import Nearest, Words
+from streamclust.algorithms.edits import Words
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
@@ -115,7 +115,10 @@ class Edits:
 
     def _halved(self) -> Run:
         lengths = self._words.sequences.lengths
-        longest, shortest = lengths.argmax(keepdims=True), np.flatnonzero(lengths == lengths.min())
+        longest, shortest = (
+            lengths.argmax(0, keepdims=True),
+            np.flatnonzero(lengths == lengths.min()),
+        )
         farthest = self._words.take(shortest).distances(self._words.take(longest)).argmax()
         return self.iterate(np.append(longest, shortest[farthest]))
 
@@ -129,7 +132,7 @@ class Edits:
         """Each cluster's centre. A tie goes to the current one, and then to the first row."""
         profiles, shape = self._words.profiles, (len(current), 2 * self._words.alphabet)
         sums = profiles.totals(labels.astype(np.int32), self.weights, shape)
-        sizes = np.bincount(labels + 1, self.weights, len(current) + 1)[1:]
+        sizes = np.bincount(labels + 1, self.weights, len(current) + 1)[1:].astype(np.float64)
         gaps, centres = _gaps(profiles, labels, sums, sizes), current.copy()
         for label, centre in enumerate(current):
             members = np.flatnonzero(labels == label)
@@ -188,7 +191,7 @@ class Exemplars:
 def judged(sequences: Sequences, centres: Words, prune: bool) -> Verdicts:
     """The score is the share of the longer of sequence and centre that needs no edit."""
     words = Words(sequences, centres.alphabet)
-    nearest: Nearest = words.nearest(centres, prune)
+    nearest = words.nearest(centres, prune)
     longer = np.maximum(sequences.lengths, centres.sequences.lengths[nearest.labels])
     scores = 1 - nearest.distances / np.maximum(longer, 1)
     unknown = (np.diff(words.profiles.starts) == 0) & (sequences.lengths > 0)

@@ -7,10 +7,12 @@ import heapq
 import math
 import os
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 
 from streamclust.errors import StreamclustError
+from streamclust.kernels import Int64s
 from streamclust.patterns.projection import (
     TIED,
     Suffixes,
@@ -20,11 +22,24 @@ from streamclust.patterns.projection import (
     supports_in,
 )
 from streamclust.sequences.packed import Sample
-from streamclust.settings.algorithms import MAX_PATTERNS
+from streamclust.settings.algorithms import MAX_PATTERNS, MiningSettings
 
 Found = dict[tuple[int, ...], int]  # each pattern's support: shortest first, then by item
+USUAL_TOP = 100
 _SUGGESTED = 2_000  # a refusal names the support that gives about so many patterns
 _UNLIMITED = 1 << 62
+
+
+def mine(
+    sample: Sample, settings: MiningSettings, itemsets: bool, threads: int | None = None
+) -> list[tuple[tuple[int, ...], int]]:
+    """What the settings ask for, commonest first."""
+    rules = min_count_of(settings.min_support or 0, sample), settings.max_pattern_length, itemsets
+    if settings.min_support and not settings.top:
+        found = frequent(sample, *rules, settings.max_patterns, threads)
+    else:
+        found = commonest(sample, settings.top or USUAL_TOP, *rules)
+    return sorted(found.items(), key=lambda entry: -entry[1])
 
 
 def min_count_of(min_support: float, sample: Sample) -> int:
@@ -45,7 +60,7 @@ def frequent(
     root = _root(sample, min_count, itemsets)
     supports = supports_in(root)
     symbols = np.argsort(-supports, kind="stable")[: np.count_nonzero(supports)].tolist()
-    branches = []
+    branches: list[Int64s] = []
 
     def grow(symbol: int) -> int:
         lines = np.empty((max(room, 0) + 2, 3), np.int64)
@@ -106,14 +121,14 @@ def in_order(found: Found) -> Found:
     return {pattern: found[pattern] for pattern in sorted(sorted(found), key=len)}
 
 
-def spelled(pattern: tuple[int, ...], names: list[str]) -> list[list[str]]:
-    """A pattern's itemsets, by name."""
-    sets: list[list[str]] = []
+def spelled(pattern: tuple[int, ...], names: list[Any], itemsets: bool) -> tuple[Any, ...]:
+    """A pattern's items by name, or its itemsets as tuples of those."""
+    if not itemsets:
+        return tuple(map(names.__getitem__, pattern))
+    sets: list[tuple[Any, ...]] = []
     for item in pattern:
-        if item < TIED:
-            sets.append([])
-        sets[-1].append(names[item % TIED])
-    return sets
+        sets.append((*sets.pop(), names[item - TIED]) if item >= TIED else (names[item],))
+    return tuple(sets)
 
 
 def _root(sample: Sample, min_count: int, itemsets: bool) -> Suffixes:

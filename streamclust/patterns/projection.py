@@ -5,7 +5,7 @@ A suffix is a run of symbols, each a way to extend the pattern: 2i puts item i a
 these two ways form a group, which ends in a separator. So counting is the same with and without.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ TIED = 1 << 30  # added to an item of a pattern that shares an itemset with the 
 Unsigned = NDArray[np.uint32]  # indexing with these needs no check for a negative index
 _DROPPED = 0xFFFFFFFF
 _FEW_ITEMS = 100
+_signed: Any = np.int64  # in a kernel, int() leaves an unsigned number unsigned
 
 
 class Suffixes(NamedTuple):
@@ -63,12 +64,9 @@ def extended(suffixes: Suffixes, symbol: int) -> Suffixes:
 @kernel
 def _regrouped(symbols: Unsigned, spans: Unsigned, chosen: int) -> Unsigned:
     """Later sets may follow the pattern; what comes after `chosen` in a group may join it."""
-    room = 0
+    out, size = np.empty(2 * _length(spans), np.uint32), 0
     for row in range(len(spans)):
-        room += 2 * (np.int64(spans[row, 1]) - np.int64(spans[row, 0]))
-    out, size = np.empty(room, np.uint32), 0
-    for row in range(len(spans)):
-        first, stop = np.int64(spans[row, 0]), np.int64(spans[row, 1])
+        first, stop = _signed(spans[row, 0]), _signed(spans[row, 1])
         spans[row, 0] = size
         follows, joins = stop, first  # where the symbols that may follow, and join, begin
         for end in range(first, stop):
@@ -93,7 +91,7 @@ def reduced(suffixes: Suffixes, supports: Int64s, min_count: int) -> tuple[Suffi
     """Without infrequent symbols, and the others' new numbers. Suffixes now equal become one."""
     symbols, spans, items, itemsets = suffixes
     numbers, kept = np.empty(len(supports), np.uint32), np.empty(len(items), np.int64)
-    n_kept = room = 0
+    n_kept = 0
     for item in range(len(items)):
         used = False
         for symbol in range(2 * item, 2 * item + 2):
@@ -102,10 +100,9 @@ def reduced(suffixes: Suffixes, supports: Int64s, min_count: int) -> tuple[Suffi
             used |= keep
         kept[n_kept] = items[item]
         n_kept += used
-    for row in range(len(spans)):
-        room += np.int64(spans[row, 1]) - np.int64(spans[row, 0])
 
-    out, merged = np.empty(room + 1, np.uint32), np.empty((len(spans), 3), np.uint32)
+    out = np.empty(_length(spans) + 1, np.uint32)
+    merged = np.empty((len(spans), 3), np.uint32)
     # A cache and not a set: a collision only leaves two equal suffixes apart.
     recent = np.zeros(2 * len(spans) + 1, np.uint32)
     size, rows = np.uint64(0), 0
@@ -120,7 +117,7 @@ def reduced(suffixes: Suffixes, supports: Int64s, min_count: int) -> tuple[Suffi
             word = np.uint32((word + out[at] + 1) * 0x2C1B3C6D) ^ (word >> 15)
         slot = np.int64(word) * len(recent) >> 32
         twin = np.int64(recent[slot]) - 1
-        if twin >= 0 and _same(out, np.int64(merged[twin, 0]), merged[twin, 1], first, size):
+        if twin >= 0 and _same(out, merged[twin, 0], merged[twin, 1], first, size):
             merged[twin, 2] += spans[row, 2]
             size = first
         else:
@@ -131,13 +128,21 @@ def reduced(suffixes: Suffixes, supports: Int64s, min_count: int) -> tuple[Suffi
 
 
 @lean_kernel
-def _same(symbols: Unsigned, first: int, stop: int, other: int, other_stop: int) -> bool:
-    shift = np.int64(other) - first
-    if np.int64(other_stop) - stop != shift:
+def _length(spans: Unsigned) -> int:
+    length = 0
+    for row in range(len(spans)):
+        length += _signed(spans[row, 1]) - _signed(spans[row, 0])
+    return length
+
+
+@lean_kernel
+def _same(symbols: Unsigned, first: Any, stop: Any, other: Any, other_stop: Any) -> bool:
+    shift = _signed(other) - _signed(first)
+    if _signed(other_stop) - _signed(stop) != shift:
         return False
     differences = 0
     for at in range(first, stop):
-        differences += symbols[at] != symbols[at + shift]
+        differences += symbols[at] != symbols[_signed(at) + shift]
     return differences == 0
 
 
@@ -193,6 +198,6 @@ def descend(root: Suffixes, symbol: int, min_count: int, max_length: int, found:
             found[size, 0], found[size, 2] = line, supports[symbol]
             found[size, 1] = suffixes.items[symbol // 2] + TIED * (symbol % 2)
             if length + 1 < max_length and not barren[symbols[symbol] // 2]:
-                stack.append((smaller, np.int64(symbols[symbol]), size, length + 1))
+                stack.append((smaller, _signed(symbols[symbol]), size, length + 1))
             size += 1
     return size

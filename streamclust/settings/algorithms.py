@@ -36,6 +36,12 @@ class PatternSettings(BaseModel):
     max_pattern_length: Count | None = setting(None, "the most items in a pattern")
 
 
+class MiningSettings(PatternSettings):
+    """Patterns"""
+
+    max_patterns: int = setting(MAX_PATTERNS, "refuse to list more than this", ge=1, le=10_000_000)
+
+
 class AlgorithmSettings(PatternSettings):
     """Algorithm"""
 

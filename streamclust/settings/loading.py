@@ -11,7 +11,7 @@ from pydantic import ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from streamclust.errors import StreamclustError
-from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.algorithms import AlgorithmSettings, MiningSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import NONE, InputSettings
 from streamclust.settings.service import (
@@ -36,6 +36,7 @@ class Settings(
     InputSettings,
     SequenceSettings,
     AlgorithmSettings,
+    MiningSettings,
     TableSettings,
     ModelSettings,
     LearningSettings,

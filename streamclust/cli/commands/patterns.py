@@ -1,0 +1,51 @@
+"""List the patterns that many sequences contain, in order, with or without gaps."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from streamclust.cli.options import add_settings
+from streamclust.settings import Settings
+from streamclust.settings.algorithms import MiningSettings
+from streamclust.settings.engine import SequenceSettings
+from streamclust.settings.input import InputSettings
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files", nargs="+", type=Path, metavar="FILE", help="files of events, or - for a pipe"
+    )
+    parser.add_argument(
+        "--json", action="store_true", help="print each pattern and its support, one a line"
+    )
+    parser.add_argument(
+        "--itemsets", action="store_true", help="take events that have the same time together"
+    )
+    add_settings(parser, MiningSettings, InputSettings, SequenceSettings)
+
+
+def execute(arguments: argparse.Namespace, settings: Settings) -> None:
+    import orjson
+
+    from streamclust.output.terminal import printable
+    from streamclust.patterns.mining import mine, spelled
+    from streamclust.sequences.packed import Sample
+    from streamclust.service.corpora import FileCorpus
+
+    source = FileCorpus(arguments.files, settings)
+    corpus = source.corpus(settings, arguments.itemsets)
+    found = mine(Sample.of(corpus)[0], settings, arguments.itemsets, settings.threads)
+
+    names, total = corpus.names.to_list(), corpus.sequences.size
+    for codes, support in found:
+        pattern = spelled(codes, names, arguments.itemsets)
+        if arguments.json:
+            line = {"pattern": pattern, "support": support}
+            sys.stdout.buffer.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+        else:
+            steps = [" + ".join(step) for step in pattern] if arguments.itemsets else pattern
+            print(f"{support:>10,} {support / total:6.1%}  {printable(' … '.join(steps))}")
+    sys.stdout.flush()
+    notes = [f"Skipped: {skip}" for skip in source.skips()] + list(source.notes())
+    summary = f"{len(found):,} patterns in {total:,} sequences."
+    print(summary, *map(printable, notes), sep="\n", file=sys.stderr)
