@@ -11,6 +11,7 @@ _EXPORTS = {
     "engine.events": ["Events"],
     "estimators.mining": ["mine_patterns"],
     "estimators.sequences": ["Bottleneck", "KSPAM", "POPC", "PSClu", "SCWSPS"],
+    "estimators.tables": ["ExDetective", "ModEx", "PCluster", "SeedDetective"],
     "settings": ["Settings"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
