@@ -44,6 +44,15 @@ def only(condition: Bools, texts: Texts) -> Texts:
     return where(condition, texts, blanks(texts.size))
 
 
+def without(texts: Texts, value: bytes) -> Texts:
+    kept = sizes(texts) != len(value)
+    if kept.all():
+        return texts
+    alike = texts.take(np.flatnonzero(~kept)).data
+    kept[~kept] = alike.view(f"V{len(value)}") != np.void(value)
+    return only(kept, texts)
+
+
 def side_by_side(parts: list[Texts]) -> Texts:
     """Each row's texts, joined."""
     if len(parts) == 1:

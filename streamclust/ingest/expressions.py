@@ -9,6 +9,7 @@ A condition is FIELD=a,b (one of these, in any letter case) or FIELD~REGEX.
 """
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,7 +18,7 @@ import numpy as np
 from streamclust.ingest import columns
 from streamclust.ingest.records import Records
 from streamclust.kernels import Bools
-from streamclust.sequences.texts import Texts, Vocabulary
+from streamclust.sequences.texts import Texts
 
 _OR_OUTSIDE_BRACES = re.compile(r" or (?![^{}]*\})")
 _BRACES = re.compile(r"\{([^{}]+)\}")
@@ -36,13 +37,13 @@ class Expression(Protocol):
 @dataclass
 class Field:
     name: str
-    placeholders: Vocabulary | None
+    placeholders: Sequence[bytes]
 
     def __call__(self, records: Records) -> Texts:
         texts = records.column(self.name)
-        if self.placeholders is None or not len(texts.data):
-            return texts
-        return columns.only(self.placeholders.find(texts) < 0, texts)
+        for placeholder in self.placeholders if len(texts.data) else ():
+            texts = columns.without(texts, placeholder)
+        return texts
 
     def fields(self) -> list[str]:
         return [self.name]
@@ -122,7 +123,7 @@ class Parser:
     """Raises ValueError for a condition that it cannot read."""
 
     envelope: str | None = None
-    placeholders: Vocabulary | None = None
+    placeholders: Sequence[bytes] = ()
 
     def expression(self, text: str) -> Expression:
         """A column may be called "Drug or dose", so a field of exactly this name comes first."""

@@ -11,11 +11,12 @@ from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
 from streamclust.ingest.expressions import Condition, Expression, Parser
 from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records
-from streamclust.ingest.rewrites import Rewriter, parse_pattern, parse_rule
+from streamclust.ingest.rewrites import parse_pattern, parse_rule, rewritten
 from streamclust.ingest.times import BAD
 from streamclust.ingest.timing import UNSETTLED, TimeReader
+from streamclust.ingest.urls import url_paths
 from streamclust.kernels import Bools, Hashes, Int64s
-from streamclust.sequences.texts import Texts, Vocabulary
+from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.input import NONE
 
@@ -40,14 +41,14 @@ class Mapping:
         )
         self._keep_if, self._drop_if = self._conditions("keep_if"), self._conditions("drop_if")
         self._drop = "|".join(self._parse("drop", parse_pattern))
-        self._clean_key = Rewriter(self._parse("rewrite_key", parse_rule))
-        self._clean_item = Rewriter(self._parse("rewrite", parse_rule), settings.urls)
+        self._key_rules = self._parse("rewrite_key", parse_rule)
+        self._item_rules = self._parse("rewrite", parse_rule)
         self.fields = list(dict.fromkeys(f for *_, need in self.needs for f in need.fields()))
         self.stamped = 0  # events that took their record's stamp as their time
 
     def events(self, records: Records, ledger: Ledger, read_times: TimeReader | None) -> Events:
         """With no reader of times, an event's time is its position."""
-        keys, items = self._clean_key(self._key(records)), self._clean_item(self._item(records))
+        keys, items = rewritten(self._key(records), self._key_rules), self._items(records)
         flaws = records.flaws
         for condition in self._keep_if:
             flaws = _marked(flaws, ~condition(records), "filtered")
@@ -76,6 +77,11 @@ class Mapping:
             self._descriptions(records) if self._attributes else None,
         )
         return events.take(np.flatnonzero(flaws == USABLE)) if np.count_nonzero(flaws) else events
+
+    def _items(self, records: Records) -> Texts:
+        items, urls = self._item(records), self._settings.urls
+        items = items if urls == "raw" else url_paths(items, urls == "template")
+        return rewritten(items, self._item_rules)
 
     def _times(self, records: Records, flaws: Flaws, read: TimeReader) -> tuple[Int64s, Flaws]:
         texts = self.time(records) if self.time else columns.blanks(len(flaws))
@@ -133,10 +139,10 @@ class Mapping:
         return conditions
 
 
-def _placeholders(role: str, entries: list[str]) -> Vocabulary | None:
+def _placeholders(role: str, entries: list[str]) -> list[bytes]:
     """An entry such as item=0 is for that role alone."""
-    values = [entry.removeprefix(f"{role}=") for entry in entries]
-    return Vocabulary(Texts.of(values)) if values and role in _ROLES else None
+    values = (entry.removeprefix(f"{role}=") for entry in entries)
+    return [value.encode() for value in values if value and role in _ROLES]
 
 
 def _marked(flaws: Flaws, failed: Bools, reason: str) -> Flaws:

@@ -1,32 +1,22 @@
-"""Cleaning up keys and items."""
+"""The user's patterns for keys and items."""
 
 import re
 
 from streamclust.ingest import columns
 from streamclust.sequences.texts import Texts
 
-_URL = r"^([A-Z]+ )?(https?://|/)"  # perhaps after an HTTP method
-_UUID = r"[[:xdigit:]]{8}(?:-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}"
-_ID = rf"/(?:\d+|{_UUID}|[[:xdigit:]]{{24,}})(/|$)", r"/:id\1"
-_TO_PATH = [(r"(?s)[?#].*", ""), (r"^([A-Z]+ )?https?://[^/]*/?", r"\1/")]
-# Twice, because a match takes the slash that the next id would start with.
-_URL_RULES = {"raw": [], "path": _TO_PATH, "template": [*_TO_PATH, _ID, _ID]}
-
 Rule = tuple[str, str]
 
 
-class Rewriter:
-    def __init__(self, rules: list[Rule], urls: str = "raw") -> None:
-        self._rules, self._url_rules = rules, _URL_RULES[urls]
-
-    def __call__(self, texts: Texts) -> Texts:
-        if not self._rules and not self._url_rules:
-            return texts
-        values, which = columns.distinct(texts)
-        if self._url_rules and (is_url := columns.matching(values, _URL)).any():
-            values = columns.where(is_url, _apply(self._url_rules, values), values)
-        # A rule that matches the empty text must not make somebody out of nobody.
-        return columns.only(columns.present(values), _apply(self._rules, values)).take(which)
+def rewritten(texts: Texts, rules: list[Rule]) -> Texts:
+    if not rules:
+        return texts
+    values, which = columns.distinct(texts)
+    changed = values
+    for regex, replacement in rules:
+        changed = columns.replaced(changed, regex, replacement)
+    # A rule that matches the empty text must not make somebody out of nobody.
+    return columns.only(columns.present(values), changed).take(which)
 
 
 def parse_rule(text: str) -> Rule:
@@ -34,7 +24,7 @@ def parse_rule(text: str) -> Rule:
     if not arrow or not regex.strip():
         raise ValueError("expected 'REGEX => REPLACEMENT'")
     rule = regex.removesuffix(" "), replacement.removeprefix(" ")
-    _apply([rule], Texts.of(["item"]))
+    rewritten(Texts.of(["item"]), [rule])
     return rule
 
 
@@ -44,9 +34,3 @@ def parse_pattern(pattern: str) -> str:
         pattern = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".") + "$"
     columns.matching(columns.blanks(1), pattern)
     return f"(?:{pattern})"
-
-
-def _apply(rules: list[Rule], texts: Texts) -> Texts:
-    for regex, replacement in rules:
-        texts = columns.replaced(texts, regex, replacement)
-    return texts

@@ -1,9 +1,11 @@
 """Which of a file's columns are the key, the item and the time, when the user has not said."""
 
+import functools
 import re
 
 import numpy as np
 
+from streamclust.engine.events import SECOND
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
 from streamclust.ingest.arrow import texts_from
@@ -11,6 +13,8 @@ from streamclust.ingest.dates import respell
 from streamclust.ingest.files.table import Table
 from streamclust.ingest.records import listed
 from streamclust.ingest.times import BAD, BY_SIZE, NUMBER, parse_times
+from streamclust.kernels import Bools
+from streamclust.sequences.texts import Texts
 
 # The first group that a file has any name from decides, and only if the file has just one.
 _USUAL_NAMES = {
@@ -26,8 +30,9 @@ _USUAL_NAMES = {
     ],
 }
 USUAL_NAMES = [name for groups in _USUAL_NAMES.values() for group in groups for name in group]
-_TIMELIKE = re.compile(r"time$|date|stamp|epoch|(\b|_)(at|ts)$", re.IGNORECASE)
-_TIME_OF_DAY = r"(?i)^\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?$"
+_TIMELIKE = re.compile(r"^time$|stamp|epoch|(\b|_)(at|ts|date)$", re.IGNORECASE)
+_RECENT = 10**8 * SECOND  # since 1973
+_CLOCK = r"(?i)^\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?$"
 _MOST_FIELDS, _MOST_ROWS = 200, 200  # that are looked at for times
 
 
@@ -49,18 +54,11 @@ def _only_time(table: Table) -> str | None:
     """Taking row order while a column holds times would be wrong without a sign of it."""
     fields = list(dict.fromkeys(filter(None, table.fields)))[:_MOST_FIELDS]
     block = next(table.read(fields), None) if fields else None
-    times, clocks = [], []
-    for field in fields if block else []:
-        assert block
-        texts = texts_from(block.columns[field][:_MOST_ROWS])
-        spelled = columns.each_distinct(texts, lambda text: respell(text, "dmy"))
-        parsed, kinds = parse_times(spelled, BY_SIZE)
-        dated = (kinds != NUMBER) | ((parsed != BAD) & bool(_TIMELIKE.search(field)))
-        half = np.count_nonzero(columns.present(texts)) / 2
-        if np.count_nonzero(dated) > half:
-            times.append(field)
-        elif np.count_nonzero(columns.matching(texts, _TIME_OF_DAY)) > half:
-            clocks.append(field)
+    if block is None:
+        return None
+    sample = {field: texts_from(block.columns[field][:_MOST_ROWS]) for field in fields}
+    times = [field for field, texts in sample.items() if _mostly(texts, _dated(field, texts))]
+    clocks = [f for f, texts in sample.items() if _mostly(texts, columns.matching(texts, _CLOCK))]
     if len(times) > 1 or clocks:
         joined = f"--time '{{{times[0]}}} {{{clocks[0]}}}', " if times and clocks else "--time, "
         raise StreamclustError(
@@ -68,3 +66,18 @@ def _only_time(table: Table) -> str | None:
             f"set {joined}or --time none for row order"
         )
     return times[0] if times else None
+
+
+def _mostly(texts: Texts, holds: Bools) -> bool:
+    return bool(2 * np.count_nonzero(holds) > np.count_nonzero(columns.present(texts)))
+
+
+def _dated(field: str, texts: Texts) -> Bools:
+    """A number is a time only if its column's name says so: dwell_time holds none."""
+    dated = np.zeros(texts.size, np.bool_)
+    for order in "dmy", "mdy":
+        spelled = columns.each_distinct(texts, functools.partial(respell, order=order))
+        times, kinds = parse_times(spelled, BY_SIZE)
+        recent = (times > _RECENT) & ("time" in field.lower())
+        dated |= (times != BAD) & ((kinds != NUMBER) | recent | bool(_TIMELIKE.search(field)))
+    return dated

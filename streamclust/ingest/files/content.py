@@ -53,6 +53,10 @@ class Content:
             stream.read(len(codecs.BOM_UTF8))
             self._copy(stream)
 
+    def chunks(self) -> Iterator[bytes]:
+        stream = self.open()
+        return iter(lambda: stream.read(HEAD_BYTES), b"")
+
     def lines(self) -> Iterator[str]:
         with io.TextIOWrapper(self.open(), "utf-8-sig") as text:
             for number in itertools.count(self.skipped_lines + 1):

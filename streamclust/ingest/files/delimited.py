@@ -4,7 +4,7 @@ import codecs
 import csv
 import itertools
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamclust.errors import StreamclustError
+from streamclust.ingest.arrow import bools_from
 from streamclust.ingest.files.content import Content
 from streamclust.ingest.files.table import Block
 from streamclust.ingest.records import FLAW
@@ -27,8 +28,10 @@ class Delimited:
 
     def __init__(self, content: Content, wanted: list[str]) -> None:
         self.path, self._content = content.path, content
+        # Arrow would print a traceback on meeting another encoding in a ragged row.
+        deque(codecs.iterdecode(content.chunks(), "utf-8"), maxlen=0)
         top = content.head.splitlines()[:_HEADER_WITHIN]
-        lines = [codecs.getincrementaldecoder("utf-8")().decode(line) for line in top]
+        lines = [line.decode(errors="ignore") for line in top]  # the last may be cut short
         names = {name.casefold() for name in wanted}
 
         def likelihood(choice: tuple[int, str]) -> tuple[int, int]:
@@ -41,12 +44,13 @@ class Delimited:
         # Rows may be wider than their header; those that match the first take the fast path.
         below = next((line for line in lines[self._header_line + 1 :] if line), "")
         self._width = max(len(self.fields), len(_cells(below, self._separator)))
+        self._spaced_quotes = f'{self._separator} "'.encode() in content.head
         self._empty = not any(lines[self._header_line + 1 :]) and len(lines) < _HEADER_WITHIN
 
     def read(self, fields: list[str]) -> Iterator[Block]:
         places = [self.fields.index(field) for field in fields]
         for block in self._blocks(places):
-            columns = [pc.utf8_trim_whitespace(column) for column in block.columns.columns]
+            columns = [self._tidied(column) for column in block.columns.columns]
             sizes = pc.max_element_wise(*map(pc.binary_length, columns))
             blank = np.frombuffer(sizes.buffers()[1], np.int32, len(sizes)) == 0
             block.flaws[blank & (block.flaws == 0)] = FLAW["blank"]
@@ -59,6 +63,11 @@ class Delimited:
     def place(self, row: int) -> str:
         return f"row {self._content.skipped_lines + self._header_line + row + 2}"
 
+    def _tidied(self, column: pa.Array) -> pa.Array:
+        if self._spaced_quotes:  # which Arrow takes for part of the text
+            column = pc.replace_substring_regex(column, r'^ +"(.*)" *$', r"\1")
+        return pc.utf8_trim_whitespace(column)
+
     def _blocks(self, places: list[int]) -> Iterator[Block]:
         if self._empty:
             return
@@ -68,36 +77,42 @@ class Delimited:
             ragged.append((row.number - self._header_line - 2, row.text))
             return "skip"
 
-        # The last column is always read, as that is where an unclosed quote would hide.
-        spare = range(len(self.fields), self._width)
-        names = [str(place) for place in dict.fromkeys([*places, *spare, self._width - 1])]
-        reader = pyarrow.csv.open_csv(
-            self._content.open(),
-            pyarrow.csv.ReadOptions(
-                use_threads=False,
-                block_size=_BLOCK_BYTES,
-                skip_rows=self._header_line + 1,
-                column_names=[str(place) for place in range(self._width)],
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=self._separator,
-                newlines_in_values=True,
-                ignore_empty_lines=False,
-                invalid_row_handler=set_aside,
-            ),
-            pyarrow.csv.ConvertOptions(
-                include_columns=names, column_types=dict.fromkeys(names, pa.string())
-            ),
-        )
         done = 0
-        for batch in itertools.chain(
-            reader, [pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(names), names)]
-        ):
+        for batch in self._batches(set_aside):
             block = self._with_ragged(batch, ragged, done)
-            done += len(block.flaws)
             if len(block.flaws):
-                self._check_quotes(block.columns[str(self._width - 1)][-1].as_py(), done - 1)
-                yield Block(block.columns.select([str(place) for place in places]), block.flaws)
+                self._check_batch(block.columns, done)
+                yield Block(block.columns.select(places), block.flaws)
+            done += len(block.flaws)
+
+    def _batches(self, set_aside: Callable[[Any], str]) -> Iterator[pa.RecordBatch]:
+        """Every column, as an unclosed quote could hide in any. The last batch is empty."""
+        names = [str(place) for place in range(self._width)]
+        try:
+            yield from pyarrow.csv.open_csv(
+                self._content.open(),
+                pyarrow.csv.ReadOptions(
+                    use_threads=False,
+                    block_size=_BLOCK_BYTES,
+                    skip_rows=self._header_line + 1,
+                    column_names=names,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=self._separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=set_aside,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            if "straddl" in str(error):
+                longest = f"{_BLOCK_BYTES >> 20} MB"
+                raise ValueError(f"a row is longer than {longest}, or a quote is open") from None
+            raise
+        yield pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(names), names)
 
     def _with_ragged(
         self, batch: pa.RecordBatch, ragged: deque[tuple[int, str]], done: int
@@ -107,8 +122,8 @@ class Delimited:
         while ragged and ragged[0][0] <= done + batch.num_rows + len(rows):
             row, text = ragged.popleft()
             cells = rows[row - done] = _cells(text, self._separator)
-            if len(cells) < len(self.fields):
-                self._check_quotes(cells[-1] if cells else "", row)
+            for cell in cells[self._width :]:
+                self._check_quotes(cell, row)
         flaws = np.zeros(batch.num_rows + len(rows), np.int8)
         if not rows:
             return Block(batch, flaws)
@@ -120,8 +135,18 @@ class Delimited:
         order = np.where(inserted, batch.num_rows + np.cumsum(inserted), np.cumsum(~inserted)) - 1
         return Block(pa.concat_batches([batch, pa.record_batch(extra)]).take(order), flaws)
 
-    def _check_quotes(self, last_cell: str, row: int) -> None:
-        if "\n" in last_cell and last_cell.count(self._separator) >= max(len(self.fields) - 1, 1):
+    def _check_batch(self, batch: pa.RecordBatch, done: int) -> None:
+        for column in batch.columns:
+            if b"\n" in column.buffers()[2].to_pybytes():
+                for row in np.flatnonzero(bools_from(pc.match_substring(column, "\n"))).tolist():
+                    self._check_quotes(column[row].as_py(), done + row)
+
+    def _check_quotes(self, cell: str, row: int) -> None:
+        """An open quote runs to the next one, which it leaves stray, or to the end of the file."""
+        separators = max(len(self.fields) - 1, 1)
+        stray = cell.endswith('"') and cell.count(self._separator) >= separators
+        below = cell.partition("\n")[2]
+        if below and (stray or below.partition("\n")[0].count(self._separator) >= separators):
             raise StreamclustError(
                 f"{self.path}, {self.place(row)}: a quote is not closed and swallows the rows below"
             )
@@ -129,4 +154,4 @@ class Delimited:
 
 def _cells(text: str, separator: str) -> list[str]:
     csv.field_size_limit(2 * _BLOCK_BYTES)
-    return next(csv.reader([text], delimiter=separator), [])
+    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])

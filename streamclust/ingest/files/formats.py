@@ -19,7 +19,7 @@ _UNREAD = {
     b"\xd0\xcf\x11\xe0": "a workbook: save the sheet as CSV",
     b"Obj\1": "Avro: convert it to Parquet or JSON Lines",
 }
-_NOT_UTF8 = "it is not text in UTF-8: set --encoding, such as cp1252 or utf-16"
+_NOT_UTF8 = "its encoding is not the one expected: set --encoding, such as cp1252 or utf-16"
 _SPMF_LINE = re.compile(r"^[\d <>-]* -1 +-2\s*$", re.MULTILINE)
 
 
@@ -70,9 +70,7 @@ def reading(path: Path) -> Iterator[None]:
     except OSError as error:
         raise StreamclustError(f"cannot read {path}: {error.strerror or error}") from None
     except (ValueError, pa.ArrowException) as error:
-        cause = str(error).partition("\n")[0]
-        if isinstance(error, UnicodeError) or "invalid utf8" in cause.lower():
-            cause = _NOT_UTF8
+        cause = _NOT_UTF8 if isinstance(error, UnicodeError) else str(error).partition("\n")[0]
         raise StreamclustError(f"cannot read {path}: {cause}") from None
 
 
@@ -87,7 +85,7 @@ def _format_of(content: Content, settings: Settings) -> Format:
     text = head[:8192].decode(errors="replace").lstrip()
     if text.startswith("<") and re.search(r"<\?xml|<log\b", text):
         return "xes"
-    if text.startswith("{") or suffixes & {".jsonl", ".ndjson", ".json"}:
+    if re.match(r"\{|\[\s*\{", text) or suffixes & {".jsonl", ".ndjson", ".json"}:
         return "jsonl"
     if any(map(parse_line, text.splitlines()[:10])):
         return "access-log"

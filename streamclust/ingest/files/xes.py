@@ -10,7 +10,6 @@ from streamclust.ingest.files.content import MAX_LINE_BYTES, Content
 from streamclust.ingest.files.table import Block, blocks_of
 from streamclust.ingest.records import USABLE
 
-_CHUNK_BYTES = 1 << 20
 _DEEPEST = 100
 
 
@@ -34,8 +33,8 @@ class Xes:
         return f"event {row + 1}"
 
     def _events(self) -> Iterator[dict[str, str]]:
-        log, stream = _Log(self._encoding), self._content.open()
-        while chunk := stream.read(_CHUNK_BYTES):
+        log = _Log(self._encoding)
+        for chunk in self._content.chunks():
             log.feed(chunk, last=False)
             yield from log.done
             log.done.clear()

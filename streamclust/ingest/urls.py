@@ -1,0 +1,88 @@
+"""Items that are URLs, cut down to their paths. A kernel, as nearly every URL can be different."""
+
+import numpy as np
+
+from streamclust.kernels import Bytes, kernel
+from streamclust.sequences.texts import Texts
+
+_SLASH, _SPACE, _QUERY, _FRAGMENT, _DASH = b"/ ?#-"
+_ZERO, _NINE, _A, _F, _UPPER_A, _UPPER_Z = b"09afAZ"
+_HTTP, _HTTPS, _ID = (np.frombuffer(text, np.uint8) for text in (b"http://", b"https://", b":id"))
+_LOWER_CASE = 32
+_SHORTEST_HASH = 24  # hexadecimal digits, as in a MongoDB id
+
+
+@kernel
+def url_paths(items: Texts, templated: bool) -> Texts:
+    """A URL starts with / or http, perhaps after a method such as GET. Other items are kept.
+
+    Templated, each part of a path that is a number, a UUID or a long hash becomes :id.
+    """
+    out = np.empty(2 * len(items.data), np.uint8)  # at worst, /1 becomes /:id
+    starts = np.zeros(len(items.starts), np.int64)
+    size, mark = 0, _ID.copy()
+    for row in range(len(starts) - 1):
+        item = items.data[items.starts[row] : items.starts[row + 1]]
+        url = _after_method(item)
+        at = url + _host_length(item[url:])
+        if at == url and (at == len(item) or item[at] != _SLASH):
+            size = _append(out, size, item)
+        else:
+            size = _append(out, size, item[:url])
+            if at == len(item) or item[at] != _SLASH:
+                out[size], size = _SLASH, size + 1
+            while at < len(item) and item[at] == _SLASH:
+                stop = _end_of_part(item, at + 1)
+                out[size], part, at = _SLASH, item[at + 1 : stop], stop
+                size = _append(out, size + 1, mark if templated and _is_id(part) else part)
+        starts[row + 1] = size
+    return Texts(out[:size], starts)
+
+
+@kernel
+def _append(out: Bytes, size: int, text: Bytes) -> int:
+    for at in range(len(text)):
+        out[size + at] = text[at]
+    return size + len(text)
+
+
+@kernel
+def _after_method(item: Bytes) -> int:
+    at = 0
+    while at < len(item) and _UPPER_A <= item[at] <= _UPPER_Z:
+        at += 1
+    return at + 1 if 0 < at < len(item) and item[at] == _SPACE else 0
+
+
+@kernel
+def _host_length(url: Bytes) -> int:
+    """With its scheme, or 0 if there is none."""
+    for scheme in (_HTTP, _HTTPS):
+        same = 0
+        while same < min(len(scheme), len(url)) and url[same] == scheme[same]:
+            same += 1
+        if same == len(scheme):
+            return _end_of_part(url, same)
+    return 0
+
+
+@kernel
+def _end_of_part(url: Bytes, at: int) -> int:
+    while at < len(url) and url[at] != _SLASH and url[at] != _QUERY and url[at] != _FRAGMENT:
+        at += 1
+    return at
+
+
+@kernel
+def _is_id(part: Bytes) -> bool:
+    digits = dashes = 0
+    for at in range(len(part)):
+        if _ZERO <= part[at] <= _NINE:
+            digits += 1
+        elif part[at] == _DASH and (at == 8 or at == 13 or at == 18 or at == 23):
+            dashes += 1
+        elif not _A <= part[at] | _LOWER_CASE <= _F:
+            return False
+    if dashes:
+        return dashes == 4 and len(part) == 36
+    return digits == len(part) > 0 or len(part) >= _SHORTEST_HASH

@@ -1,0 +1,172 @@
+import random
+import re
+
+import numpy as np
+import pytest
+
+from streamclust.errors import StreamclustError
+from streamclust.ingest import columns
+from streamclust.ingest.mapping import MAX_TEXT_BYTES
+from streamclust.ingest.urls import url_paths
+from streamclust.sequences.texts import Texts
+from tests.ingest.helpers import pairs, read_files, read_messages, sequences
+from tests.support import write_lines
+
+RECORD = {
+    "key": "k",
+    "a": {"b": [{"c": 7}, "two"], "0": "zero", "nothing": None},
+    "x.y": "flat",
+    "x": {"y": "deep"},
+    "kind": "Page",
+    "empty": "",
+    "yes": True,
+    "this or that": "whole",
+    "it's/~": "odd",
+}
+
+
+@pytest.fixture(params=["file", "messages"])
+def read(request, tmp_path):
+    """The events and the ledger of some records, by either route."""
+
+    def run(records, **settings):
+        if request.param == "messages":
+            return read_messages(records, **settings)[:2]
+        events, source = read_files(write_lines(tmp_path / "e.jsonl", records), **settings)
+        return events, source.ledger
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("item", "expected"),
+    [
+        ("a.b.0.c", "7"),
+        ("a.b.1", "two"),
+        ("a.0", "zero"),
+        ("a.b.0", '{"c":7}'),
+        ("x.y", "flat"),
+        ("yes", "true"),
+        ("it's/~", "odd"),
+        ("empty or a.nothing or a.b.9 or kind.deeper or kind", "Page"),
+        (["absent", "kind"], "Page"),
+        ("<{kind}|{absent or a.0}>", "<Page|zero>"),
+        ("{kind} {empty} or yes", "true"),
+        ("a.0 if kind=view,page or yes", "zero"),
+        ("a.0 if kind~^p or yes", "true"),
+        ("this or that", "whole"),
+    ],
+)
+def test_expressions(read, item, expected):
+    events, _ = read([RECORD], item=item)
+    assert pairs(events) == [("k", expected)]
+
+
+def test_keys_are_text(read):
+    keys = [7, "7", "007", "NA", 2**53 + 1, 2**70, 2**70 + 1, -(2**70), "é"]
+    bodies = [f'{{"key": {key!r}, "item": "x"}}'.replace("'", '"').encode() for key in keys]
+    assert read_messages(bodies)[0].keys.to_list() == list(map(str, keys))
+    assert read([{"key": key, "item": "x"} for key in keys[:5]])[0].keys.to_list() == [
+        str(key) for key in keys[:5]
+    ]
+
+
+def test_each_skip_has_one_reason(read):
+    good = {"key": "k", "item": "x", "ts": 1, "kind": "a"}
+    changes = {
+        "filtered": [{"kind": "b", "key": None}, {"agent": "A Bot"}],
+        "oversized": [{"item": "x" * (MAX_TEXT_BYTES + 1)}],
+        "missing_key": [{"key": "undefined"}, {"key": ""}],
+        "missing_item": [{"item": "0"}],
+        "dropped": [{"item": "/a.gif"}, {"item": "ping"}],
+        "bad_time": [{"ts": "soon"}],
+    }
+    records = [good, good | {"key": "0"}, *(good | c for each in changes.values() for c in each)]
+    events, ledger = read(
+        records,
+        keep_if="kind=a",
+        drop_if="agent~(?i)bot",
+        placeholder=["undefined", "item=0"],
+        drop=["*.gif", "^ping$"],
+    )
+    assert pairs(events) == [("k", "x"), ("0", "x")]
+    assert ledger.skipped == {reason: len(each) for reason, each in changes.items()}
+
+
+def test_rewrites_apply_in_order_and_make_nothing_of_nothing(read):
+    events, ledger = read(
+        [{"key": "Ann@x.org", "item": "lab-12-b"}, {"item": "x"}],
+        rewrite=[r"-(\d)\d* => /\1", "-b$ =>"],
+        rewrite_key=["@.* =>", "^ => user "],
+    )
+    assert pairs(events) == [("user Ann", "lab/1")]
+    assert ledger.skipped == {"missing_key": 1}
+
+
+def test_ties_by_fields_and_by_item(read):
+    rows = [
+        ("b", "10", 1),
+        ("a", "10", 1),
+        ("c", "2", 1),
+        ("d", "x", 1),
+        ("e", None, 1),
+        ("f", 0, 2),
+    ]
+    records = [{"key": "k", "item": item, "n": n, "ts": ts} for item, n, ts in rows]
+    assert sequences(read(records, tie_break=["n", "item"])[0]) == {"k": list("ecabdf")}
+    assert sequences(read(records, tie_break="n")[0]) == {"k": list("ecbadf")}
+
+
+def test_ids_values_and_attributes(read):
+    rows = [(1, "a", "1e3"), (1, "a", "x"), (1, "b", -2.5), (None, "a", None), (None, "a", "inf")]
+    records = [{"key": "k", "item": "x", "id": id_, "of": of, "v": v} for id_, of, v in rows]
+    events, _ = read(records, event_id=["id", "of"], value="v", attributes=["id", "of"])
+    assert events.ids[0] == events.ids[1] != events.ids[2]
+    assert events.ids[3:].tolist() == [0, 0]
+    np.testing.assert_array_equal(events.values, [1000, np.nan, -2.5, np.nan, np.nan])
+    assert events.attributes.to_list()[2:4] == ['{"id":"1","of":"b"}', '{"of":"a"}']
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"drop": "("},
+        {"keep_if": "kind"},
+        {"drop_if": "kind~["},
+        {"rewrite": "a"},
+        {"rewrite_key": r"a => \2"},
+        {"item": "a if b~("},
+    ],
+)
+def test_a_bad_rule_is_named_before_any_record(settings):
+    with pytest.raises(StreamclustError, match=f"^--{next(iter(settings)).replace('_', '-')} "):
+        read_messages([], **settings)
+
+
+def test_sortable_texts_sort_like_their_values():
+    rng = random.Random(0)
+    numbers = [rng.randint(-(10**n), 10**n) for n in range(15) for _ in range(5)]
+    numbers += [0.5, -0.25, 1e20, 2**60, 2**60 + 1]
+    ordered = ["", *map(str, sorted(set(numbers))), "a", "a b", "ab", "é"]
+    keys = columns.sortable(Texts.of(ordered)).to_bytes()
+    assert keys == sorted(set(keys))
+
+
+def dull_url_path(item, templated):
+    found = re.fullmatch(r"([A-Z]+ )?(?:https?://[^/?#]*|(?=/))([^?#]*).*", item)
+    if not found:
+        return item
+    is_id = re.compile(r"\d+|[\da-f]{24,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.I).fullmatch
+    parts = [":id" if templated and is_id(part) else part for part in found[2].split("/")]
+    return (found[1] or "") + ("/".join(parts) or "/")
+
+
+@pytest.mark.parametrize("templated", [False, True])
+def test_url_paths_match_their_dull_twin(templated):
+    rng = random.Random(1)
+    uuid = "00000000-0000-4000-8000-000000000aBc"
+    pieces = [*"////?#1-é ", "GET ", "http://", "https://", "http", "x.org", "f" * 12, uuid]
+    items = ["".join(rng.choices(pieces, k=rng.randrange(7))) for _ in range(5000)]
+    items += ["/1" * 50]
+    found = url_paths(Texts.of(items), templated).to_list()
+    assert found == [dull_url_path(item, templated) for item in items]
