@@ -32,7 +32,7 @@ def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
 def for_peers(table: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     """Numbers from 0 to 1 with the mean for a missing one, and codes, where missing is one more."""
     numbers, categories = table.select_dtypes("number"), table.select_dtypes("category")
-    codes = categories.apply(lambda column: column.cat.codes + 1)
+    codes = categories.apply(lambda column: pd.factorize(column, use_na_sentinel=False)[0])
     return minmax_scale(numbers.fillna(numbers.mean())), codes.to_numpy()
 
 

@@ -22,6 +22,7 @@ from streamclust.settings import Settings
 _SEPARATORS = "\t;|,"  # the comma last: a file of decimal commas has as many of them in each line
 _HEAD_LINES, _LONGEST_CELL = 50, 1 << 22
 _SPACED_NUMBERS = re.compile(r" *[-\d.]+( +[-\d.]+)+ *")
+_TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _SPACES = " \u00a0\u202f'\u2019"
 _GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
 _ORNAMENT = "[$€£¥% \u00a0\u202f]"
@@ -47,6 +48,10 @@ class PlainTable:
         if all(_spelled(pa.array(fields), ".").to_pylist()):
             self.notes.append("the first row holds only numbers, and is taken as the header")
         cells = pa.Table.from_batches([block.columns for block in blocks]).filter(self._usable)
+        if cells.num_rows > 1 and _TOTAL.fullmatch(cells[0][-1].as_py() or ""):
+            last = int(np.flatnonzero(self._usable)[-1])
+            self._usable[last], cells = False, cells[:-1]
+            self.notes.append(f"{self._file.place(last)} is left out, as it holds totals")
         self._cells = {field: cells[field].combine_chunks() for field in fields}
 
     def field(self, name: str, flag: str) -> str:

@@ -45,13 +45,14 @@ def test_golden_labels(run, method):
         EUROPEAN,
         "Visits, March\n\n" + EUROPEAN,
         "Visits;;;;\n;;;;\n" + EUROPEAN + ";;;;\n",
+        PLAIN + "Total,1,,,\n",
         "Exported by,Ann\n" + PLAIN,
         "\ufeff" + PLAIN.replace("\n", "\r\n"),
         PLAIN.replace(",", "\t"),
         PLAIN.replace(",", " , ").replace("\n", ",,\n\n"),
         "".join(f"{at - 1 if at else ''},{line}\n" for at, line in enumerate(LINES)),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_tables_as_people_save_them(run, text):
     assert clusters(run(text, "--min-cluster-size", 4)[1]) == LABELS["mixed_seed_detective"]

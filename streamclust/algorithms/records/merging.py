@@ -16,7 +16,7 @@ class _Groups(NamedTuple):
     labels: Int32s  # of each row
     links: Int64s  # from each row to the next of its group
     heads: Int64s
-    firsts: Int64s  # each group's lowest row, which settles ties
+    firsts: Int64s  # the lowest row in each slot, which settles ties
     sizes: Int64s
     sums: Float64s  # numeric column: of the values; categorical: the least that the mode leads by
     known: Float64s  # how many values that is
@@ -52,8 +52,8 @@ def dissolve(space: Space, points: Float64s, labels: Int32s, min_size: int, most
         if living <= keep:
             return by_first_member(groups.labels)
         # Groups only grow, so the smallest keep their order until they are no longer smallest.
-        smallest = alive[groups.sizes[alive] == size]
-        queue = smallest[np.argsort(groups.firsts[smallest])][:_AT_ONCE]
+        smallest = np.flatnonzero(groups.sizes[alive] == size)
+        queue = alive[smallest[np.argsort(groups.firsts[smallest])[:_AT_ONCE]]]
         living = _dissolve(space, points, groups, queue, living, keep)
 
 
@@ -61,23 +61,23 @@ def dissolve(space: Space, points: Float64s, labels: Int32s, min_size: int, most
 def _dissolve(
     space: Space, points: Float64s, groups: _Groups, queue: Int64s, living: int, keep: int
 ) -> int:
-    size = groups.sizes[queue[0]]
+    size, firsts = groups.sizes[queue[0]], groups.firsts
     rows, distances = np.empty(size, np.int64), np.empty(living)
     for group in queue:
         if living <= keep or groups.sizes[group] != size:
             continue
         living -= 1
         slot, last = groups.slots[group], groups.owners[living]
-        groups.slots[last], groups.owners[slot] = slot, last
+        groups.slots[last], groups.owners[slot], firsts[slot] = slot, last, firsts[living]
         for line in groups.seeds:
             line[slot] = line[living]
         row = groups.heads[group]
         for at in range(size):
-            least = measure(space, points[row], groups.seeds, distances[:living])
+            limit = measure(space, points[row], groups.seeds, distances[:living]) + TOLERANCE
             first = len(points)
             for slot in range(living):
-                if distances[slot] <= least + TOLERANCE:
-                    first = min(first, groups.firsts[groups.owners[slot]])
+                # Without a branch, so that it vectorises.
+                first = min(first, firsts[slot] + len(points) * (distances[slot] > limit))
             groups.labels[row] = groups.labels[first]
             rows[at], row = row, groups.links[row]
         _join(space, points, groups, rows)
@@ -90,9 +90,9 @@ def _join(space: Space, points: Float64s, groups: _Groups, rows: Int64s) -> None
     for row in rows:
         group = groups.labels[row]
         groups.links[row], groups.heads[group] = groups.heads[group], row
-        groups.firsts[group] = min(groups.firsts[group], row)
         groups.sizes[group] += 1
         slot, sums, known = groups.slots[group], groups.sums[group], groups.known[group]
+        groups.firsts[slot] = min(groups.firsts[slot], row)
         for column in range(len(sums)):
             value, line = points[row, column], groups.seeds[column]
             if value != value:
