@@ -14,7 +14,7 @@ from streamclust.algorithms.records.detective import EX_DETECTIVE, MODEX, SEED_D
 from streamclust.algorithms.records.typed import LARGEST, Cells, TypedTable
 from streamclust.kernels import Int32s
 from streamclust.sequences.texts import Texts
-from streamclust.settings.tables import FIT_ROWS, MAX_PCLUSTERS, MAX_STEPS
+from streamclust.settings.tables import MAX_PCLUSTERS, MAX_STEPS
 
 Label = str | int  # a column's name, or its position in an array
 
@@ -50,7 +50,7 @@ class _Detective(ClusterMixin, _Estimator):  # type: ignore[misc]
         random_start: bool = False,
         tol: float = 0.005,
         max_passes: int = 50,
-        fit_rows: int = FIT_ROWS,
+        fit_rows: int | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.n_clusters = n_clusters
@@ -66,8 +66,9 @@ class _Detective(ClusterMixin, _Estimator):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, table: Any, y: None = None) -> Self:
-        self._require(Integral, 1, "n_clusters", "min_cluster_size", "inner_k", optional=True)
-        self._require(Integral, 1, "max_passes", "fit_rows")
+        self._require(Integral, 1, "n_clusters", "min_cluster_size", optional=True)
+        self._require(Integral, 1, "inner_k", "fit_rows", optional=True)
+        self._require(Integral, 1, "max_passes")
         self._require(Integral, 0, "random_state", optional=True)
         self._require(Real, 0, "tol")
         cells, declared = self._cells(table, reset=True)

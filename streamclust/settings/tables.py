@@ -8,7 +8,6 @@ from streamclust.settings.kinds import Count, Names, setting
 
 MAX_PCLUSTERS = 10_000
 MAX_STEPS = 10_000_000_000
-FIT_ROWS = 50_000
 
 
 def weights_in(pairs: list[str]) -> dict[str, float]:
@@ -50,7 +49,9 @@ class RecordSettings(BaseModel):
         None, "ex-detective and modex split a group in so many (default: the root of half its size)"
     )
     random_start: bool = setting(False, "start those splits from random rows, as the paper does")
-    fit_rows: Count = setting(FIT_ROWS, "fit on at most so many rows, and assign the rest")
+    fit_rows: Count | None = setting(
+        None, "fit on so many rows and assign the rest (default: 50,000; fewer past 31 columns)"
+    )
 
 
 class PClusterSettings(BaseModel):

@@ -133,6 +133,15 @@ def test_rows_beyond_the_sample_go_to_the_nearest_seed():
     assert adjusted_rand_score(kinds, Detective(fit_rows=200).fit(table, 3).labels) > 0.8
 
 
+def test_a_wide_table_is_fitted_on_fewer_rows_or_refused():
+    def wide(columns):
+        return TypedTable.of({str(at): np.zeros(2) for at in range(columns)})
+
+    assert [Detective().row_limit(wide(n).schema) for n in (31, 200)] == [50_000, 1250]
+    with pytest.raises(ValueError, match="501 usable columns"):
+        Detective().fit(wide(501))
+
+
 def test_distance_weights_choose_what_counts():
     table, _ = visitor_table(0, noise=0.5)
     only_device = Detective(distance_weights={"age": 0, "spend": 0, "country": 0})

@@ -24,10 +24,12 @@ from streamclust.algorithms.records.trees import Tree, grow_trees
 from streamclust.algorithms.records.typed import Schema, TypedTable
 from streamclust.kernels import Float64s, Int32s
 from streamclust.settings import Settings
-from streamclust.settings.tables import FIT_ROWS, weights_in
+from streamclust.settings.tables import weights_in
 
 METHODS = EX_DETECTIVE, MODEX, SEED_DETECTIVE = "ex-detective", "modex", "seed-detective"
 MAX_COLUMNS = 500
+_FIT_ROWS = 50_000
+_TREE_CELLS = 50_000_000  # that all the trees together read at each level
 
 
 class Fit(NamedTuple):
@@ -45,7 +47,7 @@ class Detective:
     random_start: bool = False
     tol: float = 0.005
     max_passes: int = 50
-    fit_rows: int = FIT_ROWS  # dissolving is quadratic, so further rows go to the nearest seed
+    fit_rows: int | None = None  # any further rows go to the nearest seed
     threads: int | None = None
 
     @staticmethod
@@ -80,8 +82,8 @@ class Detective:
         rows = np.flatnonzero((~np.isnan(matrix) & (space.weights > 0)).any(axis=1))
         if not len(rows):
             raise ValueError("no row has a value in a column of positive weight")
-        if len(rows) > self.fit_rows:
-            rows = np.sort(rng.choice(rows, self.fit_rows, replace=False))
+        if len(rows) > self.row_limit(schema):
+            rows = np.sort(rng.choice(rows, self.row_limit(schema), replace=False))
         scale = Scale.of(matrix, schema.numeric)
         matrix = matrix[rows]
         points, most = scale.points(matrix), k or len(rows)
@@ -103,6 +105,10 @@ class Detective:
         labels = model.assign(table).labels if len(rows) < table.size else found
         labels[rows] = found
         return Fit(model, labels)
+
+    def row_limit(self, schema: Schema) -> int:
+        """Dissolving takes time quadratic in the rows, and the trees in the columns."""
+        return self.fit_rows or min(_FIT_ROWS, _TREE_CELLS // len(schema.columns) ** 2)
 
     def trees(self, schema: Schema, matrix: Float64s) -> list[Tree]:
         weights = _per_column(schema, self.weights)

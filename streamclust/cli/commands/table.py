@@ -99,8 +99,8 @@ def _cluster_records(
     model, labels = detective.fit(table, settings.k, settings.seed)
     if writer:
         write_labelled(source.rows(), labels, writer)
-    if len(labels) > settings.fit_rows:
-        source.notes.append(f"fitted on a sample of {settings.fit_rows:,} rows (see --fit-rows)")
+    if len(labels) > (limit := detective.row_limit(table.schema)):
+        source.notes.append(f"fitted on a sample of {limit:,} rows (see --fit-rows)")
     if blank := int((labels < 0).sum()):
         source.notes.append(f"{blank:,} rows have no value, and so no cluster")
     numeric = int(table.schema.numeric.sum())
