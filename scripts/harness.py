@@ -14,6 +14,7 @@ from pathlib import Path
 
 import orjson
 from aiokafka import TopicPartition
+from aiokafka.errors import KafkaError
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamclust.kafka.clients import admin, consumer
@@ -97,7 +98,10 @@ class Broker:
         return [orjson.loads(record.value) for record in self.records(topic)]
 
     def group_offset(self, group, topic):
-        offsets = self.administer(lambda client: client.list_consumer_group_offsets(group))
+        try:
+            offsets = self.administer(lambda client: client.list_consumer_group_offsets(group))
+        except KafkaError:  # the group's coordinator is not up yet
+            return 0
         return sum(max(at.offset, 0) for place, at in offsets.items() if place.topic == topic)
 
 

@@ -70,7 +70,7 @@ class Centres:
         return log_lifts(self.sums.astype(np.float64))
 
     def assign(self, matched: Matched) -> Verdicts:
-        sequences, counts = matched
+        sequences, counts, _ = matched
         rows = _distributions(counts, self.patterns, self.rarities, np.ones(counts.size))
         verdicts = Verdicts(np.empty(rows.size, np.int32), np.empty(rows.size), np.empty(rows.size))
         gains = rows.times(self._log_lifts)

@@ -13,7 +13,11 @@ ALGORITHMS = {
     "kspam": "streamclust.algorithms.kspam:Kspam",
     "popc": "streamclust.algorithms.popc:Popc",
     "psclu": "streamclust.algorithms.psclu:Psclu",
+    "ex-detective": "streamclust.algorithms.records.live:ExDetective",
+    "modex": "streamclust.algorithms.records.live:ModEx",
+    "seed-detective": "streamclust.algorithms.records.live:SeedDetective",
 }
+ON_RECORDS = ("ex-detective", "modex", "seed-detective")  # read details as well as items
 
 
 def algorithm_named(name: str, settings: dict[str, Any] | None = None) -> Algorithm:

@@ -1,12 +1,17 @@
 """What sets each cluster apart, in patterns that enough different keys share to be shown."""
 
 from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamclust.algorithms.protocol import Algorithm, Clusterer
+from streamclust.engine.summary import Draw
 from streamclust.kernels import Bools, Float32s, Float64s, Hashes, Int32s, Int64s, lean_kernel
-from streamclust.patterns.protocol import Patterns
+from streamclust.patterns.protocol import Matched, Patterns
 from streamclust.patterns.rows import Rows
+from streamclust.sequences.packed import Sample
+from streamclust.settings import Settings
 
 PATTERNS_SHOWN = 4
 _CANDIDATES = 200
@@ -24,24 +29,32 @@ class Trait:
 class Description:
     cluster: int
     share: float
+    duration: float | None  # the median, in seconds
     patterns: tuple[Trait, ...]
+
+    @staticmethod
+    def from_json(fields: dict[str, Any]) -> "Description":
+        nested: dict[str, Any] = {"patterns": tuple(Trait(**t) for t in fields["patterns"])}
+        return Description(**fields | nested)
+
+
+class Fitted(NamedTuple):
+    draw: Draw
+    sample: Sample  # the draw's different sequences, which `matched` and `labels` are of
+    rows: Int32s  # the sample's row for each sequence of the draw
+    matched: Matched
+    labels: Int32s
+    ids: Int32s
+    algorithm: Algorithm
+    clusterer: Clusterer
 
 
 def describe(
-    counts: Rows,
-    labels: Int32s,
-    rows: Int32s,
-    owners: Hashes,
-    ids: Int32s,
-    patterns: Patterns,
-    names: list[str],
-    min_keys: int,
+    fitted: Fitted, settings: Settings, thorough: bool
 ) -> tuple[tuple[Description, ...], Float32s, Bools]:
-    """Descriptions, each pattern's support, and which patterns may be shown at all.
-
-    `counts` and `labels` are those of the distinct sequences. The sample's sequences are the
-    `rows` of those, and belong to `owners`.
-    """
+    """Descriptions, each pattern's support, and which patterns may be shown at all."""
+    draw, _, rows, (_, counts, _), labels, ids, _, clusterer = fitted
+    patterns, names, owners = clusterer.patterns, draw.corpus.names.to_list(), draw.owners
     shape = (len(ids), patterns.size)
     weights = np.bincount(rows, minlength=counts.size)
     supports = counts.present().totals(labels, weights, shape)
@@ -49,7 +62,7 @@ def describe(
     by_owner = np.argsort(owners, kind="stable")
     keys = np.zeros(shape, np.int64)
     _count_keys(counts, labels, rows[by_owner], owners[by_owner], keys, np.zeros(shape, np.uint64))
-    shown, overall = keys >= min_keys, supports.sum(axis=0)
+    shown, overall = keys >= settings.min_keys, supports.sum(axis=0)
 
     descriptions = []
     for label in np.argsort(ids):
@@ -63,8 +76,12 @@ def describe(
             )
             for index in _telling(np.where(shown[label], inside - outside, 0), patterns)
         )
-        share = round(float(sizes[label]) / len(rows), 4)
-        descriptions.append(Description(int(ids[label]), share, traits))
+        members = (labels[rows] == label) & draw.counted
+        share = round(float(members.sum() / draw.counted.sum()), 4)
+        durations = draw.details.durations[members]
+        enough = len(np.unique(owners[members])) >= settings.min_keys
+        duration = float(np.median(durations)) if enough and np.isfinite(durations).all() else None
+        descriptions.append(Description(int(ids[label]), share, duration, traits))
     return (
         tuple(descriptions),
         (overall / len(rows)).astype(np.float32),

@@ -14,12 +14,16 @@ class Engine:
     """A partition, a schedule and a model, with learning done on the caller's thread."""
 
     def __init__(
-        self, settings: Settings, model: Model | None = None, ordered: bool = False
+        self,
+        settings: Settings,
+        model: Model | None = None,
+        ordered: bool = False,
+        thorough: bool = True,
     ) -> None:
         self.partition = Partition(settings, clock=ordered_clock(settings) if ordered else None)
         self.model: Model | None = None
-        self._settings = settings
-        self._schedule = Schedule(settings)
+        self._settings, self._thorough = settings, thorough
+        self._schedule = Schedule(settings, thorough)
         if model:
             self.install(model)
 
@@ -43,7 +47,7 @@ class Engine:
         assignments = self.partition.finish()
         if self.partition.waiting:
             summary = self.partition.summary()
-            assignments += self.install(recluster(None, [summary], self._settings))
+            assignments += self.install(recluster(None, [summary], self._settings, self._thorough))
         return assignments
 
     def install(self, model: Model) -> list[Assignments]:

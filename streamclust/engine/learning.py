@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.protocol import UNASSIGNED, Algorithm
-from streamclust.algorithms.registry import DEFAULT, algorithm_named
-from streamclust.engine.descriptions import describe
+from streamclust.algorithms.protocol import UNASSIGNED
+from streamclust.algorithms.registry import DEFAULT, ON_RECORDS, algorithm_named
+from streamclust.engine.cohorts import find_cohorts
+from streamclust.engine.descriptions import Fitted, describe
+from streamclust.engine.drift import drift
+from streamclust.engine.forecast import learn_forecast
 from streamclust.engine.identity import match_ids
 from streamclust.engine.model import Model
 from streamclust.engine.summary import Draw, Summary, merge_draws
@@ -20,36 +23,44 @@ from streamclust.sequences.packed import Corpus, Sample
 from streamclust.sequences.texts import Vocabulary
 from streamclust.settings import Settings
 
-OUTLIER_SHARE = 0.01  # of the sample: an outlier fits worse than all but this
-_MEDOID_CANDIDATES = 1000
+_RECENT = 2000  # sequences that drift is measured on, and that a medoid is picked from
 
 
-def recluster(previous: Model | None, summaries: list[Summary], settings: Settings) -> Model:
+def recluster(
+    previous: Model | None, summaries: list[Summary], settings: Settings, thorough: bool = True
+) -> Model:
     population = sum(summary.progress.sequences for summary in summaries)
-    return fit(previous, merge_draws(summaries, settings.sample_size), population, settings)
+    draw = merge_draws(summaries, settings.sample_size)
+    return fit(previous, draw, population, settings, thorough)
 
 
-def fit(previous: Model | None, draw: Draw, population: int, settings: Settings) -> Model:
-    """Mine and cluster a sample, starting from the previous model and keeping its ids."""
+def fit(
+    previous: Model | None, draw: Draw, population: int, settings: Settings, thorough: bool = True
+) -> Model:
+    """Mine and cluster a sample, starting from the previous model and keeping its ids.
+
+    What no final assignment depends on, such as the forecast, is learnt only if `thorough`.
+    """
     name = settings.algorithm or (previous.algorithm if previous else DEFAULT)
     k = settings.k or (previous.k if previous else None)
     number = previous.number + 1 if previous else 1
     old_ids, next_id = (previous.ids, previous.next_id) if previous else (np.zeros(0, np.int32), 0)
 
-    sample, rows = Sample.of(draw.corpus)
-    start, recognised = _previous_labels(previous, Corpus(sample.sequences, draw.corpus.names))
-    algorithm: Algorithm = algorithm_named(name, settings.model_dump())
+    sample, rows = Sample.of(draw.corpus, merge=name not in ON_RECORDS)
+    start, recognised = _previous_labels(
+        previous, Corpus(sample.sequences, draw.corpus.names, sample.details)
+    )
+    algorithm = algorithm_named(name, settings.model_dump())
     clusterer = algorithm.fit(sample, k, settings.seed + number - 1, start)
 
-    matched = Matched.of(sample.sequences, clusterer.patterns)
+    matched = Matched.of(sample.sequences, clusterer.patterns, sample.details)
     labels, _, fits = clusterer.assign(matched)
     ids, lineage = match_ids(old_ids, next_id, recognised, labels, clusterer.k, sample.weights)
-    names, patterns = draw.corpus.names.to_list(), clusterer.patterns
-    descriptions, baseline, shown = describe(
-        matched.counts, labels, rows, draw.owners, ids, patterns, names, settings.min_keys
-    )
-    assigned = np.sort(fits[rows][labels[rows] != UNASSIGNED])
-    return Model(
+    fitted = Fitted(draw, sample, rows, matched, labels, ids, algorithm, clusterer)
+    descriptions, baseline, shown = describe(fitted, settings, thorough)
+    known = np.sort(fits[rows][labels[rows] != UNASSIGNED])
+    outlier_below = float(known[int(settings.outlier_share * len(known))]) if len(known) else 0
+    model = Model(
         number=number,
         recluster=number,
         fit=_digest(draw.corpus.names.data, *clusterer.to_arrays().values()),
@@ -59,18 +70,28 @@ def fit(previous: Model | None, draw: Draw, population: int, settings: Settings)
         clusterer=clusterer,
         ids=ids,
         next_id=max(next_id, int(ids.max()) + 1),
-        outlier_below=float(assigned[int(OUTLIER_SHARE * len(assigned))]) if len(assigned) else 0,
+        outlier_below=outlier_below,
+        outlier_share=1 - int(np.count_nonzero(known >= outlier_below)) / len(rows),
         baseline=baseline,
         shown=shown,
         descriptions=descriptions,
         lineage=lineage,
+        cohorts=find_cohorts(draw, settings) if settings.cohorts else (),
         sample_size=len(rows),
         population=population,
     )
+    return _with_forecast(model, draw, labels[rows]) if thorough else model
 
 
-def refresh(previous: Model, summaries: list[Summary], settings: Settings) -> Model:
-    """Move the centres to where the partitions' running sums have them."""
+def refresh(
+    previous: Model, summaries: list[Summary], settings: Settings, thorough: bool = True
+) -> Model:
+    """Move the centres to where the running sums have them; or recluster, if there is drift."""
+    recent = merge_draws(summaries, _RECENT).corpus
+    matched = Matched.of(previous.numbered(recent), previous.clusterer.patterns, recent.details)
+    score = drift(previous, matched)
+    if score >= settings.drift_threshold:
+        return dataclasses.replace(recluster(previous, summaries, settings, thorough), drift=score)
     summaries = [s for s in summaries if s.fit == previous.fit and s.progress.window]
     if not summaries:
         return previous
@@ -79,11 +100,18 @@ def refresh(previous: Model, summaries: list[Summary], settings: Settings) -> Mo
     weights /= weights.min()
     sums = sum(w * s.sums for w, s in zip(weights, summaries, strict=True)) / FIXED_POINT
     sizes = sum(w * s.sizes for w, s in zip(weights, summaries, strict=True))
-    recent = previous.numbered(merge_draws(summaries, _MEDOID_CANDIDATES).corpus)
-    clusterer = previous.clusterer.recentred(
-        np.asarray(sums), np.asarray(sizes), Matched.of(recent, previous.clusterer.patterns)
+    clusterer = previous.clusterer.recentred(np.asarray(sums), np.asarray(sizes), matched)
+    return dataclasses.replace(
+        previous, number=previous.number + 1, clusterer=clusterer, drift=score
     )
-    return dataclasses.replace(previous, number=previous.number + 1, clusterer=clusterer)
+
+
+def _with_forecast(model: Model, draw: Draw, labels: Int32s) -> Model:
+    rows = np.random.default_rng(0).permutation(np.flatnonzero(draw.counted))
+    sequences, details = draw.corpus.sequences.take(rows), draw.details.take(rows)
+    hints, k = model.hints(sequences, details), model.clusterer.k
+    forecast = learn_forecast(sequences, hints, labels[rows], k, model.items.size)
+    return dataclasses.replace(model, forecast=forecast)
 
 
 def _digest(*arrays: NDArray[Any]) -> str:
@@ -95,10 +123,9 @@ def _previous_labels(previous: Model | None, corpus: Corpus) -> tuple[Int32s | N
     nobody = np.full(corpus.sequences.size, UNASSIGNED, np.int32)
     if previous is None:
         return None, nobody
-    verdicts = previous.judge(previous.numbered(corpus))
+    verdicts = previous.judge(previous.numbered(corpus), corpus.details)
     labels = verdicts.labels
     used = np.unique(labels[labels != UNASSIGNED])
     start = np.where(labels == UNASSIGNED, nobody, np.searchsorted(used, labels)).astype(np.int32)
-    return start if len(used) else None, np.where(
-        previous.answers(verdicts).outliers, nobody, labels
-    )
+    vouching = np.where(previous.answers(verdicts).outliers, nobody, labels)
+    return start if len(used) else None, vouching

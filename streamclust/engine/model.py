@@ -7,13 +7,17 @@ from functools import cached_property
 import numpy as np
 
 from streamclust.algorithms.protocol import UNASSIGNED, Clusterer, Verdicts
+from streamclust.algorithms.registry import ON_RECORDS
+from streamclust.engine.cohorts import Cohort
 from streamclust.engine.descriptions import Description
+from streamclust.engine.forecast import Forecast, first_events
 from streamclust.engine.identity import Change
 from streamclust.engine.traces import Answers
 from streamclust.kernels import Bools, Float32s, Int32s
 from streamclust.patterns.protocol import Matched
+from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Corpus, Sequences
-from streamclust.sequences.texts import Vocabulary
+from streamclust.sequences.texts import UNKNOWN, Vocabulary
 
 BLOCK_EVENTS = 16_384  # matched at a time, which bounds memory and keeps the work in cache
 
@@ -30,12 +34,16 @@ class Model:
     ids: Int32s  # the cluster id of each of the clusterer's labels
     next_id: int
     outlier_below: float
+    outlier_share: float  # of its sample
     baseline: Float32s  # the share of its sample that contained each pattern
     shown: Bools  # the patterns that enough keys share for them to be named anywhere
     descriptions: tuple[Description, ...]
     lineage: tuple[Change, ...]  # what its recluster changed
+    cohorts: tuple[Cohort, ...]
     sample_size: int  # the sequences that it was fitted on
     population: int  # and those seen until then
+    drift: float = 0  # as measured when it was made
+    forecast: Forecast | None = None
 
     @cached_property
     def _names(self) -> list[str]:
@@ -48,14 +56,37 @@ class Model:
         """Sequences in this model's item numbers, which all the methods below expect."""
         return corpus.sequences.renumbered(self.items.find(corpus.names))
 
-    def match(self, sequences: Sequences) -> Iterator[tuple[slice, Matched]]:
+    def match(
+        self, sequences: Sequences, details: Details | None = None
+    ) -> Iterator[tuple[slice, Matched]]:
+        details = details if self.algorithm in ON_RECORDS else None
         for rows, block in sequences.blocks(BLOCK_EVENTS):
-            yield rows, Matched.of(block, self.clusterer.patterns)
+            part = details and details.between(rows.start, rows.stop)
+            yield rows, Matched.of(block, self.clusterer.patterns, part)
 
-    def judge(self, sequences: Sequences) -> Verdicts:
-        return Verdicts.join([self.clusterer.assign(block) for _, block in self.match(sequences)])
+    def judge(self, sequences: Sequences, details: Details | None = None) -> Verdicts:
+        blocks = self.match(sequences, details)
+        return Verdicts.join([self.clusterer.assign(block) for _, block in blocks])
 
     def answers(self, verdicts: Verdicts) -> Answers:
         unassigned = verdicts.labels == UNASSIGNED
         clusters = np.where(unassigned, np.int32(UNASSIGNED), self.ids[verdicts.labels])
         return Answers(clusters, verdicts.scores, unassigned | (verdicts.fits < self.outlier_below))
+
+    def foresee(self, prefixes: Sequences, details: Details | None = None) -> Answers:
+        """The clusters that these are likeliest to end in. It is too early to tell outliers."""
+        if self.forecast is None:
+            return self.answers(self.judge(prefixes, details))
+        hints = self.hints(prefixes, details)
+        labels, chances = self.forecast.predict(prefixes, hints)
+        known = np.maximum.reduceat(prefixes.items, prefixes.starts[:-1]) != UNKNOWN
+        known |= hints != UNASSIGNED
+        clusters = np.where(known, self.ids[labels], np.int32(UNASSIGNED))
+        return Answers(clusters, chances * known, ~known)
+
+    def hints(self, sequences: Sequences, details: Details | None) -> Int32s:
+        """What attributes say of the cluster: the label of each record after one event."""
+        if self.algorithm not in ON_RECORDS or details is None:
+            return np.full(sequences.size, UNASSIGNED, np.int32)
+        at_first = details._replace(durations=details.durations * 0)
+        return self.judge(first_events(sequences, 1), at_first).labels

@@ -2,7 +2,9 @@
 
 from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
 from streamclust.engine.archive import flatten, nest, pack, unflatten, unnest, unpack
-from streamclust.engine.descriptions import Description, Trait
+from streamclust.engine.cohorts import Cohort
+from streamclust.engine.descriptions import Description
+from streamclust.engine.forecast import Forecast
 from streamclust.engine.identity import Change
 from streamclust.engine.model import Model
 from streamclust.errors import StreamclustError
@@ -16,14 +18,19 @@ _PLAIN = (
     "k",
     "next_id",
     "outlier_below",
+    "outlier_share",
+    "drift",
     "sample_size",
     "population",
 )
 
 
 def dump_model(model: Model) -> bytes:
-    header = {name: getattr(model, name) for name in (*_PLAIN, "descriptions", "lineage")}
+    header = {
+        name: getattr(model, name) for name in (*_PLAIN, "descriptions", "lineage", "cohorts")
+    }
     arrays = flatten("items", model.items.texts) | nest("fit", model.clusterer.to_arrays())
+    arrays |= flatten("forecast", model.forecast)
     return pack(
         "model",
         header,
@@ -44,9 +51,8 @@ def load_model(data: bytes, place: str) -> Model:
         ids=arrays["ids"],
         baseline=arrays["baseline"],
         shown=arrays["shown"],
-        descriptions=tuple(
-            Description(**fields | {"patterns": tuple(Trait(**t) for t in fields["patterns"])})
-            for fields in header["descriptions"]
-        ),
+        descriptions=tuple(map(Description.from_json, header["descriptions"])),
+        forecast=unflatten("forecast", Forecast, arrays) if unnest("forecast", arrays) else None,
+        cohorts=tuple(Cohort(**f | {"items": tuple(f["items"])}) for f in header["cohorts"]),
         lineage=tuple(Change(**fields) for fields in header["lineage"]),
     )

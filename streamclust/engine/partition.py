@@ -119,7 +119,8 @@ class Partition:
         keys = distinct(owners)[:_KEYS_COMPARED]
         if progress.window < min(progress.open, size):
             members = Closed.join([members, self._stand_ins(size, rng)])
-        draw = Draw.of(self._named(members), members.owners, size, rng)
+        closed = np.arange(len(members.owners)) < progress.window
+        draw = Draw(self._named(members), members.owners, closed).shuffled(size, rng)
         if self.scoring is None or not self.catch_up(0, closed_only=True):
             return Summary(
                 progress, draw, keys, None, np.zeros((0, 0), np.int64), np.zeros(0, np.int64)
@@ -132,7 +133,7 @@ class Partition:
     def peek(self, slots: Int64s) -> tuple[Traces, Int64s]:
         """The open sequences of these slots, and the slot of each."""
         runs, slots = self.open.peek(slots)
-        traces, rows, _ = shape(runs, self.settings)
+        traces, rows, _ = shape(runs, self.open.names.texts, self.settings)
         return traces, slots[rows]
 
     def _stand_ins(self, size: int, rng: Generator) -> Closed:
@@ -145,7 +146,7 @@ class Partition:
         return -(-total // self._of)
 
     def _named(self, members: Traces | Closed) -> Corpus:
-        return Corpus(members.sequences, self.open.names.texts)
+        return Corpus(members.sequences, self.open.names.texts, members.details)
 
     def _close_due(self) -> Cuts:
         slots, watermarks = self.open.due()
@@ -161,7 +162,9 @@ class Partition:
     def _finalise(self, cuts: Cuts) -> list[Assignments]:
         assignments = []
         if len(cuts):
-            traces, _, skipped = shape(self.open.release(cuts), self.settings)
+            traces, _, skipped = shape(
+                self.open.release(cuts), self.open.names.texts, self.settings
+            )
             self.skipped += skipped
             assignments = self._enter_window(traces) if traces.size else []
         self._expire()
@@ -211,7 +214,7 @@ class Partition:
             )
             current = order[np.append(np.diff(slots[order]) != 0, True)]
             traces, slots = traces.take(current), slots[current]
-        answers = scoring.answers(self._named(traces))
+        answers = scoring.foresee(self._named(traces))
         digests = traces.facts["id"] + answers.clusters.astype(np.uint64)
         news = np.flatnonzero(digests != self.open.slots["told"][slots])
         self.open.slots["told"][slots] = digests

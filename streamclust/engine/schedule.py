@@ -27,14 +27,14 @@ class _Mark(NamedTuple):
 class Schedule:
     """Times are seconds on any clock. One that stands still leaves only the counts."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, thorough: bool = True) -> None:
+        self._settings, self._thorough = settings, thorough
         self._reclustered: _Mark | None = None
         self._refreshed: _Mark | None = None
 
     def next(self, model: Model | None, progress: Progress, now: float) -> Request | None:
         """What is due. It counts as done even if it fails, so that a failure is not retried hot."""
-        settings = self._settings
+        settings, thorough = self._settings, self._thorough
         if settings.freeze or progress.window + progress.open == 0:
             return None
         here = _Mark(progress, now)
@@ -42,10 +42,14 @@ class Schedule:
             self._reclustered = self._refreshed = _Mark(Progress(), now)
         if self._recluster_due(model, self._reclustered, here):
             self._reclustered = self._refreshed = here
-            return Request("recluster", lambda summaries: recluster(model, summaries, settings))
+            return Request(
+                "recluster", lambda summaries: recluster(model, summaries, settings, thorough)
+            )
         if model and self._refresh_due(model, self._refreshed, here):
             self._refreshed = here
-            return Request("refresh", lambda summaries: refresh(model, summaries, settings))
+            return Request(
+                "refresh", lambda summaries: refresh(model, summaries, settings, thorough)
+            )
         return None
 
     def _recluster_due(self, model: Model | None, then: _Mark, now: _Mark) -> bool:

@@ -8,7 +8,6 @@ from streamclust.engine.tally import Tally
 from streamclust.engine.traces import Answers
 from streamclust.kernels import Int32s
 from streamclust.sequences.packed import Corpus, Sequences
-from streamclust.sequences.texts import Texts
 
 
 class Scoring:
@@ -20,17 +19,20 @@ class Scoring:
         self._numbers = np.zeros(0, np.int32)  # the model's for each of the partition's items
 
     def answers(self, corpus: Corpus) -> Answers:
-        return self.model.answers(self.model.judge(self._numbered(corpus)))
+        return self.model.answers(self.model.judge(self._numbered(corpus), corpus.details))
+
+    def foresee(self, prefixes: Corpus) -> Answers:
+        return self.model.foresee(self._numbered(prefixes), prefixes.details)
 
     def enter(self, closed: Corpus) -> Verdicts:
         verdicts = []
-        for _, matched in self.model.match(self._numbered(closed)):
+        for _, matched in self.model.match(self._numbered(closed), closed.details):
             verdicts.append(self.model.clusterer.assign(matched))
             self.tally.add(matched, verdicts[-1].labels, 1)
         return Verdicts.join(verdicts)
 
     def leave(self, closed: Corpus, labels: Int32s) -> None:
-        for rows, matched in self.model.match(self._numbered(closed)):
+        for rows, matched in self.model.match(self._numbered(closed), closed.details):
             self.tally.add(matched, labels[rows], -1)
 
     def count(self, still_open: Corpus, sign: int) -> None:
@@ -43,6 +45,6 @@ class Scoring:
 
     def _numbered(self, corpus: Corpus) -> Sequences:
         if len(self._numbers) < corpus.names.size:
-            new: Texts = corpus.names.between(len(self._numbers), corpus.names.size)
+            new = corpus.names.between(len(self._numbers), corpus.names.size)
             self._numbers = np.append(self._numbers, self.model.items.find(new))
         return corpus.sequences.renumbered(self._numbers)

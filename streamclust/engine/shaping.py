@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.engine.events import Events
+from streamclust.engine.events import SECOND, Events
+from streamclust.engine.notes import notes_of
 from streamclust.engine.traces import FACTS, Traces
 from streamclust.kernels import Bools, Hashes, Int64s, kernel
+from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Sequences
 from streamclust.sequences.ragged import row_numbers, starts_of
 from streamclust.sequences.texts import Texts, Vocabulary, mix
@@ -52,7 +54,7 @@ def extras_of(events: Events, names: Vocabulary) -> NDArray[Any]:
     return extras
 
 
-def shape(runs: Runs, settings: Settings) -> Shaped:
+def shape(runs: Runs, names: Texts, settings: Settings) -> Shaped:
     skipped: Counter[str] = Counter()
     if runs.extras["id"].any():
         kept = _first_of_each_id(runs)
@@ -74,12 +76,17 @@ def shape(runs: Runs, settings: Settings) -> Shaped:
     facts["id"], facts["owner"] = _ids(owners, starts, runs.ordinals), owners
     facts["start"], facts["end"] = starts, runs.times[sequences.starts[1:] - 1]
     facts["length"], facts["reason"] = sequences.lengths, runs.reasons
+    details = Details.blank(sequences.size)
+    if runs.times is not runs.positions:
+        details = details._replace(durations=(facts["end"] - starts) / SECOND)
+    if len(runs.extras) and (settings.attributes or settings.value):
+        details = details._replace(notes=notes_of(sequences, runs.extras, names, settings))
     if settings.collapse_repeats:
         changes = np.diff(sequences.items, prepend=-1) != 0
         changes[sequences.starts[:-1]] = True
         sequences = _only(sequences, changes)
 
-    traces = Traces(runs.keys, facts, sequences, runs.positions)
+    traces = Traces(runs.keys, facts, sequences, details, runs.positions)
     rows = np.flatnonzero(sequences.lengths >= settings.min_length)
     if len(rows) < traces.size:
         traces = traces.take(rows)

@@ -1,5 +1,6 @@
 """A partition's whole state as bytes, and its summary likewise."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -104,4 +105,6 @@ def load_summary(data: bytes, place: str) -> Summary:
 
 def _binding(settings: Settings) -> dict[str, Any]:
     values = settings.model_dump(mode="json", include=set(BINDING))
-    return values | {"end_item": sorted(set(settings.end_item))}
+    if secret := settings.secret("key_secret"):  # enough of a digest to tell that it has changed
+        values["key_secret_file"] = "#" + hashlib.sha256(secret.encode()).hexdigest()[:4]
+    return {"key_secret_file": None} | values | {"end_item": sorted(set(settings.end_item))}

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from streamclust.kernels import Hashes, Int64s
+from streamclust.kernels import Bools, Hashes, Int64s
+from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Corpus
 
 EVENTS_PER_DRAW = 25  # a draw of n sequences also ends at n times this many events
@@ -32,17 +33,29 @@ class Draw(NamedTuple):
 
     corpus: Corpus
     owners: Hashes
+    closed: Bools  # the others are open ones that stand in
 
-    @staticmethod
-    def of(corpus: Corpus, owners: Hashes, size: int, rng: Generator) -> "Draw":
-        rows = rng.choice(len(owners), min(size, len(owners)), replace=False)
-        return Draw(corpus.take(rows), owners[rows]).first(size)
+    @property
+    def details(self) -> Details:
+        return self.corpus.details or Details.blank(len(self.owners))
+
+    @property
+    def counted(self) -> Bools:
+        """Those that shares are of: the closed ones, unless there are none yet."""
+        return self.closed if self.closed.any() else ~self.closed
+
+    def take(self, rows: Int64s) -> "Draw":
+        return Draw(self.corpus.take(rows), self.owners[rows], self.closed[rows])
+
+    def shuffled(self, size: int, rng: Generator) -> "Draw":
+        rows = rng.choice(len(self.owners), min(size, len(self.owners)), replace=False)
+        return self.take(rows).first(size)
 
     def first(self, size: int) -> "Draw":
         events = np.cumsum(np.minimum(self.corpus.sequences.lengths, _LONGEST_COUNTED))
         fitting = np.searchsorted(events, size * EVENTS_PER_DRAW) + 1
-        rows = np.arange(min(size, int(fitting), len(self.owners)))
-        return Draw(self.corpus.take(rows).canonical(), self.owners[rows])
+        draw = self.take(np.arange(min(size, int(fitting), len(self.owners))))
+        return draw._replace(corpus=draw.corpus.canonical())
 
 
 class Summary(NamedTuple):
@@ -59,4 +72,5 @@ def merge_draws(summaries: list[Summary], size: int) -> Draw:
     traffic = max(sum(summary.progress.sequences for summary in summaries), 1)
     draws = [s.draw.first(-(-size * s.progress.sequences // traffic)) for s in summaries]
     corpus = Corpus.join([draw.corpus for draw in draws]).canonical()
-    return Draw(corpus, np.concatenate([draw.owners for draw in draws]))
+    owners, closed = zip(*((draw.owners, draw.closed) for draw in draws), strict=True)
+    return Draw(corpus, np.concatenate(owners), np.concatenate(closed))

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.kernels import Bools, Float64s, Int32s, Int64s
-from streamclust.sequences.packed import Sequences
+from streamclust.sequences.details import Details
+from streamclust.sequences.packed import Corpus, Sequences
 from streamclust.sequences.ragged import starts_of, take_rows
 from streamclust.sequences.texts import Texts
 
@@ -30,6 +31,7 @@ class Traces(NamedTuple):
     keys: Texts
     facts: NDArray[Any]  # FACTS; the owner is a hash of the key
     sequences: Sequences
+    details: Details
     positions: Int64s  # of every event, end to end; the items are fewer if repeats are collapsed
 
     @staticmethod
@@ -38,6 +40,7 @@ class Traces(NamedTuple):
             Texts.join([part.keys for part in parts]),
             np.concatenate([part.facts for part in parts]),
             Sequences.join([part.sequences for part in parts]),
+            Details.join([part.details for part in parts]),
             np.concatenate([part.positions for part in parts]),
         )
 
@@ -49,18 +52,31 @@ class Traces(NamedTuple):
     def event_starts(self) -> Int64s:
         return starts_of(self.facts["length"])
 
+    def corpus(self, names: Texts) -> Corpus:
+        return Corpus(self.sequences, names, self.details)
+
     def pieces(self, size: int) -> Iterator[tuple[slice, "Traces"]]:
         """Consecutive runs of so many traces, each with its place in these."""
         starts = self.event_starts
         for first in range(0, self.size, size):
             stop = min(first + size, self.size)
             keys, sequences = self.keys.between(first, stop), self.sequences.between(first, stop)
+            details = self.details.between(first, stop)
             positions = self.positions[starts[first] : starts[stop]]
-            yield slice(first, stop), Traces(keys, self.facts[first:stop], sequences, positions)
+            yield (
+                slice(first, stop),
+                Traces(keys, self.facts[first:stop], sequences, details, positions),
+            )
 
     def take(self, rows: NDArray[Any]) -> "Traces":
         positions, _ = take_rows(self.positions, self.event_starts, rows)
-        return Traces(self.keys.take(rows), self.facts[rows], self.sequences.take(rows), positions)
+        return Traces(
+            self.keys.take(rows),
+            self.facts[rows],
+            self.sequences.take(rows),
+            self.details.take(rows),
+            positions,
+        )
 
 
 class Answers(NamedTuple):

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.protocol import Verdicts
+from streamclust.algorithms.registry import ON_RECORDS
 from streamclust.engine.events import NEVER, Events
 from streamclust.engine.learning import fit
 from streamclust.engine.model import BLOCK_EVENTS, Model
@@ -53,24 +54,34 @@ def group(batches: Iterable[Events], settings: Settings) -> Grouped:
         order = np.lexsort((*ties, times, np.repeat(np.arange(keys.size), np.diff(starts))))
         items, times, positions, extras = (c[order[: len(c)]] for c in sorted_columns)
 
+    if np.array_equal(times, positions):  # the events have no times, only their row order
+        times = positions
     reasons, ordinals = np.full(keys.size, END_OF_INPUT, np.int8), np.zeros(keys.size, np.int64)
     runs = Runs(keys.texts, Sequences(items, starts), times, positions, extras, reasons, ordinals)
-    traces, _, skipped = shape(runs, settings)
+    traces, _, skipped = shape(runs, names.texts, settings)
     return Grouped(traces, names.texts, skipped)
 
 
-def fit_whole(previous: Model | None, traces: Traces, names: Texts, settings: Settings) -> Model:
+def fit_whole(
+    previous: Model | None, traces: Traces, names: Texts, settings: Settings, thorough: bool = False
+) -> Model:
+    return fit(previous, draw_whole(traces, names, settings), traces.size, settings, thorough)
+
+
+def draw_whole(traces: Traces, names: Texts, settings: Settings) -> Draw:
     # Drawn in order of id, so that the order of the input's rows makes no difference.
     ids, size = traces.facts["id"], min(settings.sample_size, traces.size)
     ranks = ids ^ np.random.default_rng(settings.seed).integers(1 << 63, dtype=np.uint64)
     rows = np.argpartition(ranks, size - 1)[:size]
     rows = rows[np.argsort(ranks[rows])]
-    draw = Draw(Corpus(traces.sequences.take(rows), names), traces.facts["owner"][rows])
-    return fit(previous, draw.first(settings.sample_size), traces.size, settings)
+    draw = Draw(traces.corpus(names).take(rows), traces.facts["owner"][rows], np.ones(size, bool))
+    return draw.first(settings.sample_size)
 
 
 def answer_all(model: Model, corpus: Corpus, map_blocks: Map = map) -> Answers:
     """Judges each different sequence once. `map_blocks` may be a thread pool's."""
+    if model.algorithm in ON_RECORDS:
+        return model.answers(model.judge(model.numbered(corpus), corpus.details))
     distinct, which = model.numbered(corpus).distinct()
     blocks = (block for _, block in distinct.blocks(BLOCK_EVENTS))
     return model.answers(Verdicts.join(list(map_blocks(model.judge, blocks)))).take(which)

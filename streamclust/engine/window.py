@@ -7,6 +7,7 @@ import numpy as np
 
 from streamclust.engine.traces import Traces
 from streamclust.kernels import Hashes, Int32s, Int64s
+from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Sequences
 
 UNCOUNTED = -2  # the label of a sequence that is not in the tally of the present model
@@ -16,6 +17,7 @@ _CHUNK_EVENTS = 8192
 
 class Closed(NamedTuple):
     sequences: Sequences
+    details: Details
     owners: Hashes
     ends: Int64s
     labels: Int32s  # the cluster whose sum each is in, UNASSIGNED, or UNCOUNTED
@@ -23,12 +25,19 @@ class Closed(NamedTuple):
     @staticmethod
     def of(traces: Traces) -> "Closed":
         owners, ends = traces.facts["owner"].copy(), traces.facts["end"].copy()
-        return Closed(traces.sequences, owners, ends, np.full(traces.size, UNCOUNTED, np.int32))
+        return Closed(
+            traces.sequences,
+            traces.details,
+            owners,
+            ends,
+            np.full(traces.size, UNCOUNTED, np.int32),
+        )
 
     @staticmethod
     def join(parts: "list[Closed]") -> "Closed":
         return Closed(
             Sequences.join([part.sequences for part in parts]),
+            Details.join([part.details for part in parts]),
             np.concatenate([part.owners for part in parts]),
             np.concatenate([part.ends for part in parts]),
             np.concatenate([part.labels for part in parts]),
@@ -41,11 +50,13 @@ class Closed(NamedTuple):
 
     def between(self, first: int, stop: int) -> "Closed":
         rows = slice(first, stop)
-        sequences = self.sequences.between(first, stop)
-        return Closed(sequences, self.owners[rows], self.ends[rows], self.labels[rows])
+        sequences, details = self.sequences.between(first, stop), self.details.between(first, stop)
+        return Closed(sequences, details, self.owners[rows], self.ends[rows], self.labels[rows])
 
 
-EMPTY = Closed(Sequences.of([]), *(np.zeros(0, kind) for kind in ("u8", "i8", "i4")))
+EMPTY = Closed(
+    Sequences.of([]), Details.blank(0), *(np.zeros(0, kind) for kind in ("u8", "i8", "i4"))
+)
 
 
 class Window:

@@ -94,10 +94,6 @@ def _tls(settings: Settings) -> ssl.SSLContext:
 
 
 def _password(settings: Settings) -> str:
-    if settings.sasl_password_file:
-        return settings.sasl_password_file.read_text().rstrip("\r\n")
-    if settings.sasl_password is None:
-        raise StreamclustError(
-            "--sasl-user needs STREAMCLUST_SASL_PASSWORD or --sasl-password-file"
-        )
-    return settings.sasl_password.get_secret_value()
+    if password := settings.secret("sasl_password"):
+        return password
+    raise StreamclustError("--sasl-user needs STREAMCLUST_SASL_PASSWORD or --sasl-password-file")

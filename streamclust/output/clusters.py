@@ -16,5 +16,7 @@ def clusters_json(model: Model | None) -> bytes:
             "sample": model.sample_size,
             "clusters": model.descriptions,
             "lineage": model.lineage,
+            "cohorts": model.cohorts,
+            "drift": round(model.drift, 3),
         }
     )

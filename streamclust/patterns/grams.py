@@ -127,7 +127,15 @@ def _commonest(
     done = size = 0
     while done < occurrences.size:
         done, size = _extend(
-            sample, rows, occurrences, nearest, farthest, min_support, found, done, size
+            sample._replace(names=None, details=None),
+            rows,
+            occurrences,
+            nearest,
+            farthest,
+            min_support,
+            found,
+            done,
+            size,
         )
         parent, item, support = found[:size].T
         best = np.lexsort((item, parent, -support))[:limit]

@@ -3,7 +3,10 @@
 from typing import NamedTuple, Protocol
 
 from streamclust.patterns.rows import Rows
+from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Sequences
+
+LONGEST_NAME = 200  # letters of an item that are shown
 
 
 class Pattern(NamedTuple):
@@ -11,7 +14,9 @@ class Pattern(NamedTuple):
     gaps: bool  # whether other events may come between the items
 
     def text(self, names: list[str]) -> str:
-        return (" … " if self.gaps else " → ").join(names[item] for item in self.items)
+        return (" … " if self.gaps else " → ").join(
+            names[item][:LONGEST_NAME] for item in self.items
+        )
 
 
 class Patterns(Protocol):
@@ -29,7 +34,8 @@ class Matched(NamedTuple):
 
     sequences: Sequences
     counts: Rows
+    details: Details | None = None
 
     @staticmethod
-    def of(sequences: Sequences, patterns: Patterns) -> "Matched":
-        return Matched(sequences, patterns.count(sequences))
+    def of(sequences: Sequences, patterns: Patterns, details: Details | None = None) -> "Matched":
+        return Matched(sequences, patterns.count(sequences), details)

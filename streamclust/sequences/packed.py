@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.kernels import Int32s, Int64s
+from streamclust.sequences.details import Details
 from streamclust.sequences.ragged import slice_rows, starts_of, take_rows
 from streamclust.sequences.texts import Texts, Vocabulary
 
@@ -71,6 +72,7 @@ class Corpus(NamedTuple):
 
     sequences: Sequences
     names: Texts
+    details: Details | None = None
 
     @staticmethod
     def of(rows: Iterable[Iterable[str]]) -> "Corpus":
@@ -84,10 +86,13 @@ class Corpus(NamedTuple):
     def join(parts: "list[Corpus]") -> "Corpus":
         names = Vocabulary()
         renumbered = [part.sequences.renumbered(names.add(part.names)) for part in parts]
-        return Corpus(Sequences.join(renumbered), names.texts)
+        details = [part.details or Details.blank(part.sequences.size) for part in parts]
+        return Corpus(Sequences.join(renumbered), names.texts, Details.join(details))
 
     def take(self, rows: NDArray[Any]) -> "Corpus":
-        return Corpus(self.sequences.take(rows), self.names)
+        return Corpus(
+            self.sequences.take(rows), self.names, self.details and self.details.take(rows)
+        )
 
     def canonical(self) -> "Corpus":
         """Only the items in use, numbered by name: the same whatever order they were met in."""
@@ -95,7 +100,7 @@ class Corpus(NamedTuple):
         used = used[np.argsort(np.array(self.names.take(used).to_list(), object))]
         numbers = np.zeros(self.names.size, np.int32)
         numbers[used] = np.arange(len(used))
-        return Corpus(self.sequences.renumbered(numbers), self.names.take(used))
+        return Corpus(self.sequences.renumbered(numbers), self.names.take(used), self.details)
 
     def to_lists(self) -> list[list[str]]:
         names = self.names.to_list()
@@ -108,9 +113,14 @@ class Sample(NamedTuple):
     sequences: Sequences
     weights: Int64s
     alphabet: int  # items are numbered from 0 up to this, in order of their names
+    names: Texts | None = None
+    details: Details | None = None  # only if like sequences have not been merged
 
     @staticmethod
-    def of(corpus: Corpus) -> tuple["Sample", Int32s]:
+    def of(corpus: Corpus, merge: bool = True) -> tuple["Sample", Int32s]:
         """The sample of a canonical corpus, and the sample's row for each of its sequences."""
-        sequences, which = corpus.sequences.distinct()
-        return Sample(sequences, np.bincount(which), corpus.names.size), which
+        sequences, names, details = corpus
+        which = np.arange(sequences.size, dtype=np.int32)
+        if merge:
+            (sequences, which), details = sequences.distinct(), None
+        return Sample(sequences, np.bincount(which), names.size, names, details), which

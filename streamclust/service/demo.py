@@ -11,9 +11,10 @@ from streamclust.engine.partition import Partition
 from streamclust.engine.traces import Assignments
 from streamclust.output.terminal import Census
 from streamclust.sequences.simulated import SCENARIOS, Feed
+from streamclust.service.learner import Learner
 from streamclust.service.logs import start_logging
 from streamclust.service.models import saving_model, starting_model
-from streamclust.service.node import Learner, Node
+from streamclust.service.node import Node
 from streamclust.service.runtime import first_of, in_thread, stop_signal
 from streamclust.service.warmup import warm_up
 from streamclust.settings import Settings

@@ -8,11 +8,7 @@ from collections.abc import Callable
 from streamclust.engine.events import Events
 from streamclust.engine.model import Model
 from streamclust.engine.partition import Partition
-from streamclust.engine.schedule import Schedule
-from streamclust.engine.summary import Progress, Summary
 from streamclust.engine.traces import Assignments
-from streamclust.service.runtime import in_thread
-from streamclust.settings import Settings
 from streamclust.web.status import Status
 
 log = logging.getLogger(__name__)
@@ -80,25 +76,3 @@ class Node:
             else:
                 status.counts["provisionals"] += assignments.traces.size
             self._publishers[number](assignments)
-
-
-class Learner:
-    """Reclusters and refreshes when they are due, off the event loop."""
-
-    def __init__(self, settings: Settings, status: Status) -> None:
-        self._schedule, self._status = Schedule(settings), status
-
-    async def next_model(self, model: Model | None, summaries: list[Summary]) -> Model | None:
-        progress = Progress.total([summary.progress for summary in summaries])
-        request = self._schedule.next(model, progress, started := time.monotonic())
-        if request is None:
-            return None
-        try:
-            learnt = await in_thread(request.run, summaries)
-        except Exception:
-            log.exception("a %s failed, so the model stays as it is", request.kind)
-            self._status.counts["learning_failures"] += 1
-            return None
-        if request.kind == "recluster":
-            self._status.reclusters.observe(time.monotonic() - started)
-        return None if learnt is model else learnt

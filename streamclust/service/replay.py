@@ -14,12 +14,12 @@ from streamclust.engine.traces import Assignments
 from streamclust.engine.whole import answer_all, fit_whole, group
 from streamclust.errors import StreamclustError
 from streamclust.ingest.ordering import in_steps, in_time_order
+from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.ingest.source import Source
 from streamclust.output.annotated import annotating
 from streamclust.output.lines import json_lines, json_messages
 from streamclust.output.tables import table_writer
 from streamclust.output.terminal import Census
-from streamclust.sequences.packed import Corpus
 from streamclust.service.models import saving_model, starting_model
 from streamclust.settings import Settings
 
@@ -34,6 +34,8 @@ class Replay:
     def __init__(self, source: Source, settings: Settings, report: Report) -> None:
         self.model, self.census = starting_model(settings), Census()
         self._source, self._settings, self._report = source, settings, report
+        self._thorough = bool(settings.save_model)
+        self._pseudonyms = Pseudonyms(settings)
 
     def run(self) -> None:
         """Nothing appears at any of the output paths unless the whole replay succeeds."""
@@ -75,15 +77,15 @@ class Replay:
             return
         self._report("Clustering", 0, ledger.events)
         if self.model is None or not settings.freeze:
-            self.model = fit_whole(self.model, traces, names, settings)
+            self.model = fit_whole(self.model, traces, names, settings, self._thorough)
         with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool:
-            answers = answer_all(self.model, Corpus(traces.sequences, names), pool.map)
+            answers = answer_all(self.model, traces.corpus(names), pool.map)
         for rows, piece in traces.pieces(_FINALS_AT_ONCE):
             yield Assignments(piece, answers.take(rows), True, self.model.number)
             self._report("Clustering", ledger.events * rows.stop // traces.size, ledger.events)
 
     def _streamed(self) -> Iterator[Assignments]:
-        engine = Engine(self._settings, self.model, ordered=True)
+        engine = Engine(self._settings, self.model, ordered=True, thorough=self._thorough)
         with in_time_order(self._events(), self._settings.threads) as ordered:
             for events in in_steps(ordered, _step_sizes()):
                 yield from engine.feed(events, provisional=False)
@@ -106,7 +108,7 @@ class Replay:
                 skipped["out_of_range"] += events.size - len(within)
                 events = events.take(within)
             if events.size:
-                yield events
+                yield self._pseudonyms.apply(events)
             self._report("Reading", self._source.ledger.read, None)
         if skipped["out_of_range"] == self._source.ledger.events:
             raise StreamclustError("no event is between --since and --until")

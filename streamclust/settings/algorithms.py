@@ -9,7 +9,9 @@ from streamclust.settings.kinds import Count, setting
 MAX_PATTERNS = 100_000
 MAX_TOP = 20_000
 
-AlgorithmName = Literal["bottleneck", "scwsps", "kspam", "popc", "psclu"]
+AlgorithmName = Literal[
+    "bottleneck", "scwsps", "kspam", "popc", "psclu", "ex-detective", "modex", "seed-detective"
+]
 Init = Literal["spread", "overcut", "paper"]
 Linkage = Literal["average", "jaccard"]
 Center = Literal["shortlist", "profile", "medoid"]
@@ -46,7 +48,9 @@ class AlgorithmSettings(PatternSettings):
     """Algorithm"""
 
     algorithm: AlgorithmName | None = setting(
-        None, "bottleneck, scwsps, kspam, popc or psclu (default: the model's, or else bottleneck)"
+        None,
+        "bottleneck, scwsps, kspam, popc, psclu, ex-detective, modex or seed-detective "
+        "(default: the model's, or else bottleneck)",
     )
     k: int | None = setting(None, "the number of clusters (default: chosen)", ge=1, le=256)
     seed: int = setting(0, "the seed of every random choice", ge=0)

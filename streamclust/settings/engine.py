@@ -35,6 +35,13 @@ class ModelSettings(BaseModel):
     model: Path | None = setting(None, "start from this model file, cluster ids included")
     freeze: bool = setting(False, "assign with the model as it is, and do not learn")
     save_model: Path | None = setting(None, "write the last model to this file")
+    outlier_share: float = setting(
+        0.01, "of the window: an outlier fits worse than all but this", ge=0, lt=1
+    )
+    cohorts: bool = setting(False, "find the items whose --value moves together")
+    key_secret_file: Path | None = setting(
+        None, "publish and store keys only as hashes with this secret, or STREAMCLUST_KEY_SECRET"
+    )
     min_keys: Count = setting(5, "show a pattern only if this many different keys share it")
 
 
@@ -48,5 +55,8 @@ class LearningSettings(BaseModel):
     first_fit_after: Duration = setting(30, "or, live, this long after the first event")
     recluster_every: Count = setting(100_000, "recluster after this many new sequences at most")
     recluster_interval: Duration = setting(300, "or, live, after this long")
+    drift_threshold: float = setting(
+        0.2, "or when the drift score, from 0 to 1, reaches this", gt=0
+    )
     refresh_every: Count = setting(25_000, "move the centres after this many new sequences")
     refresh_interval: Duration = setting(30, "or, live, after this long")

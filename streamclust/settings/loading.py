@@ -5,7 +5,7 @@ import functools
 import os
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from pydantic import ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
@@ -51,6 +51,20 @@ class Settings(
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
     )
+
+    @model_validator(mode="after")
+    def _cohorts_have_values(self) -> Self:
+        if self.cohorts and not self.value:
+            raise StreamclustError("--cohorts needs --value: the field with each event's number")
+        return self
+
+    def secret(self, name: str) -> str | None:
+        """A secret, from the file that its setting names or else from the setting itself."""
+        if path := getattr(self, f"{name}_file"):
+            if text := str(path.read_text()).rstrip("\r\n"):
+                return text
+            raise StreamclustError(f"{path} is empty, and should hold a secret")
+        return str(value.get_secret_value()) if (value := getattr(self, name)) else None
 
     def given(self, name: str) -> bool:
         """Whether the user chose this setting, rather than leaving the default."""

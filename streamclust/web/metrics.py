@@ -39,6 +39,8 @@ class Collector:
         yield _counter(
             "sequences_closed", "Sequences closed.", _all(status.closed, REASONS[1:]), "reason"
         )
+        changes = _all(status.changes, ("birth", "split", "merge", "retirement"))
+        yield _counter("cluster_changes", "Cluster ids that appeared or ended.", changes, "kind")
         for name, text in COUNTS.items():
             yield _counter(name, text, status.counts[name])
         yield _counter(
@@ -75,6 +77,16 @@ class Collector:
         status, ids = self._status, model.ids.tolist()
         tallies = [p.scoring.tally for p in status.partitions.values() if p.scoring]
         sizes = sum((tally.sizes for tally in tallies), np.zeros(len(ids), np.int64))
+        durations = {d.cluster: d.duration for d in model.descriptions if d.duration is not None}
+        yield _gauge(
+            "cluster_duration_seconds",
+            "Median duration of a cluster's sequences.",
+            durations,
+            "cluster",
+        )
+        yield _gauge(
+            "drift_score", "How far the window had moved from the last fit, 0 to 1.", model.drift
+        )
         # The model picks them, so that every instance reports the same ones.
         top = np.argsort(-model.baseline * model.shown, kind="stable")[:TOP_PATTERNS]
         supports = {

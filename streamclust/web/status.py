@@ -26,6 +26,7 @@ class Status:
     skipped: Counter[str] = field(default_factory=Counter)  # by the engine, after the ledger
     closed: Counter[str] = field(default_factory=Counter)  # by reason
     finals: Counter[int] = field(default_factory=Counter)  # by cluster
+    changes: Counter[str] = field(default_factory=Counter)  # of lineage, by kind
     counts: Counter[str] = field(default_factory=Counter)
     last_event_at: float = 0
     last_checkpoint_at: float = 0

@@ -5,7 +5,8 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Engine, Events, Settings
-from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
+from streamclust.algorithms.records.live import MOST_CLUSTERS
+from streamclust.algorithms.registry import ALGORITHMS, ON_RECORDS, algorithm_named
 from streamclust.engine.model_format import dump_model, load_model
 from streamclust.patterns.protocol import Matched
 from streamclust.sequences.packed import Corpus, Sequences
@@ -42,7 +43,7 @@ def test_planted_clusters_are_found_the_same_way_each_time(name):
     assert 0 <= scores.min() <= scores.max() <= 1
     assert np.isfinite(fits).all()
     assert same(clusterer.to_arrays(), fit(name)[0].to_arrays())
-    assert 2 <= fit(name, k=None)[0].k <= 6
+    assert 2 <= fit(name, k=None)[0].k <= (MOST_CLUSTERS if name in ON_RECORDS else 6)
 
 
 def test_an_answer_depends_on_its_sequence_alone_and_changes_nothing(name):
@@ -59,7 +60,8 @@ def test_an_answer_depends_on_its_sequence_alone_and_changes_nothing(name):
 def test_only_a_sequence_with_nothing_known_has_no_cluster(name):
     clusterer, _ = fit(name)
     strangers = Matched.of(Sequences.of([[-1, -1], [-1, 0, -1]]), clusterer.patterns)
-    assert (clusterer.assign(strangers).labels >= 0).tolist() == [False, True]
+    has_a_length = name in ON_RECORDS
+    assert (clusterer.assign(strangers).labels >= 0).tolist() == [has_a_length, True]
     assert clusterer.assign(Matched.of(Sequences.of([]), clusterer.patterns)).labels.size == 0
 
 
@@ -146,6 +148,7 @@ def check_tally(engine):
         Matched.of(
             model.numbered(Corpus(part.sequences, partition.open.names.texts)),
             model.clusterer.patterns,
+            part.details,
         )
         for part in (window, still_open)
     )

@@ -10,6 +10,7 @@ from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import KafkaSettings, ReplaySettings
+from streamclust.settings.tables import ColumnSettings, PClusterSettings, RecordSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,6 +26,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         SequenceSettings,
         LearningSettings,
         KafkaSettings,
+        ColumnSettings,
+        RecordSettings,
+        PClusterSettings,
     )
 
 
@@ -51,6 +55,11 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     if settings.gap or len(census.reasons) > 1:
         closings = ", ".join(f"{count:,} {why}" for why, count in census.reasons.most_common())
         lines.append(f"Closed by: {closings}. {census.reclusters} reclusters.")
+    for cohort in replay.model.cohorts if replay.model else ():
+        lines.append(
+            f"Cohort: {', '.join(cohort.items)} move together in {cohort.sequences:,} of the "
+            f"{cohort.measured:,} sequences that have them all."
+        )
     skips = source.skips() + [f"{count:,} {why}" for why, count in (+census.skipped).items()]
     console = Console(stderr="-" in (settings.out, settings.events_out), highlight=False)
     console.print(census.table())

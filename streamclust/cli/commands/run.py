@@ -9,11 +9,21 @@ from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import DaemonSettings, KafkaSettings, ServiceSettings
+from streamclust.settings.tables import ColumnSettings, PClusterSettings, RecordSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     groups = InputSettings, SequenceSettings, AlgorithmSettings, ModelSettings, LearningSettings
-    add_settings(parser, KafkaSettings, DaemonSettings, ServiceSettings, *groups)
+    add_settings(
+        parser,
+        KafkaSettings,
+        DaemonSettings,
+        ServiceSettings,
+        *groups,
+        ColumnSettings,
+        RecordSettings,
+        PClusterSettings,
+    )
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -17,7 +17,7 @@ from streamclust.kafka.checkpoints import Checkpoint, Store, open_store
 from streamclust.kafka.producer import Messages, producer
 from streamclust.output.clusters import clusters_json
 from streamclust.service.daemon.context import Context
-from streamclust.service.node import Learner
+from streamclust.service.learner import Learner
 from streamclust.service.runtime import first_of, in_thread
 
 log = logging.getLogger(__name__)

@@ -14,6 +14,7 @@ from streamclust.engine.events import SECOND, Events, microseconds
 from streamclust.engine.partition import Partition
 from streamclust.engine.snapshot import dump_summary, restore_partition, snapshot_of
 from streamclust.engine.traces import Assignments
+from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
 from streamclust.kafka.producer import Messages
@@ -32,6 +33,7 @@ class Stage(ABC):
         self.changed = False
         self.held = 0
         self._dead: list[Messages] = []
+        self._pseudonyms = Pseudonyms(context.settings)
 
     @property
     def backlogged(self) -> bool:
@@ -68,7 +70,7 @@ class Stage(ABC):
             }
             self._bury([(r, reasons[r.offset]) for r in records if r.offset in reasons])
         self.changed = True
-        return events
+        return self._pseudonyms.apply(events)
 
     def _bury(self, letters: list[tuple[Any, str]]) -> None:
         keys = [record.key and record.key[:_DEAD_LETTER_BYTES] for record, _ in letters]
