@@ -15,7 +15,7 @@ from streamclust.ingest.rewrites import parse_pattern, parse_rule, rewritten
 from streamclust.ingest.times import BAD
 from streamclust.ingest.timing import UNSETTLED, TimeReader
 from streamclust.ingest.urls import url_paths
-from streamclust.kernels import Bools, Hashes, Int64s
+from streamclust.kernels import Bools, Float64s, Hashes, Int64s
 from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.input import NONE
@@ -45,6 +45,7 @@ class Mapping:
         self._item_rules = self._parse("rewrite", parse_rule)
         self.fields = list(dict.fromkeys(f for *_, need in self.needs for f in need.fields()))
         self.stamped = 0  # events that took their record's stamp as their time
+        self._not_numbers = 0
 
     def events(self, records: Records, ledger: Ledger, read_times: TimeReader | None) -> Events:
         """With no reader of times, an event's time is its position."""
@@ -73,10 +74,15 @@ class Mapping:
             records.positions,
             self._tie_order(records, items) if self._ties else None,
             self._identities(records) if self._ids else None,
-            columns.numbers(self._value[0](records)) if self._value else None,
+            self._values(records, flaws) if self._value else None,
             self._descriptions(records) if self._attributes else None,
         )
         return events.take(np.flatnonzero(flaws == USABLE)) if np.count_nonzero(flaws) else events
+
+    def notes(self) -> list[str]:
+        if not self._not_numbers:
+            return []
+        return [f"{self._not_numbers:,} values are not numbers like 1234.5, and count as missing."]
 
     def _items(self, records: Records) -> Texts:
         items, urls = self._item(records), self._settings.urls
@@ -95,6 +101,13 @@ class Mapping:
         flaws = _marked(flaws, missing & (times == BAD), "missing_time")
         flaws = _marked(flaws, times == BAD, "bad_time")
         return times, _marked(flaws, times == UNSETTLED, "ambiguous_date")
+
+    def _values(self, records: Records, flaws: Flaws) -> Float64s:
+        texts = self._value[0](records)
+        values = columns.numbers(texts)
+        unread = np.isnan(values) & columns.present(texts) & (flaws == USABLE)
+        self._not_numbers += int(np.count_nonzero(unread))
+        return values
 
     def _tie_order(self, records: Records, items: Texts) -> Texts:
         parts = [tie(records) if tie else items for tie in self._ties]

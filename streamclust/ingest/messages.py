@@ -61,13 +61,13 @@ class MessageReader:
         return ledger.trouble(paths_in(self._sample))
 
     def notes(self, ledger: Ledger) -> list[str]:
-        """The warning, and whether Kafka's times stood in for the messages' own."""
+        """For the end of a finite read: what stood in for missing values, and the warning."""
         stamped = self._mapping.time and self._mapping.stamped
         note = stamped and (
             f"{stamped:,} messages had no {self._settings.time!r} and took Kafka's timestamp "
             f"(see --time). Fields seen: {listed(paths_in(self._sample))}"
         )
-        return [line for line in (note, self.trouble(ledger)) if line]
+        return [line for line in (note, *self._mapping.notes(), self.trouble(ledger)) if line]
 
 
 def _objects(bodies: list[Any]) -> tuple[list[dict[str, Any]], Flaws]:

@@ -29,8 +29,7 @@ class Inspection(NamedTuple):
 
 def inspect(source: Source, settings: Settings) -> Inspection:
     events = Events.join(list(source.events()))
-    in_pieces = settings.gap or settings.end_item or settings.max_duration
-    if in_pieces or settings.given("max_length"):
+    if settings.cuts_sequences:
         traces, names, set_aside = _cut(events, settings)
     else:
         traces, names, set_aside = group([events], settings)

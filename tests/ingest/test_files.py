@@ -88,6 +88,7 @@ REFUSED = {
     "row 2: a quote is not closed": CSV.replace(",café", ',"café').replace(",a,", ',"a",'),
     "one JSON document": '[\n  {"key": "a", "item": "b"}\n]',
     "set --encoding": b"key,item\na,b\n\xc3",
+    "not JSON with LF or CRLF": JSONL.replace("\n", "\r"),
     "workbook": b"PK\3\4\0\0",
     "Avro": b"Obj\1\0",
     "cannot read": gzip.compress(CSV.encode() * 100)[:-20],
@@ -203,3 +204,8 @@ def test_only_times_are_taken_for_times(file):
 def test_a_cell_may_have_several_lines(file):
     events, _ = read_files(file('key,item,note\na,b,"Seen, treated, and\nsent home, well"\n'))
     assert pairs(events) == [("a", "b")]
+
+
+def test_values_that_are_no_numbers_are_told(file):
+    _, source = read_files(file("key;item;cost\na;b;1,5\na;b;\na;b;2\n"), value="cost")
+    assert source.notes()[-1].startswith("1 values are not numbers")

@@ -5,38 +5,42 @@ import sys
 from pathlib import Path
 
 from streamclust.cli.options import add_settings
-from streamclust.settings import Settings, flag_for
+from streamclust.settings import Settings
 from streamclust.settings.engine import SequenceSettings
 from streamclust.settings.input import InputSettings
+from streamclust.settings.service import KafkaSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="+", type=Path, metavar="FILE", help="files of events, or - for a pipe"
+        "files", nargs="*", type=Path, metavar="FILE", help="files of events, or - for a pipe"
     )
     parser.add_argument(
         "--json", action="store_true", help="print every sequence's key and items, one a line"
     )
-    add_settings(parser, InputSettings, SequenceSettings)
+    add_settings(parser, InputSettings, SequenceSettings, KafkaSettings)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
-    from streamclust.ingest.files.source import FileSource
     from streamclust.output import inspection as show
     from streamclust.output.terminal import printable
     from streamclust.service.inspection import inspect
+    from streamclust.service.sources import open_source
 
-    source = FileSource(arguments.files, settings)
+    source = open_source(arguments.files, settings)
     traces, names, set_aside, key_sizes, pauses, longest_pauses = inspect(source, settings)
     ledger = source.ledger
     skipped = ledger.skipped.total() + set_aside.total()
-    roles = [role for role in ("key", "item", "time") if settings.given(role)]
     account = [
         f"{ledger.read:,} records: {ledger.read - skipped:,} events in {traces.size:,} sequences, "
         f"{skipped:,} skipped.",
         *(f"Skipped: {skip}" for skip in source.skips()),
         *(f"Skipped: {count:,} {reason}" for reason, count in set_aside.most_common()),
-        *(f"Using {flag_for(role)} {getattr(settings, role)!r}" for role in roles),
+        *(
+            f"Using --{role} {getattr(settings, role)!r}"
+            for role in ("key", "item", "time")
+            if settings.given(role)
+        ),
         *source.notes(),
     ]
     print(*map(printable, account), sep="\n", file=sys.stderr if arguments.json else sys.stdout)

@@ -35,6 +35,8 @@ class JsonLines:
         first = content.head.lstrip().partition(b"\n")[0].strip()
         if first in (b"{", b"[") or (first.startswith(b"[{") and first.endswith((b"}]", b","))):
             raise ValueError("it is one JSON document: write one object a line, as `jq -c` does")
+        if not records:
+            raise ValueError("no usable record, as its lines are not JSON with LF or CRLF between")
         self._source = (
             f"{literal(glob.escape(str(content.location.resolve())))}, "
             f"format='newline_delimited', compression='{content.compression or 'uncompressed'}', "

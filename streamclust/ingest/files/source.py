@@ -76,7 +76,7 @@ class FileSource:
             notes.append(f"Chosen from the dates: --date-order {self._date_order}.")
         if find_field(_LIFECYCLE, self._seen()) and _LIFECYCLE not in self.fields:
             notes.append("Every lifecycle transition is an event; --preset xes keeps completions.")
-        return [*notes, *filter(None, [self.ledger.trouble(self._seen())])]
+        return [*notes, *self._mapping.notes(), *filter(None, [self.ledger.trouble(self._seen())])]
 
     @functools.cached_property
     def _date_order(self) -> str:
