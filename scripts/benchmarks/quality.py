@@ -1,5 +1,6 @@
 """Agreement with the labels of twelve public sets, with one configuration for all."""
 
+import functools
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -11,22 +12,37 @@ from sklearn.preprocessing import normalize
 
 from scripts.benchmarks._data import labelled
 from scripts.benchmarks._measure import Row, verdict
+from streamclust.engine.engine import Engine
 from streamclust.engine.events import Events
 from streamclust.engine.whole import answer_all, fit_whole, group
-from streamclust.sequences.packed import Corpus
 from streamclust.settings import Settings
 
 SEEDS = range(3)
 Method = Callable[[list[list[str]], int, int], np.ndarray]
 
 
+def one_after_another(sequences: list[list[str]]) -> Events:
+    return Events.of((str(key), item, key) for key, row in enumerate(sequences) for item in row)
+
+
 def ours(sequences: list[list[str]], k: int | None, seed: int) -> np.ndarray:
     """As `replay` without a gap does it."""
-    events = Events.of((str(key), item, 0) for key, row in enumerate(sequences) for item in row)
     settings = Settings(k=k, seed=seed)
-    traces, names, _ = group([events], settings)
-    model = fit_whole(None, traces, names, settings)
-    return answer_all(model, Corpus(traces.sequences, names)).clusters
+    traces, names, _ = group([one_after_another(sequences)], settings)
+    return answer_all(fit_whole(None, traces, names, settings), traces.corpus(names)).clusters
+
+
+def streamed(sequences: list[list[str]], k: int, seed: int) -> np.ndarray:
+    """The finals as they were given, each by the model of its moment."""
+    engine = Engine(Settings(k=k, seed=seed, gap=5, first_fit_at=300), ordered=True, thorough=False)
+    events, finals, fits = one_after_another(sequences), [], set()
+    for first in range(0, events.size, step := events.size // 100):
+        finals += engine.feed(events.between(first, first + step), provisional=False)
+        finals += engine.learn()
+        fits.add(engine.model and engine.model.fit)
+    finals += engine.finish()
+    assert len(fits - {None}) > 5, "fewer than five reclusters"
+    return np.concatenate([each.answers.clusters for each in finals])
 
 
 def best_peer(sequences: list[list[str]], k: int, seed: int) -> np.ndarray:
@@ -37,15 +53,20 @@ def best_peer(sequences: list[list[str]], k: int, seed: int) -> np.ndarray:
     return KMeans(k, n_init=10, random_state=seed).fit_predict(normalize(reduced))
 
 
-def mean_scores(method: Method) -> tuple[float, float]:
-    """NMI and ARI."""
+@functools.cache
+def _sets(seed: int) -> list[tuple[str, list[list[str]], list[str]]]:
+    return list(labelled(seed))
+
+
+def mean_scores(method: Method, more_than: int = 0) -> tuple[float, float]:
+    """NMI and ARI, on the sets of more than so many sequences."""
     scores = []
     for seed in SEEDS:
-        for _, sequences, labels in labelled(seed):
-            found = method(sequences, len(set(labels)), seed)
-            scores.append(
-                [f(labels, found) for f in (normalized_mutual_info_score, adjusted_rand_score)]
-            )
+        for _, sequences, labels in _sets(seed):
+            if len(labels) > more_than:
+                found = method(sequences, len(set(labels)), seed)
+                measures = normalized_mutual_info_score, adjusted_rand_score
+                scores.append([measure(labels, found) for measure in measures])
     nmi, ari = np.mean(scores, axis=0)
     return nmi, ari
 
@@ -55,3 +76,32 @@ def rows() -> Iterator[Row]:
     for name, a, b, target in zip(("NMI", "ARI"), found, peer, (0.50, 0.44), strict=True):
         goal = verdict(f"{target:.2f}", a >= target)
         yield Row(f"mean {name}, true k", f"{a:.3f}", f"{b:.3f}", f"{a - b:+.3f}", goal)
+
+    def with_k(k: int | None) -> float:
+        return mean_scores(lambda sequences, _, seed: ours(sequences, k, seed))[0]
+
+    chosen, (constant, k) = with_k(None), max((with_k(k), k) for k in range(2, 13))
+    share = chosen / found[0]
+    yield Row(
+        "NMI, k chosen",
+        f"{chosen:.3f}",
+        f"true k: {found[0]:.3f}",
+        f"{share:.0%}",
+        verdict("95%", share >= 0.95),
+    )
+    yield Row(
+        "NMI, k chosen",
+        f"{chosen:.3f}",
+        f"always {k}: {constant:.3f}",
+        f"{chosen - constant:+.3f}",
+        verdict("more", chosen > constant),
+    )
+    live, batch = (mean_scores(method, more_than=1000)[0] for method in (streamed, ours))
+    goal = verdict("95%", live >= 0.95 * batch)
+    yield Row(
+        "NMI as a stream, sets over 1,000",
+        f"{live:.3f}",
+        f"one fit: {batch:.3f}",
+        f"{live / batch:.0%}",
+        goal,
+    )
