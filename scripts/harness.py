@@ -94,6 +94,18 @@ class Broker:
 
         return asyncio.run(run()) if shape else []
 
+    def size(self, topic):
+        """The sum of the end offsets."""
+        partitions = self.administer(shapes)[topic].partitions
+
+        async def run():
+            async with consumer(self.settings) as reader:
+                return await reader.end_offsets(
+                    [TopicPartition(topic, n) for n in range(partitions)]
+                )
+
+        return sum(asyncio.run(run()).values())
+
     def read(self, topic):
         return [orjson.loads(record.value) for record in self.records(topic)]
 

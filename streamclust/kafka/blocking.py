@@ -47,7 +47,7 @@ class TopicSource:
             if events.size:
                 yield events._replace(positions=before + rows)
         if not self.ledger.events:
-            found = "; ".join(self.notes() or self.skips()) or "it is empty"
+            found = "; ".join(self.skips() + self.notes()) or "it is empty"
             raise StreamclustError(f"no usable record in {self._topic}: {found}")
 
     def rows(self) -> Iterator[pa.RecordBatch]:
@@ -67,7 +67,7 @@ class TopicSource:
         ]
 
     def notes(self) -> list[str]:
-        return list(filter(None, [self._reader.trouble(self.ledger)]))
+        return self._reader.notes(self.ledger)
 
     def _batches(self) -> Iterator[list[Any]]:
         with as_one_line(self._settings), asyncio.Runner() as runner:

@@ -31,8 +31,7 @@ class FileCorpus(FileSource):
     def corpus(self, settings: Settings, itemsets: bool) -> Corpus:
         if itemsets and (settings.collapse_repeats or not self.timed):
             raise StreamclustError("--itemsets needs times (see --time), and no --collapse-repeats")
-        in_pieces = settings.gap or settings.end_item or settings.max_duration
-        whole = not (in_pieces or settings.given("max_length"))
+        whole = not settings.cuts_sequences
         traces, names = (group(self.events(), settings) if whole else inspect(self, settings))[:2]
         if not traces.size:
             raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")

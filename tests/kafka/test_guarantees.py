@@ -15,7 +15,7 @@ from scripts.harness import eventually
 from streamclust.kafka import blobs
 from streamclust.kafka.checkpoints import Checkpoint, open_store
 from streamclust.kafka.producer import Messages
-from tests.kafka.crashing import STEPS
+from tests.kafka import crashing
 
 
 def test_a_crash_after_any_step_of_a_checkpoint_loses_and_repeats_nothing(service_of, shop):
@@ -32,9 +32,9 @@ def test_a_crash_after_any_step_of_a_checkpoint_loses_and_repeats_nothing(servic
     service.checkpointed(500)
     daemon.kill()
     broker.produce(service.topic, 0, parts[1])
-    for number, step in enumerate(STEPS):
-        crashing = [sys.executable, "-m", "tests.kafka.crashing", str(number)]
-        daemon = service.start(*shop.frozen, "--session-timeout", "1s", program=crashing)
+    for number, step in enumerate(crashing.STEPS):
+        program = [sys.executable, crashing.__file__, str(number)]
+        daemon = service.start(*shop.frozen, "--session-timeout", "1s", program=program)
         assert daemon.process.wait(120) == -signal.SIGKILL, daemon.log
         if step != "commit":
             manifests = [r for r in broker.records(state) if r.key == blobs.MANIFEST]

@@ -1,0 +1,72 @@
+"""The engine alone, from columns, beside river's streaming clusterers. All in CPU time."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+from river import cluster
+
+from scripts.benchmarks._data import event_file
+from scripts.benchmarks._measure import Row, verdict
+from streamclust.engine.engine import Engine
+from streamclust.engine.events import Events
+from streamclust.ingest.files.source import FileSource
+from streamclust.settings import Settings
+
+BATCH = 10_000
+RIVER_EVENTS = 150_000
+SETTINGS = Settings(gap="30m", k=8)
+
+
+def ours(events: Events) -> float:
+    """With windows, refreshes and reclusters. A key gets an answer once in each batch."""
+    engine, started = Engine(SETTINGS), time.process_time()
+    for first in range(0, events.size, BATCH):
+        engine.feed(events.between(first, first + BATCH))
+        engine.learn()
+    return events.size / (time.process_time() - started)
+
+
+def theirs(events: Events, model) -> float:
+    """Predict after every event from counts of 1-2-grams, and learn from each whole sequence."""
+    keys, items = events.keys.to_list(), events.items.to_list()
+    last, counts, previous = {key: at for at, key in enumerate(keys)}, {}, {}
+    started = time.process_time()
+    for at, (key, item) in enumerate(zip(keys, items, strict=True)):
+        grams = counts.setdefault(key, Counter())
+        grams[item] += 1
+        if key in previous:
+            grams[f"{previous[key]} {item}"] += 1
+        previous[key] = item
+        model.predict_one(grams)
+        if last[key] == at:
+            model.learn_one(counts.pop(key))
+        if at % 1000 == 999 and time.process_time() - started > 10:
+            break
+    return (at + 1) / (time.process_time() - started)
+
+
+def rows() -> Iterator[Row]:
+    for name, target in ("msnbc", 30), ("fifa", 15):
+        events = Events.join(list(FileSource([event_file(name)], SETTINGS).events()))
+        ours(events.between(0, 300_000))
+        speeds = [ours(events) for _ in range(3)]
+        models = (
+            cluster.KMeans(8, seed=0),
+            cluster.STREAMKMeans(n_clusters=8, seed=0),
+            cluster.DBSTREAM(),
+        )
+        peer, best = max(
+            (theirs(events.between(0, RIVER_EVENTS), m), type(m).__name__) for m in models
+        )
+        ratio = np.median(speeds) / peer
+        text = f"{np.median(speeds):,.0f} ({min(speeds):,.0f}-{max(speeds):,.0f})"
+        work = f"{name.upper()} events a CPU-second, in batches of {BATCH:,}"
+        yield Row(
+            work,
+            text,
+            f"{best}: {peer:,.0f}",
+            f"{ratio:.1f}x",
+            verdict(f"{target}x", ratio >= target),
+        )

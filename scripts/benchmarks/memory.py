@@ -1,0 +1,122 @@
+"""Memory: for a million open sequences, at ten times the input, and over a long run."""
+
+import multiprocessing
+import resource
+import subprocess
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from prometheus_client import CollectorRegistry, generate_latest
+
+from scripts.benchmarks._data import event_file, scratch
+from scripts.benchmarks._measure import STREAMCLUST, Row, verdict
+from streamclust.engine.engine import Engine
+from streamclust.engine.events import SECOND, Events
+from streamclust.engine.snapshot import snapshot_of
+from streamclust.ingest.arrow import texts_from
+from streamclust.settings import Settings
+from streamclust.web.metrics import Collector
+from streamclust.web.status import Status
+
+BATCH = 20_000
+SOAK_EVENTS = 100_000_000
+
+
+def resident() -> float:
+    """Megabytes."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 1e6
+
+
+def batch(keys: np.ndarray, items: np.ndarray, times: np.ndarray, first: int) -> Events:
+    columns = (
+        ("visitor-" + pl.Series(keys).cast(pl.String)),
+        "/page/" + pl.Series(items).cast(pl.String),
+    )
+    return Events(*(texts_from(c.to_arrow()) for c in columns), times, first + np.arange(len(keys)))
+
+
+def a_million_open() -> float:
+    rng = np.random.default_rng(0)
+
+    def run(engine: Engine, keys: int) -> None:
+        for first in range(0, 10 * keys, BATCH):
+            numbers = np.arange(first, first + BATCH)
+            pages = numbers % 8 * 20 + rng.integers(30, size=BATCH)
+            engine.feed(batch(numbers % keys, pages, numbers, first))
+
+    trainer = Engine(Settings(gap="30m", k=8))
+    run(trainer, 10_000)
+    trainer.finish()
+    engine, idle = Engine(Settings(gap="30m"), trainer.model), resident()
+    run(engine, 1_000_000)
+    assert engine.partition.progress.open == 1_000_000
+    return resident() - idle
+
+
+def soak() -> list[tuple[float, int, float]]:
+    """Keys come and go and pages are replaced. Memory, series and state after each tenth."""
+    rng, engine, marks = np.random.default_rng(0), Engine(Settings(gap="30m")), []
+    for first in range(0, SOAK_EVENTS, BATCH):
+        numbers = np.arange(first, first + BATCH)
+        keys = numbers // 8 + rng.integers(5000, size=BATCH)
+        pages = first // 500_000 + keys % 6 * 40 + rng.integers(20, size=BATCH)
+        pages = np.where(rng.random(BATCH) < 0.05, 10**6 + numbers, pages)  # never seen again
+        engine.feed(batch(keys, pages, numbers * SECOND // 50, first))
+        engine.learn()
+        if (first + BATCH) % (SOAK_EVENTS // 10) == 0:
+            registry = CollectorRegistry()
+            registry.register(
+                Collector(Status(model=engine.model, partitions={0: engine.partition}))
+            )
+            series = sum(line[:1] != b"#" for line in generate_latest(registry).splitlines())
+            marks.append((resident(), series, len(snapshot_of(engine.partition)()) / 1e6))
+    return marks
+
+
+def in_own_process(work):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(work).result()
+
+
+def peak_of_replay(days: int) -> float:
+    """The MSNBC events on each of so many days, the latest first, so that they must be sorted."""
+    day, path = pl.scan_ndjson(event_file("msnbc")), scratch("days.parquet")
+    shifted = (
+        day.with_columns(key=f"{n}-" + pl.col("key"), ts=pl.col("ts") - n * 86_400)
+        for n in range(days)
+    )
+    pl.concat(shifted).sink_parquet(path)
+    measured = "from streamclust.cli.main import main; main(); "
+    measured += "print(open('/proc/self/status').read())"
+    command = [STREAMCLUST[0], "-c", measured, "replay", path, "--gap", "30m", "-k", "8"]
+    status = subprocess.check_output(command, text=True)
+    path.unlink()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+
+
+def rows() -> Iterator[Row]:
+    used = in_own_process(a_million_open)
+    yield Row(
+        "1M open sequences of 10 events, over idle",
+        f"{used:.0f} MB",
+        target=verdict("400 MB", used <= 400),
+    )
+    small, large = peak_of_replay(2), peak_of_replay(20)
+    text = f"{small:.0f} MB, {large:.0f} MB"
+    yield Row(
+        "peak of `replay --gap` on 9M and 94M unsorted events",
+        text,
+        target=verdict("flat", large < 1.25 * small),
+    )
+    marks = np.array(in_own_process(soak))
+    for name, column in zip(("resident MB", "metric series", "state MB"), marks.T, strict=True):
+        early, late = column[1:5].max(), column[5:].max()
+        text = f"{early:.0f} in the first half, {late:.0f} in the second"
+        yield Row(
+            f"soak of 100M drifting events: most {name}",
+            text,
+            target=verdict("level", late < 1.15 * early),
+        )
