@@ -1,0 +1,37 @@
+"""Write docs/settings.md from the settings themselves: `python -m scripts.settings_page`."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from streamclust.settings import Settings
+
+PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
+INTRODUCTION = """# Settings
+
+A setting such as `max_open` can be the flag `--max-open`, the variable `STREAMCLUST_MAX_OPEN`, or a
+line in the TOML file that `--config` names; [config/](../config) has examples. Flags win over
+variables, variables over the file, and the file over a preset. An unknown setting is an error.
+
+Durations are like `90s`, `30m`, `12h` or `7d`; a bare number is seconds. For a list, repeat the
+flag, or write JSON in the variable. `streamclust COMMAND --help` lists a command's settings.
+"""
+
+
+def page() -> str:
+    sections: dict[str, list[str]] = {}
+    groups = [group for group in Settings.__mro__[1:] if issubclass(group, BaseModel)]
+    for name, field in Settings.model_fields.items():
+        group = [group for group in groups if name in group.model_fields][-1]
+        default = (
+            "" if field.default in (None, []) or field.default is False else f"`{field.default}`"
+        )
+        text = (field.description or "").replace("|", "\\|").replace("*", "\\*")
+        sections.setdefault(str(group.__doc__), []).append(f"| `{name}` | {default} | {text} |")
+    head = "| setting | default | meaning |\n|---|---|---|"
+    tables = ("\n".join([f"\n## {title}\n", head, *rows, ""]) for title, rows in sections.items())
+    return INTRODUCTION + "".join(tables)
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page())
