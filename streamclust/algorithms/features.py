@@ -54,6 +54,4 @@ class PatternBased:
         if self.top and found:
             return found
         items = commonest(sample, self.top or self.usual_items, 1, 1, self.with_itemsets)
-        if not items:
-            raise StreamclustError("there is nothing to cluster: every sequence is empty")
         return in_order(found | items)

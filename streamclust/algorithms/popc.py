@@ -23,6 +23,7 @@ from streamclust.sequences.packed import Sample
 from streamclust.settings.algorithms import Linkage
 
 MOST_PATTERNS = 2 * BUDGET
+MOST_BITS = 2_000_000_000  # patterns times sequences
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,8 @@ class Popc(PatternBased):
         patterns, counts, known = self.features(sample)
         k, weights = number_of_clusters(sample, k, seed, start), sample.weights[known]
         homes = groups_after(self.merges(counts, weights, patterns.size, k), patterns.size)
-        if not self.strict:  # clusters that share no sequence cannot merge, but k is a promise
+        # Clusters that share no sequence cannot merge, but outside the paper k is a promise.
+        if not (self.strict and self.min_support):
             homes = _at_most(k, homes, np.bincount(homes[counts.columns]))
         fresh = Families(patterns, homes)
         if start is None or len(np.unique(start[known][start[known] != UNASSIGNED])) != fresh.k:
@@ -48,9 +50,10 @@ class Popc(PatternBased):
         return fresh if better or warm.k < fresh.k else warm
 
     def merges(self, counts: Rows, weights: Int64s, width: int, k: int) -> list[Merge]:
-        if width > MOST_PATTERNS:
+        if width > MOST_PATTERNS or width * weights.sum() > MOST_BITS:
             raise StreamclustError(
-                f"POPC takes at most {MOST_PATTERNS:,} patterns, not {width:,}: "
+                f"POPC takes at most {MOST_PATTERNS:,} patterns and {MOST_BITS:,} patterns times "
+                f"sequences, not {width:,} by {weights.sum():,}: "
                 "raise the minimum support, or take the top patterns"
             )
         holders = np.repeat(counts.dense(width, np.bool_).T, weights, axis=1)

@@ -15,7 +15,6 @@ from numpy.random import Generator
 from streamclust.algorithms import starts
 from streamclust.algorithms.edits import Words
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
-from streamclust.errors import StreamclustError
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.grams import Grams
 from streamclust.patterns.protocol import Matched
@@ -46,8 +45,6 @@ class Psclu:
         self, sample: Sample, k: int | None, seed: int, start: Int32s | None
     ) -> tuple[Words, Int64s | None]:
         """The centres; and the labels, if they are not simply those of the nearest centre."""
-        if self.init == "overcut":
-            raise StreamclustError("psclu has no overcut start: use spread or paper")
         k, rng = starts.number_of_clusters(sample, k, seed, start), np.random.default_rng(seed)
         words, weights = Words(sample.sequences, sample.alphabet), sample.weights
         if self.init == "paper":

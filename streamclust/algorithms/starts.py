@@ -56,7 +56,7 @@ def number_of_clusters(sample: Sample, k: int | None, seed: int, start: Int32s |
 
 
 def spread(space: Space[Settled], k: int, rng: Generator, starts: int = STARTS) -> Settled:
-    """The best of a few runs from greedy k-means++ seeds (Arthur and Vassilvitskii 2007)."""
+    """The best of a few runs from greedy k-means++ seeds."""
     nobody, far = np.full(len(space.weights), UNASSIGNED), np.full(len(space.weights), np.inf)
     runs = (space.settle(_seeded(space, nobody, far, k, rng)) for _ in range(starts))
     return max(runs, key=lambda run: run.quality)

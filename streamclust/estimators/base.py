@@ -101,6 +101,7 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             name: getattr(self, _PARAMETERS.get(name, name), None)
             for name in AlgorithmSettings.model_fields
         }
+        values["algorithm"] = self._algorithm
         if not isinstance(values["seed"], Integral):
             values["seed"] = check_random_state(values["seed"]).randint(1 << 31)
         return AlgorithmSettings(**{name: v for name, v in values.items() if v is not None})

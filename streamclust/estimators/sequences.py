@@ -109,8 +109,8 @@ class POPC(_OnPatterns):
     """Clusters of patterns that the same sequences contain (Morzy et al. 2001).
 
     `min_support` with `linkage="jaccard"` is the published algorithm. Clusters are numbered in
-    order of their first pattern, and those that share no sequence stay apart even above
-    `n_clusters`.
+    order of their first pattern. With `min_support`, those that share no sequence stay apart even
+    above `n_clusters`.
     """
 
     _algorithm = "popc"

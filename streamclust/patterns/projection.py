@@ -1,4 +1,4 @@
-"""The steps of PrefixSpan (Pei et al. 2001), on what is left of each sequence after a pattern.
+"""The steps of PrefixSpan, on what is left of each sequence after a pattern.
 
 A suffix is a run of symbols, each a way to extend the pattern: 2i puts item i after it, and
 2i + 1 puts item i into its last itemset. With itemsets, the symbols that one set offers in one of

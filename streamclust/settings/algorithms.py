@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field
+from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, field_validator
 
 from streamclust.settings.kinds import Count, setting
 
@@ -64,3 +64,10 @@ class AlgorithmSettings(PatternSettings):
         None, "psclu's centres: shortlist, profile or medoid (default: profile with --init paper)"
     )
     refine: bool = setting(False, "psclu with --init paper reassigns everything after its splits")
+
+    @field_validator("init")
+    @classmethod
+    def _start_exists(cls, init: Init | None, earlier: ValidationInfo) -> Init | None:
+        if init == "overcut" and earlier.data.get("algorithm") == "psclu":
+            raise ValueError("psclu has no overcut start: use spread or paper")
+        return init

@@ -99,3 +99,8 @@ def test_the_defaults_recover_the_papers_generated_clusters(delta):
     for number, word in enumerate(sequences):
         assert abs(len(word) / (50 + number % 6 * delta) - 1) <= 0.05 + 1e-9
     assert adjusted_rand_score(np.arange(900) % 6, PSClu(6).fit_predict(sequences)) >= 0.99
+
+
+def test_a_start_that_it_lacks_is_refused_before_any_event_is_read(cli):
+    outcome = cli("replay", "absent.csv", "--algorithm", "psclu", "--init", "overcut")
+    assert outcome.err == "streamclust: --init: psclu has no overcut start: use spread or paper\n"

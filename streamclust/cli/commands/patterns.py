@@ -21,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--itemsets", action="store_true", help="take events that have the same time together"
     )
+    parser.add_argument("--threads", help="threads to use (default: one a core)")
     add_settings(parser, MiningSettings, InputSettings, SequenceSettings)
 
 
