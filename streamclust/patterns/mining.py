@@ -27,6 +27,9 @@ from streamclust.settings.algorithms import MAX_PATTERNS, MiningSettings
 Found = dict[tuple[int, ...], int]  # each pattern's support: shortest first, then by item
 USUAL_TOP = 100
 _SUGGESTED = 2_000  # a refusal names the support that gives about so many patterns
+_LONGEST_PROBE = 40
+_PROBED_CHOICES = 2
+_WORTH_A_PROBE = 200  # new patterns
 _UNLIMITED = 1 << 62
 
 
@@ -59,6 +62,8 @@ def frequent(
     """Every pattern in at least `min_count` sequences, or a refusal if there are too many."""
     root = _root(sample, min_count, itemsets)
     supports = supports_in(root)
+    if _explodes(root, supports, min_count, max_length, max_patterns):
+        raise _too_many(sample, min_count, max_length, itemsets, max_patterns)
     symbols = np.argsort(-supports, kind="stable")[: np.count_nonzero(supports)].tolist()
     branches: list[Int64s] = []
 
@@ -136,6 +141,32 @@ def _root(sample: Sample, min_count: int, itemsets: bool) -> Suffixes:
     spans = np.column_stack([starts[:-1], starts[1:], sample.weights]).astype(np.uint32)
     everything = Suffixes((2 * items).view(np.uint32), spans, np.arange(sample.alphabet), itemsets)
     return reduced(everything, supports_in(everything), min_count)[0]
+
+
+def _explodes(
+    root: Suffixes, root_supports: Int64s, min_count: int, max_length: int | None, limit: int
+) -> bool:
+    """A quick proof that there are too many: all parts of a frequent pattern are frequent.
+
+    It follows well-supported patterns to their end, at random, while they bring many new parts.
+    """
+    rng = np.random.default_rng(0)
+    proven: set[tuple[int, ...]] = {()}
+    while True:
+        suffixes, supports, before = root, root_supports, len(proven)
+        parts: set[tuple[int, ...]] = {()}
+        for _ in range(min(max_length or _LONGEST_PROBE, _LONGEST_PROBE)):
+            if supports.max(initial=0) < min_count or len(parts) > limit + 1:
+                break
+            best = np.argsort(-supports)[:_PROBED_CHOICES]
+            symbol = int(rng.choice(best[supports[best] >= min_count]))
+            item = int(root.items[symbol // 2])
+            parts |= {(*part, item) for part in parts}
+            suffixes = extended(suffixes, symbol)
+            supports = supports_in(suffixes)
+        proven |= parts
+        if len(proven) > limit + 1 or len(proven) - before < _WORTH_A_PROBE:
+            return len(proven) > limit + 1
 
 
 def _too_many(
