@@ -29,7 +29,10 @@ def page() -> str:
         text = (field.description or "").replace("|", "\\|").replace("*", "\\*")
         sections.setdefault(str(group.__doc__), []).append(f"| `{name}` | {default} | {text} |")
     head = "| setting | default | meaning |\n|---|---|---|"
-    tables = ("\n".join([f"\n## {title}\n", head, *rows, ""]) for title, rows in sections.items())
+    tables = (
+        "\n".join([f"\n## {title}\n", head, *rows, ""])
+        for title, rows in reversed(sections.items())
+    )
     return INTRODUCTION + "".join(tables)
 
 

@@ -1,11 +1,15 @@
 """The program."""
 
+import gc
 import os
 import sys
 
 
 def run() -> None:
     """Exit without tearing the interpreter down, which is slow and would wait for a running fit."""
+    # numba would spend a fifth of a second importing SciPy's BLAS, which no command uses.
+    sys.modules["scipy.linalg.cython_blas"] = None  # type: ignore[assignment]
+    gc.set_threshold(100_000, 50, 100)  # modules and messages are many objects, with few cycles
     from streamclust.cli.main import main
 
     code = 0

@@ -48,7 +48,7 @@ def lean_kernel(function: Function) -> Function:
 
     Those counts are atomic, and take most of the time of a loop that calls small kernels.
     """
-    return _compile(function, _nrt=False)
+    return _compile(function, _nrt=False, forceinline=True)
 
 
 def _compile(function: Function, **options: Any) -> Function:

@@ -228,10 +228,12 @@ def _link(chains: Chains, rules: Rules, ties: Texts, number: int, new: int) -> N
 @lean_kernel
 def _describe(chains: Chains, number: int, first: int, last: int, ordinal: int, cut: Any) -> None:
     nodes = chains.nodes
-    node, length = first, 1
-    while node != last:
+    slot = chains.slots[number]
+    whole = first == slot.head and last == slot.tail
+    node, length = first, slot.events if whole else 1
+    while node != last and not whole:
         node, length = nodes[node].next, length + 1
-    if nodes[first].time <= chains.slots[number].late_until:
+    if nodes[first].time <= slot.late_until:
         # A redelivered event has the key and time of a sequence already published.
         ordinal = -1 - nodes[first].position
     cut.slot, cut.first, cut.last, cut.length = number, first, last, length

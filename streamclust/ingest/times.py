@@ -6,7 +6,7 @@ A kernel, because Arrow's parser gives up on a whole column at its first bad or 
 import numpy as np
 
 from streamclust.engine.events import NEVER, SECOND
-from streamclust.kernels import Bytes, Int64s, kernel
+from streamclust.kernels import Bytes, Int64s, lean_kernel
 from streamclust.sequences.texts import Texts
 
 BAD = NEVER
@@ -20,7 +20,6 @@ _LOWER_CASE = 32
 _T, _Z, _E, _U, _C = b"tzeuc"
 
 
-@kernel
 def parse_times(texts: Texts, shift: int) -> tuple[Int64s, Bytes]:
     """Microseconds since 1970 or BAD, and each one's kind. A LOCAL time is read as UTC.
 
@@ -28,6 +27,12 @@ def parse_times(texts: Texts, shift: int) -> tuple[Int64s, Bytes]:
     """
     times = np.empty(len(texts.starts) - 1, np.int64)
     kinds = np.empty(len(times), np.uint8)
+    _parse_each(texts, shift, times, kinds)
+    return times, kinds
+
+
+@lean_kernel
+def _parse_each(texts: Texts, shift: int, times: Int64s, kinds: Bytes) -> None:
     for row in range(len(times)):
         text = texts.data[texts.starts[row] : texts.starts[row + 1]]
         if len(text) >= 10 and (text[4] == _DASH or text[4] == _SLASH):
@@ -36,15 +41,14 @@ def parse_times(texts: Texts, shift: int) -> tuple[Int64s, Bytes]:
         else:
             time, kinds[row] = _epoch(text, shift), NUMBER
         times[row] = time if EARLIEST <= time <= LATEST else BAD
-    return times, kinds
 
 
-@kernel
+@lean_kernel
 def _at(text: Bytes, at: int) -> int:
     return int(np.int64(text[at])) if at < len(text) else 0
 
 
-@kernel
+@lean_kernel
 def _number(text: Bytes, at: int, digits: int) -> int:
     """The number in exactly so many digits, or -1."""
     value = 0
@@ -56,7 +60,7 @@ def _number(text: Bytes, at: int, digits: int) -> int:
     return value
 
 
-@kernel
+@lean_kernel
 def _epoch(text: Bytes, shift: int) -> int:
     """By size, up to 11 digits are seconds, then milli-, micro- and nanoseconds."""
     negative = _at(text, 0) == _DASH
@@ -95,7 +99,7 @@ def _epoch(text: Bytes, shift: int) -> int:
     return -value if negative else value
 
 
-@kernel
+@lean_kernel
 def _calendar(text: Bytes) -> tuple[int, bool]:
     """The time, and whether it names its zone."""
     year, month, day = _number(text, 0, 4), _number(text, 5, 2), _number(text, 8, 2)
@@ -130,7 +134,7 @@ def _calendar(text: Bytes) -> tuple[int, bool]:
     return BAD if offset == BAD else time - offset, len(zone) > 0
 
 
-@kernel
+@lean_kernel
 def _offset(zone: Bytes) -> int:
     first = _at(zone, 0) | _LOWER_CASE
     if len(zone) == 0 or (len(zone) == 1 and first == _Z):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclust.kernels import Bytes, kernel
+from streamclust.kernels import Bytes, kernel, lean_kernel
 from streamclust.sequences.texts import Texts
 
 _SLASH, _SPACE, _QUERY, _FRAGMENT, _DASH = b"/ ?#-"
@@ -39,14 +39,14 @@ def url_paths(items: Texts, templated: bool) -> Texts:
     return Texts(out[:size], starts)
 
 
-@kernel
+@lean_kernel
 def _append(out: Bytes, size: int, text: Bytes) -> int:
     for at in range(len(text)):
         out[size + at] = text[at]
     return size + len(text)
 
 
-@kernel
+@lean_kernel
 def _after_method(item: Bytes) -> int:
     at = 0
     while at < len(item) and _UPPER_A <= item[at] <= _UPPER_Z:
@@ -54,7 +54,7 @@ def _after_method(item: Bytes) -> int:
     return at + 1 if 0 < at < len(item) and item[at] == _SPACE else 0
 
 
-@kernel
+@lean_kernel
 def _host_length(url: Bytes) -> int:
     """With its scheme, or 0 if there is none."""
     for scheme in (_HTTP, _HTTPS):
@@ -66,14 +66,14 @@ def _host_length(url: Bytes) -> int:
     return 0
 
 
-@kernel
+@lean_kernel
 def _end_of_part(url: Bytes, at: int) -> int:
     while at < len(url) and url[at] != _SLASH and url[at] != _QUERY and url[at] != _FRAGMENT:
         at += 1
     return at
 
 
-@kernel
+@lean_kernel
 def _is_id(part: Bytes) -> bool:
     digits = dashes = 0
     for at in range(len(part)):

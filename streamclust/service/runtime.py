@@ -1,11 +1,9 @@
 """What every long-running loop here needs: signals, threads, retries, and compiled kernels."""
 
 import asyncio
-import contextlib
-import gc
 import logging
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -56,16 +54,3 @@ async def persistently(what: str, attempt: Callable[[], Coroutine[Any, Any, Resu
             log.warning("%s failed and will be tried again", what, extra={"cause": repr(error)})
         # Long enough for an evicted member to learn of it before it fences its successor.
         await asyncio.sleep(RETRY_SECONDS)
-
-
-@contextlib.asynccontextmanager
-async def light_collections() -> AsyncIterator[None]:
-    """Messages are many short-lived objects without cycles, which the collector need not chase."""
-    thresholds = gc.get_threshold()
-    gc.freeze()
-    gc.set_threshold(100_000, 50, 100)
-    try:
-        yield
-    finally:
-        gc.set_threshold(*thresholds)
-        gc.unfreeze()

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import logging
 
 from streamclust.errors import StreamclustError
@@ -20,7 +21,6 @@ from streamclust.service.node import Node
 from streamclust.service.runtime import (
     first_of,
     in_thread,
-    light_collections,
     persistently,
     stop_signal,
 )
@@ -98,5 +98,5 @@ async def _serve(context: Context, stop: asyncio.Event) -> None:
     jobs = [take_part(), persistently("sending provisionals", context.outbox.deliver)]
     if not context.keeps_given_model:
         jobs.append(persistently("following the model", functools.partial(follow_model, context)))
-    async with light_collections():
-        await first_of(*jobs)
+    gc.freeze()  # all that was loaded stays, and need not be searched for cycles again
+    await first_of(*jobs)
