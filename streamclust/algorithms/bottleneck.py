@@ -18,7 +18,7 @@ from streamclust.algorithms import search
 from streamclust.algorithms.information import SMOOTHING, Problem, log_lifts
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
 from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
-from streamclust.patterns.grams import ITEMS, Grams
+from streamclust.patterns.grams import PAIRS, Grams
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 from streamclust.sequences.packed import Sample
@@ -131,12 +131,12 @@ def _judge(gains: Float64s, counts: Rows, blocks: Int32s, lengths: Int64s, out: 
                 best = cluster
         known = 0.0
         for at in range(first, stop):
-            known += counts.values[at] * (blocks[counts.columns[at]] == ITEMS)
-        known /= max(lengths[row], 1)
+            known += counts.values[at] * (blocks[counts.columns[at]] <= PAIRS)
+        known /= max(2 * lengths[row] - 1, 1)
         evidence, odds = known * np.sqrt(stop - first), 0.0
         for cluster in range(gains.shape[1]):
             odds += np.exp(evidence * (gains[row, cluster] - gains[row, best]))
         out.labels[row] = best if stop > first else UNASSIGNED
         out.scores[row] = 1 / odds if stop > first else 0.0
-        # An unknown item fits as badly as a known one that the cluster has never shown.
+        # An unknown item or pair fits as badly as a known one that the cluster has never shown.
         out.fits[row] = known * gains[row, best] + (1 - known) * np.log(SMOOTHING)

@@ -22,9 +22,11 @@ MOST_GROWN = 24  # the largest k that splits may lead to
 ENOUGH_GAIN = 0.9  # the share of the best held-out gain that the chosen k must reach
 WORTH_A_SPLIT = 0.1  # as shares of the information that the clusters already hold
 NOT_WORTH_KEEPING = 0.005
-CLEAR_SPLIT = 0.75
+CLEAR_SPLIT = 0.7
 SMALLEST_AUDIENCE = 0.04  # as a share of the sample
 FEWEST_IN_AUDIENCE = 12
+_RARE = 5  # sequences
+ELBOW = 0.3  # a cluster that gains less than this share of what the one before it did is too many
 START_VALUES = 400_000  # trial fits see about so many stored values
 STARTS = 3
 
@@ -50,7 +52,8 @@ def fresh(problem: Problem, k: int, rng: Generator, starts: int = STARTS) -> Par
 
 
 def choose_k(problem: Problem, rng: Generator) -> int:
-    """The smallest k that gets most of the likelihood gain on sequences held out of the fit."""
+    """The smallest k that gets most of the likelihood gain on held-out sequences, or that
+    is followed only by much smaller gains."""
     part = problem.take(_some_rows(problem, rng, at_least=20 * MOST_CHOSEN))
     # A row that stands for many sequences is on both sides, as its copies would be.
     training = rng.binomial(part.copies, 0.5) / part.copies
@@ -66,13 +69,17 @@ def choose_k(problem: Problem, rng: Generator) -> int:
         gains += np.maximum.accumulate(gain)
     if gains.max() < 1e-6 * part.weights.sum():
         return 1
-    return int(np.argmax(gains >= ENOUGH_GAIN * gains.max()))
+    steps = np.diff(gains, append=gains[-1])  # what one more cluster gains
+    at_elbow = (gains >= gains.max() / 2) & (
+        np.maximum.accumulate(steps[::-1])[::-1] < ELBOW * np.roll(steps, 1)
+    )
+    return int(np.argmax(at_elbow | (gains >= ENOUGH_GAIN * gains.max())))
 
 
 def first(problem: Problem, k: int | None, rng: Generator) -> Partition:
     partition = fresh(problem, k or choose_k(problem, rng), rng)
     # Laxer than later, so that no borderline split is left to be born on a steady stream.
-    while k is None and (split := _split_if_worthwhile(problem, partition, rng, strictness=0.8)):
+    while k is None and (split := _split_if_worthwhile(problem, partition, rng, strictness=0.95)):
         partition = split
     return partition
 
@@ -139,8 +146,12 @@ def _splits(problem: Problem, partition: Partition, rng: Generator) -> Iterator[
         halves = refine(part, rng.permutation(len(members)) % 2)
         labels, masses = partition.labels.copy(), halves.sums.sum(axis=1)
         labels[members[halves.labels == 1]] = partition.k
-        bits = halves.information * masses.sum()
         smaller = np.bincount(halves.labels, part.copies).min()
+        # Rare patterns fall to one side of any split, so they are pooled and tell nothing.
+        supports = np.bincount(part.rows.columns, np.repeat(part.copies, np.diff(part.rows.starts)))
+        common = halves.sums[:, np.flatnonzero(supports >= max(smaller / 10, _RARE))]
+        pooled = np.column_stack([common, np.maximum(masses - common.sum(axis=1), 0)]).copy()
+        bits = Partition(halves.labels, pooled).information * masses.sum()
         yield _Split(labels, bits / problem.weights.sum(), bits / surprise(masses), smaller)
 
 

@@ -16,6 +16,7 @@ from streamclust.sequences.texts import Texts
 
 NIL = -1
 NOT_DUE = 4 * FOREVER
+_IN_STEP = 8
 
 NODE = np.dtype(
     [("time", "i8"), ("position", "i8"), ("item", "i4"), ("prev", "i4"), ("next", "i4")]
@@ -131,14 +132,22 @@ def peek(chains: Chains, rules: Rules, slots: Int64s, cuts: NDArray[Any]) -> int
 
 @lean_kernel
 def gather(nodes: NDArray[Any], firsts: Int64s, starts: Int64s, out: Listing) -> None:
-    """Copy out the lists that begin at `firsts`, as long as `starts` makes them."""
-    for row in range(len(firsts)):
-        number = firsts[row]
-        for at in range(starts[row], starts[row + 1]):
-            node = nodes[number]
-            out.nodes[at], out.items[at] = number, node.item
-            out.times[at], out.positions[at] = node.time, node.position
-            number = node.next
+    """Copy out the lists that begin at `firsts`, as long as `starts` makes them.
+
+    Several are followed in step, so that their waits for memory overlap. `firsts` is used up.
+    """
+    for block in range(0, len(firsts), _IN_STEP):
+        step, more = 0, True
+        while more:
+            more = False
+            for row in range(block, min(block + _IN_STEP, len(firsts))):
+                at = starts[row] + step
+                if at < starts[row + 1]:
+                    node = nodes[firsts[row]]
+                    out.nodes[at], out.items[at] = firsts[row], node.item
+                    out.times[at], out.positions[at] = node.time, node.position
+                    firsts[row], more = node.next, True
+            step += 1
 
 
 @lean_kernel

@@ -15,7 +15,7 @@ from streamclust.engine.shaping import shape
 from streamclust.engine.summary import Draw, Progress, Summary
 from streamclust.engine.traces import CAPACITY, END_OF_INPUT, Assignments, Traces
 from streamclust.engine.window import UNCOUNTED, Closed, Window
-from streamclust.kernels import Int64s
+from streamclust.kernels import Bools, Int32s, Int64s
 from streamclust.sequences.packed import Corpus
 from streamclust.sequences.ragged import distinct
 from streamclust.sequences.texts import Texts, Vocabulary
@@ -56,6 +56,7 @@ class Partition:
         slots = self.open.slots_for(events.keys)
         touched = distinct(slots)
         self._uncount(touched)
+        lengths = self.open.slots["events"][touched]
         cuts = self.open.insert(events, slots, touched)
         self.events += events.size
         assignments = self._finalise(np.concatenate([cuts, self._close_due()]))
@@ -63,7 +64,8 @@ class Partition:
         excess = self.open.excess(max_open, self._share(self.settings.max_open_events))
         assignments += self._force(excess, CAPACITY)
         if provisional and self.scoring:
-            assignments += self._provisional(touched, self.scoring)
+            grown = _has_grown(lengths, self.open.slots["events"][touched])
+            assignments += self._provisional(touched[grown], self.scoring)
         self.open.compact(max_remembered=max_open)
         self._compact_names()
         return assignments
@@ -242,3 +244,9 @@ class Partition:
         if self.scoring:
             self.scoring.forget_names()
         self._compact_names_at = max(2 * self.open.names.size, _FEWEST_NAMES_TO_COMPACT)
+
+
+def _has_grown(before: Int32s, after: Int32s) -> Bools:
+    """Always if short; if long, by each sixteenth or so, or a hot key would take quadratic time."""
+    unit = np.maximum(np.frexp(after)[1] - 5, 0)
+    return np.asarray((after < 32) | (before >> unit != after >> unit))

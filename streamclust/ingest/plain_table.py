@@ -13,9 +13,8 @@ import pyarrow.compute as pc
 from streamclust.algorithms.records.typed import MISSING_WORDS, NUMERIC_SHARE, TypedTable
 from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import texts_from
-from streamclust.ingest.files.content import Content
 from streamclust.ingest.files.formats import open_table, reading
-from streamclust.ingest.files.table import Table, find_field
+from streamclust.ingest.files.table import find_field
 from streamclust.ingest.records import FLAW, USABLE
 from streamclust.settings import Settings
 
@@ -33,7 +32,7 @@ class PlainTable:
         self._settings = settings
         self.notes: list[str] = []
         with reading(path):
-            self._file = _open(path, settings)
+            self._file = open_table(path, settings, _fields_in)
             fields = list(dict.fromkeys(self._file.fields))
             for field in filter(None, Counter(self._file.fields) - Counter(fields)):
                 raise StreamclustError(f"{path} has more than one column named {field!r}")
@@ -120,13 +119,12 @@ class PlainTable:
         return "," if lead < 0 else "."
 
 
-def _open(path: Path, settings: Settings) -> Table:
+def _fields_in(head: bytes) -> list[str]:
     """Readers find a header by the fields that are wanted, so it is first found by its shape."""
-    head = Content(path, settings).head.splitlines()[:_HEAD_LINES]
-    lines = [line.decode(errors="replace") for line in head]
+    lines = [line.decode(errors="replace") for line in head.splitlines()[:_HEAD_LINES]]
     if len(lines) > 1 and all(_SPACED_NUMBERS.fullmatch(line) for line in lines[1:]):
         raise ValueError("its columns must be separated by commas, semicolons or tabs, not spaces")
-    return open_table(path, settings, _header(lines))
+    return _header(lines)
 
 
 def _header(lines: list[str]) -> list[str]:

@@ -53,10 +53,10 @@ class Topics:
         return {self.layout: (1, _FOR_EVER)}
 
 
-async def shapes(admin: Any) -> dict[str, Shape]:
-    """Of every topic. Asking for one by name would create it, on a broker that does that."""
+async def shapes(admin: Any, names: list[str] | None = None) -> dict[str, Shape]:
+    """Of every topic by default: asking for a missing one creates it, on some brokers."""
     async with asyncio.timeout(CONNECT_SECONDS):
-        described = await admin.describe_topics()
+        described = await admin.describe_topics(names)
     return {
         topic["topic"]: Shape(len(parts), len(parts[0]["replicas"]))
         for topic in described

@@ -1,5 +1,6 @@
 """Assignments as lines of JSON: the one definition of their fields, for topics and for files."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -34,12 +35,7 @@ _SEQUENCE, _KEY, _START, _END, _LENGTH, _CLUSTER, _SCORE, _NULL, _UTC = range(_W
 def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
     """One line each, ending in a newline. Input without times has null for start and end."""
     traces, answers, final, model = assignments
-    # The last four fields have few combinations, so they are spelt out here.
-    endings = Texts.of(
-        f',"outlier":{outlier},"final":{str(final).lower()},"reason":{reason},"model":{model}}}\n'
-        for outlier in ("false", "true")
-        for reason in ("null" if code == OPEN else f'"{name}"' for code, name in enumerate(REASONS))
-    )
+    endings = _endings(final, model)
     room = _LONGEST_LINE * traces.size + 6 * len(traces.keys.data)
     lines = Texts(np.empty(room, np.uint8), np.zeros(traces.size + 1, np.int64))
     _write_lines(traces.keys, traces.facts, answers, timed, _WORDS, endings, lines)
@@ -48,6 +44,16 @@ def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
 
 def json_messages(assignments: Assignments, timed: bool = True) -> list[bytes]:
     return json_lines(assignments, timed).data.tobytes().split(b"\n")[:-1]
+
+
+@functools.lru_cache(4)
+def _endings(final: bool, model: int) -> Texts:
+    """The last four fields have few combinations, so each is spelt out once."""
+    return Texts.of(
+        f',"outlier":{outlier},"final":{str(final).lower()},"reason":{reason},"model":{model}}}\n'
+        for outlier in ("false", "true")
+        for reason in ("null" if code == OPEN else f'"{name}"' for code, name in enumerate(REASONS))
+    )
 
 
 @lean_kernel

@@ -9,6 +9,7 @@ import subprocess
 import orjson
 import pytest
 from aiokafka import AIOKafkaProducer
+from sklearn.metrics import adjusted_rand_score
 
 from scripts.chaos import check_ids, comparable
 from scripts.harness import eventually, fresh_name
@@ -246,3 +247,14 @@ def test_replay_of_a_topic_over_a_time_range_to_a_topic(service_of, cli, shop, t
     assert set(service.broker.administer(lambda client: client.list_consumer_groups())) <= set(
         groups
     )
+
+
+@pytest.mark.parametrize("algorithm", ["scwsps", "kspam", "popc", "psclu"])
+def test_each_published_algorithm_learns_live(service_of, cli, shop, algorithm):
+    service = service_of(1)
+    cli("send", shop.file, *service.kafka)
+    service.start("--algorithm", algorithm, "-k", 5)
+    finals = service.finals(len(shop.finals) - 120)
+    kinds = [final["key"].split("-")[0] for final in finals]
+    assert adjusted_rand_score(kinds, [str(final["cluster"]) for final in finals]) > 0.6
+    assert service.broker.read(f"{service.name}.clusters")[0]["algorithm"] == algorithm

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import pyarrow as pa
@@ -24,17 +24,24 @@ _SPMF_LINE = re.compile(r"^[\d <>-]* -1 +-2\s*$", re.MULTILINE)
 
 
 def open_table(
-    path: Path, settings: Settings, wanted: list[str] | None = None, several: bool = False
+    path: Path,
+    settings: Settings,
+    wanted: list[str] | Callable[[bytes], list[str]] | None = None,
+    several: bool = False,
 ) -> Table:
     """Any file that we can read. Read from it inside `reading`, for errors of one line.
 
-    Fields that are `wanted` help to tell a header from a title. Among `several` files, keys that
+    Fields that are `wanted` help to tell a header from a title; a function is asked for them with
+    the head of the file, which can be read only once if it is standard input.
+
+    Among `several` files, keys that
     are made from line numbers also name the file.
     """
     with reading(path):
         content = Content(path, settings)
         if not content.head.strip():
             raise StreamclustError(f"{path} is empty")
+        wanted = wanted(content.head) if callable(wanted) else wanted
         match kind := settings.format or _format_of(content, settings):
             case "csv":
                 from streamclust.ingest.files.delimited import Delimited

@@ -34,7 +34,7 @@ class Watchdog:
         try:
             async with admin(context.settings) as client, consumer(context.settings) as reader:
                 while True:
-                    if shape := (await shapes(client)).get(context.topics.events):
+                    for shape in (await shapes(client, [context.topics.events])).values():
                         check_partitions(context.layout, shape.partitions)
                     async with asyncio.timeout(CONNECT_SECONDS):
                         ends = (
