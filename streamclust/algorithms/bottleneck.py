@@ -1,7 +1,7 @@
 """The default algorithm: an information bottleneck over short patterns.
 
 A sequence becomes a distribution over the patterns of `Grams`: each occurring pattern weighs
-(1 + ln count) * (1 + ln(N / support)), and each block has an equal share. A centre is its members'
+sqrt(count) * (1 + ln(N / support)), and each block has an equal share. A centre is its members'
 mean distribution, mixed with a little of the overall mean, and a sequence goes to the centre under
 which it is likeliest. So centres are running sums, and assigning is one sparse product.
 
@@ -24,7 +24,6 @@ from streamclust.patterns.rows import Rows
 from streamclust.sequences.packed import Sample
 
 FULL_SAY = 100  # the length past which a sequence gets no more say, so that no robot owns a centre
-_SUBLINEAR = 1 + np.log(np.maximum(np.arange(256), 1))
 
 
 @dataclass(frozen=True)
@@ -106,9 +105,7 @@ def _weigh(counts: Rows, blocks: Int32s, rarities: Float64s, masses: Float64s) -
         for block in range(4):
             scales[block] = 0
         for at in range(starts[row], starts[row + 1]):
-            count = values[at]
-            sublinear = _SUBLINEAR[int(count)] if count < len(_SUBLINEAR) else 1 + np.log(count)
-            weights[at] = sublinear * rarities[columns[at]]
+            weights[at] = np.sqrt(values[at]) * rarities[columns[at]]
             scales[blocks[columns[at]]] += weights[at]
         present = 0
         for block in range(4):

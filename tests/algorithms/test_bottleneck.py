@@ -61,7 +61,7 @@ def test_vectors_and_labels_equal_their_twins(seed):
     sample, centres, matched = fitted(seed)
     counts, blocks = matched.counts.dense(centres.width), centres.patterns.blocks
     rarities = 1 + np.log(sample.weights.sum() / (sample.weights @ (counts > 0)))
-    rows = (counts > 0) * (1 + np.log(np.maximum(counts, 1))) * rarities
+    rows = np.sqrt(counts) * rarities
     for block in set(blocks):
         rows[:, blocks == block] /= rows[:, blocks == block].sum(axis=1, keepdims=True) + 1e-300
     known = counts.any(axis=1)
