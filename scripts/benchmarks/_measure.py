@@ -33,6 +33,14 @@ def process(*command: object) -> Callable[[], str]:
     return lambda: subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def peak_and_seconds(*words: object) -> tuple[float, float]:
+    """The most megabytes that a command held, and how long it took."""
+    program = "from streamclust.cli.main import main; main(); "
+    program += "print(open('/proc/self/status').read())"
+    start, status = time.perf_counter(), process(sys.executable, "-c", program, *words)()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1000, time.perf_counter() - start
+
+
 def spread(times: list[float]) -> str:
     return f"{statistics.median(times):.3g} s ({min(times):.3g}-{max(times):.3g})"
 

@@ -2,7 +2,6 @@
 
 import multiprocessing
 import resource
-import subprocess
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -12,7 +11,7 @@ import polars as pl
 from prometheus_client import CollectorRegistry, generate_latest
 
 from scripts.benchmarks._data import event_file, scratch
-from scripts.benchmarks._measure import STREAMCLUST, Row, verdict
+from scripts.benchmarks._measure import Row, peak_and_seconds, verdict
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import SECOND, Events
 from streamclust.engine.snapshot import snapshot_of
@@ -89,12 +88,9 @@ def peak_of_replay(days: int) -> float:
         for n in range(days)
     )
     pl.concat(shifted).sink_parquet(path)
-    measured = "from streamclust.cli.main import main; main(); "
-    measured += "print(open('/proc/self/status').read())"
-    command = [STREAMCLUST[0], "-c", measured, "replay", path, "--gap", "30m", "-k", "8"]
-    status = subprocess.check_output(command, text=True)
+    peak, _ = peak_and_seconds("replay", path, "--gap", "30m", "-k", 8)
     path.unlink()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1000
+    return peak
 
 
 def rows() -> Iterator[Row]:

@@ -1,0 +1,94 @@
+"""Shapes of input that nothing was tuned on, each at one size and at ten times that."""
+
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from scripts.benchmarks._data import scratch
+from scripts.benchmarks._measure import Row, peak_and_seconds, verdict
+from scripts.benchmarks.daemon import cpu_until, fill, start
+from scripts.harness import Broker, fresh_name
+from streamclust.algorithms.registry import ALGORITHMS
+
+SMALL = 200_000
+GAP = ["--gap", "30m"]
+
+
+def events(size: int, items: int = 200, length: int = 10, hot: float = 0) -> pl.DataFrame:
+    """Eight kinds of key, each with its own skewed taste; a thousand keys are active at once."""
+    rng, numbers = np.random.default_rng(0), np.arange(size)
+    active = max(1, min(1000, size // length))
+    keys = numbers // (active * length) * active + rng.integers(active, size=size)
+    keys[rng.random(size) < hot] = 0
+    pages = (keys % 8 * (items // 8) + (items * rng.random(size) ** 4).astype(int)) % items
+    table = pl.DataFrame({"key": keys, "item": pages, "ts": 1_700_000_000 + numbers // 20})
+    return table.with_columns(
+        key="u" + pl.col("key").cast(pl.String), item="/p" + pl.col("item").cast(pl.String)
+    )
+
+
+def written(table: pl.DataFrame, kind: str) -> Path:
+    path = scratch(f"wide.{kind}")
+    {"csv": table.write_csv, "jsonl": table.write_ndjson, "parquet": table.write_parquet}[kind](
+        path
+    )
+    return path
+
+
+def scaling(work: str, flags: list, small: int = SMALL, kind: str = "jsonl", **shape: float) -> Row:
+    replay = ["--out", scratch("finals.jsonl"), *flags]
+    peak_and_seconds("replay", written(events(2000), kind), *replay)  # compiles
+    (low, quick), (high, slow) = (
+        peak_and_seconds("replay", written(events(size, **shape), kind), *replay)
+        for size in (small, 10 * small)
+    )
+    text = f"{quick:.1f} s, {low:.0f} MB; {slow:.1f} s, {high:.0f} MB"
+    goal = verdict("linear", slow < 12 * quick and high < 12 * low)
+    return Row(
+        f"{work}: {small:,} and {10 * small:,} events",
+        text,
+        result=f"{slow / quick:.1f}x the time",
+        target=goal,
+    )
+
+
+def partitions(broker: Broker, count: int, regroup: str) -> Row:
+    table, name = events(10 * SMALL), fresh_name("bench")
+    keys, lines = table["key"].cast(pl.Binary).to_list(), table.write_ndjson().encode().splitlines()
+    topic = fill(broker, keys, lines, broker.topic(count))
+    with start(broker, topic, name, *GAP, "--regroup", regroup) as daemon:
+        started = time.monotonic()
+
+        def done() -> bool:
+            forwarded = (
+                regroup == "no"
+                or broker.group_offset(name, f"{name}.regrouped")
+                > 0.99 * broker.size(f"{name}.regrouped") - 2 * count
+            )
+            return broker.group_offset(name, topic) >= len(keys) and forwarded
+
+        seconds = cpu_until(daemon, done)
+        text = f"{len(keys) / seconds:,.0f} a CPU-second, {time.monotonic() - started:.0f} s"
+    return Row(f"`run`, partitions: {count}, regrouped: {regroup}", text)
+
+
+def rows() -> Iterator[Row]:
+    yield scaling("tiny", [], small=100)
+    yield scaling("huge, with a gap", GAP, small=5_000_000, kind="parquet")
+    for kind in "csv", "jsonl", "parquet":
+        yield scaling(kind, [], kind=kind)
+    yield scaling("17 items, with a gap", GAP, items=17)
+    yield scaling("100,000 items, with a gap", GAP, items=100_000)
+    yield scaling("2 events a sequence, with a gap", GAP, length=2)
+    yield scaling("10,000 events a sequence, with a gap", GAP, length=10_000)
+    yield scaling("one key with half the events, with a gap", GAP, hot=0.5)
+    for k in 2, 100:
+        yield scaling(f"k = {k}, with a gap", [*GAP, "-k", k])
+    for algorithm in ALGORITHMS:
+        yield scaling(f"{algorithm}, with a gap", [*GAP, "--algorithm", algorithm])
+    with Broker(scratch("kafka")) as broker:
+        for count, regroup in (1, "no"), (64, "no"), (4, "yes"):
+            yield partitions(broker, count, regroup)
