@@ -1,22 +1,29 @@
-"""A model's clusters as JSON, for the clusters topic and the API."""
+"""A model's clusters as JSON, for the clusters topic, the API and the pages."""
+
+from dataclasses import asdict
+from typing import Any
 
 import orjson
 
 from streamclust.engine.model import Model
 
 
-def clusters_json(model: Model | None) -> bytes:
+def clusters_of(model: Model | None) -> dict[str, Any]:
     if model is None:
-        return orjson.dumps({"model": None, "clusters": [], "lineage": []})
-    return orjson.dumps(
-        {
-            "model": model.number,
-            "recluster": model.recluster,
-            "algorithm": model.algorithm,
-            "sample": model.sample_size,
-            "clusters": model.descriptions,
-            "lineage": model.lineage,
-            "cohorts": model.cohorts,
-            "drift": round(model.drift, 3),
-        }
-    )
+        return {"model": None, "clusters": [], "lineage": []}
+    return {
+        "model": model.number,
+        "recluster": model.recluster,
+        "algorithm": model.algorithm,
+        "sample": model.sample_size,
+        "clusters": [
+            asdict(each) | {"share": None} if each.withheld else each for each in model.descriptions
+        ],
+        "lineage": model.lineage,
+        "cohorts": model.cohorts,
+        "drift": round(model.drift, 3),
+    }
+
+
+def clusters_json(model: Model | None) -> bytes:
+    return orjson.dumps(clusters_of(model))

@@ -7,8 +7,11 @@ from rich.table import Table
 from rich.text import Text
 
 from streamclust.engine.descriptions import Description
+from streamclust.engine.descriptions.naming import told_apart
 from streamclust.engine.model import Model
 from streamclust.engine.traces import Assignments
+
+_PATTERNS = 2
 
 
 class Census:
@@ -31,6 +34,9 @@ class Census:
     def follow(self, model: Model | None) -> None:
         if model and (self._model is None or model.recluster != self._model.recluster):
             self.reclusters += self._model is not None
+            # A sketch holds on to its sample, so those of retired clusters are worded now.
+            retired = self._descriptions.keys() - set(model.ids.tolist())
+            self._descriptions |= {id_: self._descriptions[id_].worded() for id_ in retired}
             self._descriptions |= {each.cluster: each for each in model.descriptions}
             self._model = model
 
@@ -38,25 +44,28 @@ class Census:
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
         for heading in "cluster", "size", "share":
             table.add_column(heading, justify="right", no_wrap=True)
-        table.add_column("distinguishing patterns (support, lift)", overflow="fold")
+        table.add_column("name, then support, lift and pattern", overflow="fold")
+        worded = told_apart([each.worded() for each in self._descriptions.values()])
+        descriptions = {each.cluster: each for each in worded}
         for cluster, size in self.sizes.most_common():
             name = "none" if cluster < 0 else str(cluster)
             if cluster >= 0 and self._model and cluster not in self._model.ids:
                 name += " (retired)"
             share = f"{size / self.sizes.total():.1%}"
-            table.add_row(name, f"{size:,}", share, self._patterns(cluster))
+            table.add_row(name, f"{size:,}", share, _summary(descriptions.get(cluster)))
         return table
 
-    def _patterns(self, cluster: int) -> Text:
-        if cluster < 0:
-            return Text("no item is known to the model", "dim")
-        lines = [
-            Text.assemble(
-                printable(trait.pattern), (f"  {trait.support:.0%}, {trait.lift:.1f}x", "dim")
-            )
-            for trait in self._descriptions[cluster].patterns
-        ]
-        return Text("\n").join(lines or [Text("none that enough keys share", "dim")])
+
+def _summary(described: Description | None) -> Text:
+    if described is None:
+        return Text("no item is known to the model", "dim")
+    lines = [
+        Text.assemble(
+            (f"{trait.support:4.0%} {trait.lift:4.1f}x ", "dim"), printable(trait.pattern)
+        )
+        for trait in described.patterns[:_PATTERNS]
+    ]
+    return Text("\n").join([Text.assemble((printable(described.name), "bold")), *lines])
 
 
 def printable(text: str) -> str:
