@@ -36,6 +36,8 @@ class Demo:
             "first_fit_at": 300,
         }
         defaults = hurried | {"gap": self._scenario.gap}
+        if settings.scenario == "clinic":
+            defaults["min_keys"] = 11  # as in the clinical presets
         self._settings = settings.model_copy(
             update={name: value for name, value in defaults.items() if not settings.given(name)}
         )

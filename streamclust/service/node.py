@@ -5,6 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+import numpy as np
+
 from streamclust.engine.events import Events
 from streamclust.engine.model import Model
 from streamclust.engine.partition import Partition
@@ -48,6 +50,8 @@ class Node:
             log.info("using a new recluster", extra=details)
             status.finals = Counter({id_: status.finals[id_] for id_ in model.ids.tolist()})
         status.model, status.model_at = model, time.time()
+        if status.history:
+            status.history.follow(model, status.model_at)
         for number, partition in status.partitions.items():
             self._publish(number, partition.install(model))
 
@@ -73,6 +77,9 @@ class Node:
                 status.finals.update(assignments.by_cluster())
                 status.closed.update(assignments.by_reason())
                 status.counts["outliers"] += int(assignments.answers.outliers.sum())
+                if status.history:
+                    now = np.full(assignments.traces.size, int(time.time()))
+                    status.history.count(assignments, now)
             else:
                 status.counts["provisionals"] += assignments.traces.size
             self._publishers[number](assignments)

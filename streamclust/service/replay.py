@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 
 import numpy as np
 
@@ -12,14 +13,17 @@ from streamclust.engine.engine import Engine
 from streamclust.engine.events import FOREVER, NEVER, Events, microseconds
 from streamclust.engine.traces import Assignments
 from streamclust.engine.whole import answer_all, fit_whole, group
+from streamclust.engine.window import Closed
 from streamclust.errors import StreamclustError
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.ingest.source import Source
 from streamclust.output.annotated import annotating
+from streamclust.output.atomic import writing
 from streamclust.output.lines import json_lines, json_messages
 from streamclust.output.tables import table_writer
 from streamclust.output.terminal import Census
+from streamclust.sequences.texts import Texts
 from streamclust.service.models import saving_model, starting_model
 from streamclust.settings import Settings
 
@@ -31,11 +35,12 @@ _FINALS_AT_ONCE = 1 << 13
 
 
 class Replay:
-    def __init__(self, source: Source, settings: Settings, report: Report) -> None:
+    def __init__(self, source: Source, settings: Settings, progress: Report) -> None:
         self.model, self.census = starting_model(settings), Census()
-        self._source, self._settings, self._report = source, settings, report
-        self._thorough = bool(settings.save_model)
+        self._source, self._settings, self._progress = source, settings, progress
+        self._thorough = bool(settings.save_model or settings.report)
         self._pseudonyms = Pseudonyms(settings)
+        self._held: tuple[list[Closed], Texts] = [], Texts.of([])  # what a report looks at
 
     def run(self) -> None:
         """Nothing appears at any of the output paths unless the whole replay succeeds."""
@@ -68,6 +73,17 @@ class Replay:
         if settings.events_out:
             writer = outputs.enter_context(table_writer(settings.events_out))
             yield outputs.enter_context(annotating(source, writer))
+        if settings.report:
+            yield outputs.enter_context(self._reporting(settings.report))
+
+    @contextlib.contextmanager
+    def _reporting(self, path: Path) -> Iterator[Sink]:
+        from streamclust.output.page.report import Reporter  # not worth importing otherwise
+
+        reporter = Reporter(self._source, self._settings)
+        with writing(path) as file:
+            yield lambda finals: reporter.count(finals, self.model)
+            file.write(reporter.page(self.model, self._held, self.census))
 
     def _whole(self) -> Iterator[Assignments]:
         settings, ledger = self._settings, self._source.ledger
@@ -75,14 +91,16 @@ class Replay:
         self.census.skipped += skipped
         if not traces.size:
             return
-        self._report("Clustering", 0, ledger.events)
+        if settings.report:
+            self._held = [Closed.of(traces)], names
+        self._progress("Clustering", 0, ledger.events)
         if self.model is None or not settings.freeze:
             self.model = fit_whole(self.model, traces, names, settings, self._thorough)
         with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool:
             answers = answer_all(self.model, traces.corpus(names), pool.map)
         for rows, piece in traces.pieces(_FINALS_AT_ONCE):
             yield Assignments(piece, answers.take(rows), True, self.model.number)
-            self._report("Clustering", ledger.events * rows.stop // traces.size, ledger.events)
+            self._progress("Clustering", ledger.events * rows.stop // traces.size, ledger.events)
 
     def _streamed(self) -> Iterator[Assignments]:
         engine = Engine(self._settings, self.model, ordered=True, thorough=self._thorough)
@@ -93,10 +111,11 @@ class Replay:
                 self.model = engine.model
                 self.census.follow(self.model)
                 yield from released
-                self._report("Clustering", engine.partition.events, self._source.ledger.events)
+                self._progress("Clustering", engine.partition.events, self._source.ledger.events)
         last = engine.finish()
         self.model = engine.model
         self.census.skipped += engine.partition.skipped
+        self._held = list(engine.partition.window.chunks), engine.partition.open.names.texts
         yield from last
 
     def _events(self) -> Iterator[Events]:
@@ -109,7 +128,7 @@ class Replay:
                 events = events.take(within)
             if events.size:
                 yield self._pseudonyms.apply(events)
-            self._report("Reading", self._source.ledger.read, None)
+            self._progress("Reading", self._source.ledger.read, None)
         if skipped["out_of_range"] == self._source.ledger.events:
             raise StreamclustError("no event is between --since and --until")
 

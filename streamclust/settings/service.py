@@ -46,6 +46,7 @@ class ServiceSettings(BaseModel):
 
     host: Name = setting("127.0.0.1", "the address that HTTP is served on")
     port: int = setting(9464, "the HTTP port; 0 picks a free one", ge=0, le=65_535)
+    stalled_after: Duration = setting(60, "without an event, until the page shows a stalled feed")
     log_level: Literal["debug", "info", "warning", "error"] = setting(
         "info", "debug, info, warning or error"
     )
@@ -71,6 +72,7 @@ class ReplaySettings(BaseModel):
     out: Name | None = setting(None, "write finals to this .jsonl, .csv or .parquet file, or to -")
     out_topic: TopicName | None = setting(None, "write finals to this topic")
     events_out: Name | None = setting(None, "write the input rows with their sequence and cluster")
+    report: Path | None = setting(None, "write a page about the clusters to this .html file")
     since: datetime | None = setting(None, "leave out events before this time (UTC if no offset)")
     until: datetime | None = setting(None, "and those from this time on")
     threads: int | None = setting(None, "threads to use (default: one a core)", ge=1, le=1024)

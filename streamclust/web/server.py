@@ -8,8 +8,9 @@ from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
 from streamclust.errors import StreamclustError
-from streamclust.output.clusters import clusters_json
+from streamclust.output.page import page
 from streamclust.settings import Settings
+from streamclust.web.live import Live
 from streamclust.web.metrics import Collector
 from streamclust.web.status import Status
 
@@ -22,6 +23,7 @@ async def serving(status: Status, settings: Settings) -> AsyncIterator[str]:
     registry = CollectorRegistry()
     registry.register(Collector(status))
     ProcessCollector(registry=registry)
+    live, html = Live(status, settings), page()
 
     async def metrics(_: web.Request) -> web.Response:
         await _catch_up(status)
@@ -35,10 +37,14 @@ async def serving(status: Status, settings: Settings) -> AsyncIterator[str]:
         return _verdict(status.unhealthy or status.not_ready)
 
     async def clusters(_: web.Request) -> web.Response:
-        return web.Response(body=clusters_json(status.model), content_type="application/json")
+        return _shown(await live.json(), "application/json")
+
+    async def home(_: web.Request) -> web.Response:
+        return _shown(html, "text/html")
 
     application = web.Application()
     routes = {
+        "/": home,
         "/metrics": metrics,
         "/healthz": health,
         "/readyz": readiness,
@@ -57,6 +63,11 @@ async def serving(status: Status, settings: Settings) -> AsyncIterator[str]:
         yield f"http://{settings.host}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
+
+
+def _shown(body: bytes, kind: str) -> web.Response:
+    headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+    return web.Response(body=body, content_type=kind, charset="utf-8", headers=headers)
 
 
 def _verdict(problem: str | None) -> web.Response:

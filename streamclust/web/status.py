@@ -8,6 +8,7 @@ from prometheus_client import Histogram
 from streamclust.engine.model import Model
 from streamclust.engine.partition import Partition
 from streamclust.ingest.records import Ledger
+from streamclust.output.history import History
 
 
 def _seconds(name: str, text: str) -> Histogram:
@@ -28,6 +29,7 @@ class Status:
     finals: Counter[int] = field(default_factory=Counter)  # by cluster
     changes: Counter[str] = field(default_factory=Counter)  # of lineage, by kind
     counts: Counter[str] = field(default_factory=Counter)
+    history: History | None = None  # kept once there is a page to show it
     last_event_at: float = 0
     last_checkpoint_at: float = 0
     lag: dict[tuple[str, int], int] = field(default_factory=dict)

@@ -42,8 +42,8 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
 
     _refuse_clashes(arguments.files, settings)
     source = open_source(arguments.files, settings)
-    with progress_bar() as report:
-        replay = Replay(source, settings, report)
+    with progress_bar() as progress:
+        replay = Replay(source, settings, progress)
         replay.run()
 
     census, ledger = replay.census, source.ledger
@@ -71,7 +71,8 @@ def _refuse_clashes(inputs: list[Path], settings: Settings) -> None:
     if settings.out_topic and settings.out_topic == settings.topic:
         raise StreamclustError(f"cannot write to {settings.topic}: it is the topic of events")
     taken = {path.resolve() for path in inputs}
-    for target in map(str, filter(None, (settings.out, settings.events_out, settings.save_model))):
+    outputs = settings.out, settings.events_out, settings.save_model, settings.report
+    for target in map(str, filter(None, outputs)):
         if Path(target).resolve() in taken:
             raise StreamclustError(f"cannot write {target}: it is also an input or another output")
         taken.add(Path(target).resolve())

@@ -1,0 +1,113 @@
+"""What the clusters have been: their sizes over time, and their lineage. Both are bounded."""
+
+import copy
+from collections import deque
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import numpy as np
+
+from streamclust.engine.model import Model
+from streamclust.engine.traces import Assignments
+from streamclust.kernels import Int64s
+from streamclust.sequences.ragged import distinct
+
+MOST_PERIODS = 72
+MOST_CHANGES = 100
+_FEWEST_PERIODS = 12
+_MOST_FOLDED = 0.1  # into "other"; past it, periods are shown wider than they are kept
+_WIDTHS = (1, 2, 10, 30, 60, 120, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400)  # then doubling
+
+
+@dataclass
+class _Cell:
+    size: int = 0
+    witnesses: set[int] = field(default_factory=set)  # hashes of keys, until there are enough
+
+
+class History:
+    """Periods widen as time goes on. Once they are `widest`, the oldest are dropped instead."""
+
+    def __init__(self, min_keys: int, widest: float = np.inf) -> None:
+        self._min_keys, self._widest, self._width = min_keys, widest, _WIDTHS[0]
+        self._periods: dict[int, dict[int, _Cell]] = {}
+        self._changes: deque[dict[str, Any]] = deque(maxlen=MOST_CHANGES)
+        self._names: dict[int, str] = {}
+        self._fit: str | None = None
+
+    @property
+    def latest(self) -> int:
+        """When the latest period begins."""
+        return max(self._periods, default=0) * self._width
+
+    def count(self, finals: Assignments, times: Int64s) -> None:
+        while len({*self._periods, *distinct(times // self._width).tolist()}) > MOST_PERIODS:
+            if self._width >= self._widest:
+                break
+            self._widen()
+        periods, clusters = times // self._width, finals.answers.clusters
+        owners = finals.traces.facts["owner"]
+        order = np.lexsort((clusters, periods))
+        cuts = np.flatnonzero(np.diff(periods[order]) | np.diff(clusters[order])) + 1
+        for rows in filter(len, np.split(order, cuts)):
+            cell = self._cell(int(periods[rows[0]]), int(clusters[rows[0]]))
+            self._add(cell, len(rows), distinct(owners[rows])[: self._min_keys].tolist())
+        for period in sorted(self._periods)[:-MOST_PERIODS]:
+            del self._periods[period]
+
+    def follow(self, model: Model, time: float) -> None:
+        if model.fit == self._fit:
+            return
+        self._fit = model.fit
+        self._changes.extend(asdict(c) | {"model": model.number, "at": time} for c in model.lineage)
+        mentioned = {change[part] for change in self._changes for part in ("cluster", "other")}
+        mentioned.update(*self._periods.values())
+        self._names = {id_: name for id_, name in self._names.items() if id_ in mentioned}
+        self._names |= {each.cluster: each.name for each in model.descriptions}
+
+    def view(self) -> dict[str, Any]:
+        shown = copy.copy(self)
+        while len(shown._periods) > _FEWEST_PERIODS and shown._folded() > _MOST_FOLDED:
+            shown._widen()
+        periods = map(shown._period, sorted(shown._periods))
+        return {
+            "width": shown._width,
+            "periods": [period for period in periods if period["sizes"]],
+            "changes": list(self._changes),
+            "names": {str(id_): name for id_, name in self._names.items()},
+        }
+
+    def _folded(self) -> float:
+        """The share of the sequences whose cluster has too few keys in their period."""
+        cells = [cell for period in self._periods.values() for cell in period.values()]
+        return sum(c.size for c in cells if not self._enough(c)) / sum(c.size for c in cells)
+
+    def _period(self, number: int) -> dict[str, Any]:
+        cells, other = {}, _Cell()
+        for cluster, cell in sorted(self._periods[number].items()):
+            if cluster >= 0 and self._enough(cell):
+                cells[str(cluster)] = cell
+            else:
+                self._add(other, cell.size, cell.witnesses)
+        cells |= {"other": other} if self._enough(other) else {}
+        return {"at": number * self._width, "sizes": {id_: c.size for id_, c in cells.items()}}
+
+    def _widen(self) -> None:
+        wider = next((width for width in _WIDTHS if width > self._width), 2 * self._width)
+        narrow, self._periods = self._periods, {}
+        for period, cells in narrow.items():
+            for cluster, cell in cells.items():
+                merged = self._cell(period * self._width // wider, cluster)
+                self._add(merged, cell.size, cell.witnesses)
+        self._width = wider
+
+    def _cell(self, period: int, cluster: int) -> _Cell:
+        return self._periods.setdefault(period, {}).setdefault(cluster, _Cell())
+
+    def _add(self, cell: _Cell, size: int, owners: list[int] | set[int]) -> None:
+        cell.size += size
+        if not self._enough(cell):
+            cell.witnesses.update(owners)
+
+    def _enough(self, cell: _Cell) -> bool:
+        return len(cell.witnesses) >= self._min_keys

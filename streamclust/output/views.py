@@ -1,0 +1,153 @@
+"""Closed sequences seen whole: items by step, transitions, and top and rising patterns.
+
+A count is None, or is folded into "other", unless `min_keys` different keys stand behind it.
+"""
+
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamclust.engine.descriptions.crowds import Crowd, Features
+from streamclust.engine.descriptions.traits import unlike
+from streamclust.engine.model import Model
+from streamclust.engine.summary import Draw
+from streamclust.engine.window import EMPTY, Closed
+from streamclust.kernels import Int32s, Int64s
+from streamclust.patterns.protocol import LONGEST_NAME
+from streamclust.sequences.packed import Corpus, Sequences
+from streamclust.sequences.ragged import row_numbers, starts_of
+from streamclust.sequences.texts import Texts
+from streamclust.settings import Settings
+
+ITEMS = 14
+STEPS = 20
+PATTERNS = 8
+_LATEST = 0.25  # of the sequences, which rising patterns are commoner in than in the rest
+_LEAST_RISE = 0.02
+_SURE_RISE = 4  # standard errors: thousands of patterns are tried, and some rise by chance
+
+Held = tuple[list[Closed], Texts]  # closed sequences, and the names of their items
+
+
+class Dated(NamedTuple):
+    draw: Draw
+    ends: Int64s
+
+    @staticmethod
+    def of(held: list[Held], settings: Settings) -> "Dated":
+        """An even sample of all that is held."""
+        rng = np.random.default_rng(settings.seed)
+        parts = [(Closed.join([EMPTY, *chunks]), names) for chunks, names in held]
+        parts = parts or [(EMPTY, Texts.of([]))]
+        total = max(sum(len(closed.ends) for closed, _ in parts), 1)
+        draws, ends = [], []
+        for closed, names in parts:
+            size = -(-settings.sample_size * len(closed.ends) // total)
+            rows = rng.permutation(len(closed.ends))[:size]
+            corpus = Corpus(closed.sequences, names, closed.details)
+            whole = Draw(corpus, closed.owners, np.ones(len(closed.ends), bool))
+            draws.append(whole.take(rows).first(size))
+            ends.append(closed.ends[rows[: len(draws[-1].owners)]])
+        owners = np.concatenate([draw.owners for draw in draws])
+        corpus = Corpus.join([draw.corpus for draw in draws])
+        return Dated(Draw(corpus, owners, np.ones(len(owners), bool)), np.concatenate(ends))
+
+
+def views_of(dated: Dated, model: Model, min_keys: int) -> dict[str, Any]:
+    """By cluster id, and of "all"."""
+    draw, ends = dated
+    everyone = Crowd.of(np.arange(len(ends)), draw.owners, min_keys)
+    if not everyone.shown:
+        return {}
+    numbered, names = model.numbered(draw.corpus), draw.corpus.names.to_list()
+    clusters = model.answers(model.judge(numbered, draw.details)).clusters
+    patterns = model.clusterer.patterns
+    matched = Features.of(patterns.count(numbered), patterns.size)
+    latest = ends > np.quantile(ends, 1 - _LATEST)
+    views = {}
+    groups = {str(id_): clusters == id_ for id_ in sorted(model.ids.tolist())}
+    for name, members in ({"all": np.ones(len(ends), bool)} | groups).items():
+        if (crowd := everyone.where(members)).shown:
+            views[name] = _flow(draw.take(np.flatnonzero(members)), names, min_keys) | {
+                "top": _top(crowd, matched, model),
+                "rising": _rising(crowd.where(~latest), crowd.where(latest), matched, model),
+            }
+    return views
+
+
+def _flow(draw: Draw, names: list[str], min_keys: int) -> dict[str, Any]:
+    """Two tables, whose columns are the commonest items, then "other", then "ended"."""
+    sequences = draw.corpus.sequences
+    crowd = Crowd.of(np.arange(sequences.size), draw.owners, min_keys)
+    items = _in_order(crowd, sequences, len(names))
+    other, ended = len(items), len(items) + 1
+    columns = np.full(len(names), other, np.int32)
+    columns[items] = np.arange(other)
+    events, starts = sequences.renumbered(columns)
+
+    steps = np.arange(min(STEPS, int(np.quantile(sequences.lengths, 0.95)) + 1))
+    places = starts[:-1, None] + steps
+    at_step = np.where(places < starts[1:, None], events.take(places, mode="clip"), ended)
+    by_step = Sequences(at_step.ravel(), starts_of(np.full(sequences.size, len(steps))))
+    following = np.roll(events, -1)
+    following[starts[1:] - 1] = ended
+    return {
+        "sequences": sequences.size,
+        "items": [names[item][:LONGEST_NAME] for item in items],
+        "steps": _table(crowd, np.tile(steps, sequences.size), by_step, len(steps), other),
+        "transitions": _table(crowd, events, Sequences(following, starts), other + 1, other),
+    }
+
+
+def _in_order(crowd: Crowd, sequences: Sequences, alphabet: int) -> list[int]:
+    """The commonest items, those that tend to come early first."""
+    counts = crowd.tally(Features.of(sequences, alphabet))
+    items, starts = sequences
+    steps = np.arange(len(items)) - starts[row_numbers(starts)]
+    lateness = np.bincount(items, np.log1p(steps)) / np.maximum(np.bincount(items), 1)
+    return sorted(counts.best(counts.shares, 0, ITEMS), key=lambda item: lateness[item])
+
+
+def _table(
+    crowd: Crowd, lines: Int32s | Int64s, columns: Sequences, height: int, other: int
+) -> list[list[int | None]]:
+    width = other + 2
+
+    def shown(cells: Any) -> Any:
+        rows = Sequences(cells.astype(np.int32), columns.starts)
+        return crowd.tally(Features.of(rows, height * width)).shown
+
+    cells = lines * width + columns.items
+    cells = np.where(shown(cells)[cells], cells, lines * width + other)
+    sizes = (np.bincount(cells, minlength=height * width) * shown(cells)).reshape(height, width)
+    return [[size or None for size in line] for line in sizes.tolist()]
+
+
+def _top(crowd: Crowd, matched: Features, model: Model) -> list[dict[str, Any]]:
+    """Of several items, as single ones are in the tables, unless there are no such patterns."""
+    counts = crowd.tally(matched)
+    shares = counts.shares
+    best = partial(unlike, counts, shares, 0, model.clusterer.patterns, PATTERNS)
+    return [
+        {"pattern": model.pattern_text(index), "support": round(float(shares[index]), 3)}
+        for index, _ in best(shortest=2) or best()
+    ]
+
+
+def _rising(earlier: Crowd, latest: Crowd, matched: Features, model: Model) -> list[dict[str, Any]]:
+    if not (earlier.shown and latest.shown):
+        return []
+    then, now = earlier.tally(matched), latest.tally(matched)
+    pooled = (then.sequences + now.sequences) / (earlier.size + latest.size)
+    error = np.sqrt(pooled * (1 - pooled) * (1 / earlier.size + 1 / latest.size))
+    rises = now.shares - then.shares
+    rises *= rises >= _SURE_RISE * error
+    return [
+        {
+            "pattern": model.pattern_text(index),
+            "support": round(float(now.shares[index]), 3),
+            "before": round(float(then.shares[index]), 3) if then.shown[index] else None,
+        }
+        for index, _ in unlike(now, rises, _LEAST_RISE, model.clusterer.patterns, PATTERNS)
+    ]

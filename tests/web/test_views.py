@@ -1,0 +1,93 @@
+"""The numbers behind the charts, against plain counting."""
+
+import itertools
+from collections import defaultdict
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from streamclust.engine.identity import Change
+from streamclust.engine.learning import fit
+from streamclust.engine.summary import Draw
+from streamclust.output import history, views
+from streamclust.sequences.packed import Corpus
+from streamclust.settings import Settings
+
+MIN_KEYS = 5
+
+
+def line_of(occurrences, items):
+    """From (item, owner) pairs, where the item None is an ending."""
+    cells = defaultdict(list)
+    for item, owner in occurrences:
+        cells[item].append(owner)
+    for item in list(cells):
+        if item not in [*items, None] or len(set(cells[item])) < MIN_KEYS:
+            cells["other"] += cells.pop(item)
+    columns = (cells[item] for item in [*items, "other", None])
+    return [len(owners) if len(set(owners)) >= MIN_KEYS else None for owners in columns]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_tables_equal_plain_counts_and_noise_does_not_rise(seed):
+    rng = np.random.default_rng(seed)
+    rows = [[f"i{n}" for n in rng.geometric(0.2, rng.integers(1, 9))] for _ in range(300)]
+    owners = rng.geometric(0.08, 300).astype(np.uint64)
+    draw = Draw(Corpus.of(rows), owners, np.ones(300, bool))
+    model = fit(None, draw, 300, Settings(k=2), thorough=False)
+    view = views.views_of(views.Dated(draw, np.arange(300)), model, MIN_KEYS)["all"]
+
+    items, members = view["items"], list(zip(rows, owners.tolist(), strict=True))
+    assert len(items) > 5
+    assert all(len({key for row, key in members if item in row}) >= MIN_KEYS for item in items)
+    assert view["steps"] == [
+        line_of([(row[step] if step < len(row) else None, key) for row, key in members], items)
+        for step in range(9)
+    ]
+    moves = defaultdict(list)
+    for row, key in members:
+        for item, following in itertools.pairwise([*row, None]):
+            moves[item if item in items else "other"].append((following, key))
+    assert view["transitions"] == [line_of(moves[item], items) for item in [*items, "other"]]
+    assert view["rising"] == []
+
+
+def count(past, times, clusters, owners):
+    traces = SimpleNamespace(facts={"owner": np.array(owners, np.uint64)})
+    answers = SimpleNamespace(clusters=np.array(clusters, np.int32))
+    past.count(SimpleNamespace(traces=traces, answers=answers), np.array(times))
+
+
+def test_history_folds_what_too_few_keys_did():
+    past = history.History(MIN_KEYS)
+    count(past, [0] * 17, [0] * 5 + [1] * 9 + [2] * 3, [*range(5), *[7, 8, 9] * 3, 10, 11, 12])
+    count(past, [1] * 9, [0] * 9, [1, 2, 3] * 3)
+    assert past.view()["periods"] == [{"at": 0, "sizes": {"0": 5, "other": 12}}]
+
+
+def test_history_widens_without_loss_and_a_wrong_clock_costs_one_period():
+    past, rng = history.History(MIN_KEYS), np.random.default_rng(0)
+    times = 1_700_000_000 + rng.integers(86_400, size=20_000)
+    for part in np.split(times, 10):
+        count(past, part, part % 3, rng.integers(1 << 60, size=len(part)))
+    count(past, [0], [0], [1])
+    view = past.view()
+    assert view["width"] == 1800
+    sizes = np.unique_counts(times // 1800).counts.tolist()
+    assert [sum(period["sizes"].values()) for period in view["periods"]] == sizes
+
+
+def test_live_history_is_bounded():
+    past = history.History(1, widest=10)
+    for number in range(1000):
+        count(past, [10 * number], [number], [1])
+        described = SimpleNamespace(cluster=number, name="new")
+        lineage = [Change("birth", number)]
+        model = SimpleNamespace(
+            fit=number, number=number, lineage=lineage, descriptions=[described]
+        )
+        past.follow(model, 10 * number)
+    view = past.view()
+    assert (len(view["periods"]), view["periods"][-1]["at"]) == (history.MOST_PERIODS, 9990)
+    assert len(view["changes"]) == len(view["names"]) == history.MOST_CHANGES
