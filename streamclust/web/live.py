@@ -24,7 +24,7 @@ class Live:
         self._turn = asyncio.Lock()
         self._contents: dict[str, Any] = {}
         self._fit: str | None = None
-        self._stale_at = 0.0
+        self._stale_at = self._started_at = time.monotonic()
 
     async def json(self) -> bytes:
         async with self._turn:
@@ -54,6 +54,7 @@ class Live:
         }
 
     def _state(self, quiet: float | None) -> str:
-        if self._status.unhealthy or (quiet or 0) > self._settings.stalled_after:
+        waited = time.monotonic() - self._started_at if quiet is None else quiet
+        if self._status.unhealthy or waited > self._settings.stalled_after:
             return "stalled"
         return "waiting" if quiet is None else "live"

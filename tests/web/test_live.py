@@ -94,3 +94,8 @@ def test_many_readers_share_one_computation_of_all_partitions(monkeypatch):
     assert len(calls) == 1
     assert orjson.loads(body)["views"]["all"]["sequences"] == node.status.closed.total()
     assert b"buyer" not in body
+
+
+def test_a_feed_that_never_began_is_stalled_too():
+    api = live.Live(Node().status, Settings(stalled_after=1e-6))
+    assert orjson.loads(asyncio.run(api.json()))["feed"]["state"] == "stalled"

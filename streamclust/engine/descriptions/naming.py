@@ -109,7 +109,8 @@ def told_apart(descriptions: list[Description]) -> tuple[Description, ...]:
 
 
 def _ending(described: Description) -> str:
-    return f"ends at {_short(described.endings[0].pattern)}" if described.endings else ""
+    usual = [ending.pattern for ending in described.endings if ending.support > 0.5]
+    return f"ends at {_short(usual[0])}" if usual else ""
 
 
 def _short(item: str) -> str:

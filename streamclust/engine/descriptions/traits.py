@@ -14,6 +14,7 @@ from streamclust.kernels import Float64s, Hashes
 from streamclust.patterns.protocol import Pattern, Patterns
 
 LEAST_EDGE = 0.05  # how much commoner inside the cluster than outside a pattern must be
+_OF_THE_BEST = 0.2  # nor is a pattern worth reading beside one with five times its edge
 _LEAST_LACK = 0.2
 _LEAST_ENDING = 0.1
 _CANDIDATES = 200
@@ -62,7 +63,8 @@ def _run(pattern: Pattern) -> int:
 
 
 def telling(contrast: Contrast, patterns: Patterns, names: list[str]) -> tuple[Trait, ...]:
-    chosen = unlike(contrast.inside, contrast.edges, LEAST_EDGE, patterns, 4)
+    least = max(LEAST_EDGE, _OF_THE_BEST * contrast.edges[contrast.inside.shown].max(initial=0))
+    chosen = unlike(contrast.inside, contrast.edges, least, patterns, 4)
     return tuple(contrast.trait(index, pattern.text(names)) for index, pattern in chosen)
 
 

@@ -17,7 +17,8 @@ function path({ items, support }) {
 
 function lack({ item, support, overall }) {
   const here = support === null ? "few or none" : percent(support);
-  return el("li.measure", el("span", item), el("span.figures", here, aside(`${percent(overall)} of all`)));
+  const figures = el("span.figures", here, aside(`vs ${percent(overall)}`));
+  return el("li.measure", el("span", item), titled(figures, "Here, and in all sequences"));
 }
 
 function rule({ rule, support, precision }) {

@@ -24,9 +24,9 @@ function shares({ width, periods, names }, feed) {
   const every = feed.timed ? duration(width) : plural(width, "row");
   const zone = feed.timed && feed.state === "replay" ? " Times are UTC." : "";
   return [
-    note(`The sequences that ended in each ${every}, and below them how many.${zone}`),
+    note(`Sequences by when they ended, ${every} to a column. The grey bars are their number.${zone}`),
     el("div.periods", columns),
-    el("p.axis", el("span", when(periods[0].at)), el("span", when(feed.now ?? periods.at(-1).at))),
+    el("p.axis", el("span", when(periods[0].at)), el("span", when(feed.now ?? periods.at(-1).at + width))),
     el("p.legend", ids.map((id) => named(id, name(id)))),
   ];
 }

@@ -26,7 +26,7 @@ function stateText({ state, quiet, problem }) {
     replay: "Replay report",
     live: "Live",
     waiting: "Waiting for events",
-    stalled: quiet === null ? "Stalled" : `Stalled: no event for ${duration(quiet)}`,
+    stalled: quiet === null ? "Stalled: no event yet" : `Stalled: no event for ${duration(quiet)}`,
   }[state];
   return problem ? `${text} (${problem})` : text;
 }
