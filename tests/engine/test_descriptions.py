@@ -10,6 +10,7 @@ import pytest
 from streamclust.algorithms.registry import ALGORITHMS
 from streamclust.engine.descriptions import Description, paths
 from streamclust.engine.descriptions.crowds import Crowd, Features
+from streamclust.engine.descriptions.naming import told_apart
 from streamclust.engine.learning import fit
 from streamclust.engine.model_format import dump_model, load_model
 from streamclust.engine.summary import Draw
@@ -172,6 +173,12 @@ def test_descriptions_are_stored_whole_and_older_ones_still_load():
     trait = {"pattern": "a", "support": 1, "lift": 2}
     old = Description.from_json({"cluster": 3, "share": 0.5, "duration": 4, "patterns": [trait]})
     assert (old.patterns[0].lift, old.paths, old.withheld) == (2, (), False)
+    assert told_apart([old, old]) == (old, old)
+
+
+def test_clusters_with_one_name_are_told_apart():
+    alike = [Description(n, 0.5, name="a", length=length) for n, length in enumerate([3, 20])]
+    assert [each.name for each in told_apart(alike)] == ["a, about 3 events", "a, about 20 events"]
 
 
 @pytest.mark.parametrize("preset", ["fhir", "omop"])

@@ -94,18 +94,20 @@ def _joined(theme: Theme, names: list[str]) -> str:
 
 def told_apart(descriptions: list[Description]) -> tuple[Description, ...]:
     """Clusters that share a name also say how they end, or else how long they are."""
-    for detail in _ending, lambda each: f"about {each.length:.0f} events":
+    for detail in _ending, _length:
         uses = Counter(each.name for each in descriptions)
-        details = Counter((each.name, detail(each)) for each in descriptions if not each.withheld)
+        details = Counter((each.name, detail(each)) for each in descriptions)
         descriptions = [
             dataclasses.replace(each, name=f"{each.name}, {detail(each)}")
-            if not each.withheld
-            and detail(each) not in each.name
-            and details[each.name, detail(each)] < uses[each.name]
+            if detail(each) not in each.name and details[each.name, detail(each)] < uses[each.name]
             else each
             for each in descriptions
         ]
     return tuple(descriptions)
+
+
+def _length(described: Description) -> str:
+    return f"about {described.length:.0f} events" if described.length else ""
 
 
 def _ending(described: Description) -> str:
