@@ -11,7 +11,7 @@ from scripts.benchmarks._data import DATA, sessions
 from scripts.benchmarks._measure import Row, verdict
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import Events
-from streamclust.engine.learning import fit
+from streamclust.engine.learning import elaborate, fit
 from streamclust.engine.model import Model
 from streamclust.engine.summary import Draw
 from streamclust.ingest.files.source import FileSource
@@ -122,7 +122,7 @@ def early_answers(sequences: list[list[str]], seed: int) -> np.ndarray:
     """By prefix length: unseen sequences, right forecasts, and right guesses of the largest."""
     order = np.random.default_rng(seed).permutation(len(sequences))
     seen, unseen = ([sequences[i] for i in part] for part in np.split(order, [len(order) * 2 // 3]))
-    model = fitted(None, seen, seed)
+    model = elaborate(fitted(None, seen, seed), Settings())
     largest = max(model.descriptions, key=lambda each: each.share).cluster
     finals, counts = clusters(model, unseen), []
     for length in range(1, 31):

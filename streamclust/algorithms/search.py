@@ -41,14 +41,8 @@ class _Split(NamedTuple):
 _gain = operator.attrgetter("gain")
 
 
-def fresh(problem: Problem, k: int, rng: Generator, starts: int = STARTS) -> Partition:
-    rows = _some_rows(problem, rng, at_least=20 * k)
-    part = problem.take(rows)
-    trials = (next(p for p in _ladder(part, k, rng) if p.k <= k) for _ in range(starts))
-    best = max((refine(part, trial.labels) for trial in trials), key=lambda p: p.information)
-    labels = np.full(problem.rows.size, UNASSIGNED, np.int32)
-    labels[rows] = best.labels
-    return refine(problem, labels)
+def fresh(problem: Problem, k: int, rng: Generator) -> Partition:
+    return _extended(problem, *_trial(problem, k, rng, STARTS))
 
 
 def choose_k(problem: Problem, rng: Generator) -> int:
@@ -98,7 +92,13 @@ def warm(problem: Problem, k: int | None, rng: Generator, start: Int32s) -> Part
             partition = _merge_closest(problem, partition)
         while partition.k < min(k, problem.rows.size):
             partition = refine(problem, max(_splits(problem, partition, rng), key=_gain).labels)
-    rival = fresh(problem, partition.k, rng, starts=1)
+    # A rival has the edge on the rows that it was fitted on, so one that loses there is out.
+    rows, trial = _trial(problem, partition.k, rng, starts=1)
+    held = partition.labels[rows]
+    there = Partition(held, problem.take(rows).sums(held, partition.k))
+    if not clearly_better(trial.information, there.information):
+        return partition
+    rival = _extended(problem, rows, trial)
     return rival if clearly_better(rival.information, partition.information) else partition
 
 
@@ -117,6 +117,20 @@ def _split_if_worthwhile(
         and (split.gain > much or split.clarity > strictness * CLEAR_SPLIT)
     ]
     return refine(problem, max(worthwhile, key=_gain).labels) if worthwhile else None
+
+
+def _trial(problem: Problem, k: int, rng: Generator, starts: int) -> tuple[Int32s, Partition]:
+    """Some of the rows, and the best of several fits to them."""
+    rows = _some_rows(problem, rng, at_least=20 * k)
+    part = problem.take(rows)
+    fits = (next(p for p in _ladder(part, k, rng) if p.k <= k) for _ in range(starts))
+    return rows, max((refine(part, fit.labels) for fit in fits), key=lambda p: p.information)
+
+
+def _extended(problem: Problem, rows: Int32s, trial: Partition) -> Partition:
+    labels = np.full(problem.rows.size, UNASSIGNED, np.int32)
+    labels[rows] = trial.labels
+    return refine(problem, labels)
 
 
 def _ladder(problem: Problem, k: int, rng: Generator) -> Iterator[Partition]:

@@ -1,5 +1,8 @@
 """The whole engine for one ordered or live stream, for `replay` and for embedding."""
 
+import functools
+from collections.abc import Callable
+
 from streamclust.engine.clock import ordered_clock
 from streamclust.engine.events import Events
 from streamclust.engine.learning import recluster
@@ -11,7 +14,7 @@ from streamclust.settings import Settings
 
 
 class Engine:
-    """A partition, a schedule and a model, with learning done on the caller's thread."""
+    """A partition, a schedule and a model."""
 
     def __init__(
         self,
@@ -35,12 +38,17 @@ class Engine:
 
     def learn(self, now: float = 0) -> list[Assignments]:
         """Recluster or refresh if either is due. The first model releases what waited for it."""
+        job = self.request(now)
+        return self.install(job()) if job else []
+
+    def request(self, now: float = 0) -> Callable[[], Model] | None:
+        """What `learn` would do, to run on any thread. Install its model before asking again."""
         request = self._schedule.next(self.model, self.partition.progress, now)
         if request is None:
-            return []
+            return None
         if request.kind == "refresh":
             self.partition.catch_up(closed_only=True)
-        return self.install(request.run([self.partition.summary()]))
+        return functools.partial(request.run, [self.partition.summary()])
 
     def finish(self) -> list[Assignments]:
         """The input has ended: close every sequence, with a first model if there is none yet."""

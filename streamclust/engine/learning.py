@@ -31,16 +31,12 @@ def recluster(
 ) -> Model:
     population = sum(summary.progress.sequences for summary in summaries)
     draw = merge_draws(summaries, settings.sample_size)
-    return fit(previous, draw, population, settings, thorough)
+    model = fit(previous, draw, population, settings)
+    return elaborate(model, settings) if thorough else model
 
 
-def fit(
-    previous: Model | None, draw: Draw, population: int, settings: Settings, thorough: bool = True
-) -> Model:
-    """Mine and cluster a sample, starting from the previous model and keeping its ids.
-
-    What no final assignment depends on, such as the forecast, is learnt only if `thorough`.
-    """
+def fit(previous: Model | None, draw: Draw, population: int, settings: Settings) -> Model:
+    """Mine and cluster a sample, starting from the previous model and keeping its ids."""
     name = settings.algorithm or (previous.algorithm if previous else DEFAULT)
     k = settings.k or (previous.k if previous else None)
     number = previous.number + 1 if previous else 1
@@ -57,10 +53,10 @@ def fit(
     labels, _, fits = clusterer.assign(matched)
     ids, lineage = match_ids(old_ids, next_id, recognised, labels, clusterer.k, sample.weights)
     fitted = Fitted(draw, sample, rows, matched, labels, ids, algorithm, clusterer)
-    descriptions, baseline, shown = describe(fitted, settings, thorough)
+    descriptions, baseline, shown = describe(fitted, settings, thorough=False)
     known = np.sort(fits[rows][labels[rows] != UNASSIGNED])
     outlier_below = float(known[int(settings.outlier_share * len(known))]) if len(known) else 0
-    model = Model(
+    return Model(
         number=number,
         recluster=number,
         fit=_digest(draw.corpus.names.data, *clusterer.to_arrays().values()),
@@ -79,8 +75,22 @@ def fit(
         cohorts=find_cohorts(draw, settings) if settings.cohorts else (),
         sample_size=len(rows),
         population=population,
+        fitted=fitted,
     )
-    return _with_forecast(model, draw, labels[rows]) if thorough else model
+
+
+def elaborate(model: Model, settings: Settings) -> Model:
+    """Add what no final assignment depends on: full descriptions, and the forecast."""
+    if model.fitted is None:
+        return model
+    descriptions, _, _ = describe(model.fitted, settings, thorough=True)
+    draw, labels = model.fitted.draw, model.fitted.labels[model.fitted.rows]
+
+    order = np.random.default_rng(0).permutation(np.flatnonzero(draw.counted))
+    sequences = draw.corpus.sequences.take(order)
+    hints = model.hints(sequences, draw.details.take(order))
+    forecast = learn_forecast(sequences, hints, labels[order], len(model.ids), model.items.size)
+    return dataclasses.replace(model, descriptions=descriptions, forecast=forecast, fitted=None)
 
 
 def refresh(
@@ -104,14 +114,6 @@ def refresh(
     return dataclasses.replace(
         previous, number=previous.number + 1, clusterer=clusterer, drift=score
     )
-
-
-def _with_forecast(model: Model, draw: Draw, labels: Int32s) -> Model:
-    rows = np.random.default_rng(0).permutation(np.flatnonzero(draw.counted))
-    sequences, details = draw.corpus.sequences.take(rows), draw.details.take(rows)
-    hints, k = model.hints(sequences, details), model.clusterer.k
-    forecast = learn_forecast(sequences, hints, labels[rows], k, model.items.size)
-    return dataclasses.replace(model, forecast=forecast)
 
 
 def _digest(*arrays: NDArray[Any]) -> str:

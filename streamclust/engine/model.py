@@ -9,7 +9,7 @@ import numpy as np
 from streamclust.algorithms.protocol import UNASSIGNED, Clusterer, Verdicts
 from streamclust.algorithms.registry import ON_RECORDS
 from streamclust.engine.cohorts import Cohort
-from streamclust.engine.descriptions import Description
+from streamclust.engine.descriptions import Description, Fitted
 from streamclust.engine.forecast import Forecast, first_events
 from streamclust.engine.identity import Change
 from streamclust.engine.traces import Answers
@@ -44,6 +44,7 @@ class Model:
     population: int  # and those seen until then
     drift: float = 0  # as measured when it was made
     forecast: Forecast | None = None
+    fitted: Fitted | None = None  # its sample, until it has been elaborated from it
 
     @cached_property
     def _names(self) -> list[str]:

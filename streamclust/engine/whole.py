@@ -62,20 +62,14 @@ def group(batches: Iterable[Events], settings: Settings) -> Grouped:
     return Grouped(traces, names.texts, skipped)
 
 
-def fit_whole(
-    previous: Model | None, traces: Traces, names: Texts, settings: Settings, thorough: bool = False
-) -> Model:
-    return fit(previous, draw_whole(traces, names, settings), traces.size, settings, thorough)
-
-
-def draw_whole(traces: Traces, names: Texts, settings: Settings) -> Draw:
+def fit_whole(previous: Model | None, traces: Traces, names: Texts, settings: Settings) -> Model:
     # Drawn in order of id, so that the order of the input's rows makes no difference.
     ids, size = traces.facts["id"], min(settings.sample_size, traces.size)
     ranks = ids ^ np.random.default_rng(settings.seed).integers(1 << 63, dtype=np.uint64)
     rows = np.argpartition(ranks, size - 1)[:size]
     rows = rows[np.argsort(ranks[rows])]
     draw = Draw(traces.corpus(names).take(rows), traces.facts["owner"][rows], np.ones(size, bool))
-    return draw.first(settings.sample_size)
+    return fit(previous, draw.first(settings.sample_size), traces.size, settings)
 
 
 def answer_all(model: Model, corpus: Corpus, map_blocks: Map = map) -> Answers:

@@ -2,8 +2,9 @@
 
 import contextlib
 import os
+from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import numpy as np
 
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import FOREVER, NEVER, Events, microseconds
+from streamclust.engine.learning import elaborate
+from streamclust.engine.model import Model
 from streamclust.engine.traces import Assignments
 from streamclust.engine.whole import answer_all, fit_whole, group
 from streamclust.engine.window import Closed
@@ -31,6 +34,7 @@ Report = Callable[[str, int, int | None], None]  # the stage, events done, and e
 Sink = Callable[[Assignments], None]
 
 _LARGEST_STEP = 1 << 16
+_LONGEST_LAG = 2 * _LARGEST_STEP
 _FINALS_AT_ONCE = 1 << 13
 
 
@@ -38,31 +42,32 @@ class Replay:
     def __init__(self, source: Source, settings: Settings, progress: Report) -> None:
         self.model, self.census = starting_model(settings), Census()
         self._source, self._settings, self._progress = source, settings, progress
-        self._thorough = bool(settings.save_model or settings.report)
+        self._pool = ThreadPoolExecutor(settings.threads or os.cpu_count())
         self._pseudonyms = Pseudonyms(settings)
         self._held: tuple[list[Closed], Texts] = [], Texts.of([])  # what a report looks at
 
     def run(self) -> None:
         """Nothing appears at any of the output paths unless the whole replay succeeds."""
         settings = self._settings
-        cut = settings.gap or settings.end_item or settings.max_duration
-        with contextlib.ExitStack() as outputs:
+        with self._pool, contextlib.ExitStack() as outputs:
             outputs.enter_context(saving_model(settings, lambda: self.model))
             sinks = [self.census.count, *self._sinks(outputs)]
-            for finals in (
-                self._streamed() if cut or settings.given("max_length") else self._whole()
-            ):
+            for finals in self._streamed() if settings.cuts_sequences else self._whole():
                 self.census.follow(self.model)
                 for sink in sinks:
                     sink(finals)
             if not self.census.sizes:
                 raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
+            if self.model and (settings.save_model or settings.report):
+                self.model = elaborate(self.model, settings)
 
     def _sinks(self, outputs: contextlib.ExitStack) -> Iterator[Sink]:
         settings, source = self._settings, self._source
         if settings.out:
             out = outputs.enter_context(table_writer(settings.out))
-            yield lambda finals: out.write_assignments(json_lines(finals, source.timed))
+            yield outputs.enter_context(
+                _behind(lambda finals: out.write_assignments(json_lines(finals, source.timed)))
+            )
         if settings.out_topic:
             from streamclust.kafka.blocking import topic_sink  # slow to import
 
@@ -95,28 +100,40 @@ class Replay:
             self._held = [Closed.of(traces)], names
         self._progress("Clustering", 0, ledger.events)
         if self.model is None or not settings.freeze:
-            self.model = fit_whole(self.model, traces, names, settings, self._thorough)
-        with ThreadPoolExecutor(settings.threads or os.cpu_count()) as pool:
-            answers = answer_all(self.model, traces.corpus(names), pool.map)
+            self.model = fit_whole(self.model, traces, names, settings)
+        answers = answer_all(self.model, traces.corpus(names), self._pool.map)
         for rows, piece in traces.pieces(_FINALS_AT_ONCE):
             yield Assignments(piece, answers.take(rows), True, self.model.number)
             self._progress("Clustering", ledger.events * rows.stop // traces.size, ledger.events)
 
     def _streamed(self) -> Iterator[Assignments]:
-        engine = Engine(self._settings, self.model, ordered=True, thorough=self._thorough)
+        """A model is learnt beside the steps, and installed a fixed number of events later."""
+        engine = Engine(self._settings, self.model, ordered=True, thorough=False)
+        learning: Future[Model] | None = None
+        ready_at = 0
         with in_time_order(self._events(), self._settings.threads) as ordered:
+            total = self._source.ledger.events
             for events in in_steps(ordered, _step_sizes()):
                 yield from engine.feed(events, provisional=False)
-                released = engine.learn()
-                self.model = engine.model
-                self.census.follow(self.model)
-                yield from released
-                self._progress("Clustering", engine.partition.events, self._source.ledger.events)
+                done = engine.partition.events
+                if learning and done >= ready_at:
+                    yield from self._install(engine, learning.result())
+                    learning = None
+                if not learning and (job := engine.request()):
+                    learning, ready_at = self._pool.submit(job), done + min(done // 8, _LONGEST_LAG)
+                self._progress("Clustering", done, total)
+        if learning:
+            yield from self._install(engine, learning.result())
         last = engine.finish()
         self.model = engine.model
         self.census.skipped += engine.partition.skipped
         self._held = list(engine.partition.window.chunks), engine.partition.open.names.texts
         yield from last
+
+    def _install(self, engine: Engine, model: Model) -> list[Assignments]:
+        self.model = model
+        self.census.follow(model)
+        return engine.install(model)
 
     def _events(self) -> Iterator[Events]:
         settings, skipped = self._settings, self.census.skipped
@@ -131,6 +148,22 @@ class Replay:
             self._progress("Reading", self._source.ledger.read, None)
         if skipped["out_of_range"] == self._source.ledger.events:
             raise StreamclustError("no event is between --since and --until")
+
+
+@contextlib.contextmanager
+def _behind(sink: Sink) -> Iterator[Sink]:
+    """The sink on a thread of its own, in order and at most a few calls behind."""
+    calls: deque[Future[None]] = deque()
+
+    def call(finals: Assignments) -> None:
+        calls.append(thread.submit(sink, finals))
+        if len(calls) > 4:
+            calls.popleft().result()
+
+    with ThreadPoolExecutor(1) as thread:
+        yield call
+        for pending in calls:
+            pending.result()
 
 
 def _moment(time: datetime | None, default: int) -> int:

@@ -11,7 +11,7 @@ from streamclust.algorithms.registry import ALGORITHMS
 from streamclust.engine.descriptions import Description, paths
 from streamclust.engine.descriptions.crowds import Crowd, Features
 from streamclust.engine.descriptions.naming import told_apart
-from streamclust.engine.learning import fit
+from streamclust.engine.learning import elaborate, fit
 from streamclust.engine.model_format import dump_model, load_model
 from streamclust.engine.summary import Draw
 from streamclust.output.clusters import clusters_json
@@ -32,7 +32,8 @@ def learnt(rows, owners=None, closed=None, thorough=True, **settings):
         np.array(owners or range(size), np.uint64),
         np.array(closed or [True] * size),
     )
-    return fit(None, draw, size, Settings(**settings), thorough)
+    model = fit(None, draw, size, Settings(**settings))
+    return elaborate(model, Settings(**settings)) if thorough else model
 
 
 def visits(each=80):

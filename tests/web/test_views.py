@@ -35,7 +35,7 @@ def test_tables_equal_plain_counts_and_noise_does_not_rise(seed):
     rows = [[f"i{n}" for n in rng.geometric(0.2, rng.integers(1, 9))] for _ in range(300)]
     owners = rng.geometric(0.08, 300).astype(np.uint64)
     draw = Draw(Corpus.of(rows), owners, np.ones(300, bool))
-    model = fit(None, draw, 300, Settings(k=2), thorough=False)
+    model = fit(None, draw, 300, Settings(k=2))
     view = views.views_of(views.Dated(draw, np.arange(300)), model, MIN_KEYS)["all"]
 
     items, members = view["items"], list(zip(rows, owners.tolist(), strict=True))

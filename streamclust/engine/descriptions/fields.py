@@ -57,12 +57,9 @@ class Description:
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Description":
         nested: dict[str, Any] = {
-            name: tuple(kind(**each) for each in fields.get(name, ()))
-            for name, kind in _NESTED.items()
+            name: tuple(kind(**each) for each in fields[name]) for name, kind in _NESTED.items()
         }
-        nested["paths"] = tuple(
-            Path(tuple(p["items"]), p["support"]) for p in fields.get("paths", ())
-        )
+        nested["paths"] = tuple(Path(tuple(p["items"]), p["support"]) for p in fields["paths"])
         return Description(**fields | nested)
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import logging
+import time
 
 import numpy as np
 from aiokafka import TopicPartition
@@ -23,6 +24,7 @@ from streamclust.service.runtime import first_of, in_thread
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 0.2
+_REST = 4  # times as long as learning took, so that a backlog does not keep a core at it
 
 
 async def follow_model(context: Context) -> None:
@@ -64,9 +66,10 @@ async def _learn(
 ) -> None:
     learner = Learner(context.settings, context.node.status)
     while True:
-        await asyncio.sleep(_LOOK_SECONDS)
+        started = time.monotonic()
         if learnt := await learner.next_model(model, [summaries[n] for n in sorted(summaries)]):
             await _publish(context, store, model := learnt)
+        await asyncio.sleep(max(_LOOK_SECONDS, _REST * (time.monotonic() - started)))
 
 
 async def _publish(context: Context, store: Store, model: Model) -> None:
