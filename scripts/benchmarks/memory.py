@@ -14,7 +14,7 @@ from scripts.benchmarks._data import event_file, scratch
 from scripts.benchmarks._measure import Row, peak_and_seconds, verdict
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import SECOND, Events
-from streamclust.engine.snapshot import snapshot_of
+from streamclust.engine.storage.snapshot import snapshot_of
 from streamclust.ingest.arrow import texts_from
 from streamclust.settings import Settings
 from streamclust.web.metrics import Collector

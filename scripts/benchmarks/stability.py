@@ -11,8 +11,8 @@ from scripts.benchmarks._data import DATA, sessions
 from scripts.benchmarks._measure import Row, verdict
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import Events
-from streamclust.engine.learning import elaborate, fit
-from streamclust.engine.model import Model
+from streamclust.engine.models.learning import elaborate, fit
+from streamclust.engine.models.model import Model
 from streamclust.engine.summary import Draw
 from streamclust.ingest.files.source import FileSource
 from streamclust.sequences.packed import Corpus

@@ -9,9 +9,9 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from streamclust.algorithms import starts
-from streamclust.algorithms.features import PatternBased
-from streamclust.algorithms.nodes import Sets
+from streamclust.algorithms.common import starts
+from streamclust.algorithms.common.features import PatternBased
+from streamclust.algorithms.common.nodes import Sets
 from streamclust.algorithms.protocol import Verdicts
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched

@@ -9,11 +9,11 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from streamclust.algorithms.features import BUDGET, PatternBased
-from streamclust.algorithms.merging import Merge, groups_after, merges
-from streamclust.algorithms.nodes import Averages, Sets
+from streamclust.algorithms.common.features import BUDGET, PatternBased
+from streamclust.algorithms.common.merging import Merge, groups_after, merges
+from streamclust.algorithms.common.nodes import Averages, Sets
+from streamclust.algorithms.common.starts import number_of_clusters
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts, clearly_better
-from streamclust.algorithms.starts import number_of_clusters
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched

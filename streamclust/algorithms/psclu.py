@@ -12,8 +12,8 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.random import Generator
 
-from streamclust.algorithms import starts
-from streamclust.algorithms.edits import Words
+from streamclust.algorithms.common import starts
+from streamclust.algorithms.common.edits import Words
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.grams import Grams

@@ -8,7 +8,7 @@ from streamclust.algorithms.protocol import Algorithm
 
 DEFAULT = "bottleneck"
 ALGORITHMS = {
-    "bottleneck": "streamclust.algorithms.bottleneck:Bottleneck",
+    "bottleneck": "streamclust.algorithms.bottleneck.centres:Bottleneck",
     "scwsps": "streamclust.algorithms.scwsps:Scwsps",
     "kspam": "streamclust.algorithms.kspam:Kspam",
     "popc": "streamclust.algorithms.popc:Popc",

@@ -10,10 +10,10 @@ from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from streamclust.algorithms import starts
-from streamclust.algorithms.features import PatternBased
-from streamclust.algorithms.merging import TOLERANCE, first_best
-from streamclust.algorithms.nodes import Means
+from streamclust.algorithms.common import starts
+from streamclust.algorithms.common.features import PatternBased
+from streamclust.algorithms.common.merging import TOLERANCE, first_best
+from streamclust.algorithms.common.nodes import Means
 from streamclust.algorithms.protocol import Verdicts
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched

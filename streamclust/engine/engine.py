@@ -3,12 +3,12 @@
 import functools
 from collections.abc import Callable
 
-from streamclust.engine.clock import ordered_clock
 from streamclust.engine.events import Events
-from streamclust.engine.learning import recluster
-from streamclust.engine.model import Model
+from streamclust.engine.models.learning import recluster
+from streamclust.engine.models.model import Model
+from streamclust.engine.models.schedule import Schedule
 from streamclust.engine.partition import Partition
-from streamclust.engine.schedule import Schedule
+from streamclust.engine.sequencing.clock import ordered_clock
 from streamclust.engine.traces import Assignments
 from streamclust.settings import Settings
 

@@ -5,13 +5,13 @@ from collections import Counter
 import numpy as np
 from numpy.random import Generator
 
-from streamclust.engine.chains import Rules
-from streamclust.engine.clock import Clock, live_clock
 from streamclust.engine.events import Events, microseconds
-from streamclust.engine.model import Model
-from streamclust.engine.open import Cuts, OpenSequences
+from streamclust.engine.models.model import Model
 from streamclust.engine.scoring import Scoring
-from streamclust.engine.shaping import shape
+from streamclust.engine.sequencing.chains import Rules
+from streamclust.engine.sequencing.clock import Clock, live_clock
+from streamclust.engine.sequencing.open import Cuts, OpenSequences
+from streamclust.engine.sequencing.shaping import shape
 from streamclust.engine.summary import Draw, Progress, Summary
 from streamclust.engine.traces import CAPACITY, END_OF_INPUT, Assignments, Traces
 from streamclust.engine.window import UNCOUNTED, Closed, Window

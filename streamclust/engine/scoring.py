@@ -3,7 +3,7 @@
 import numpy as np
 
 from streamclust.algorithms.protocol import Verdicts
-from streamclust.engine.model import Model
+from streamclust.engine.models.model import Model
 from streamclust.engine.tally import Tally
 from streamclust.engine.traces import Answers
 from streamclust.kernels import Int32s

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from streamclust.algorithms.protocol import Verdicts
 from streamclust.algorithms.registry import ON_RECORDS
 from streamclust.engine.events import NEVER, Events
-from streamclust.engine.learning import fit
-from streamclust.engine.model import BLOCK_EVENTS, Model
-from streamclust.engine.shaping import Runs, extras_of, shape
+from streamclust.engine.models.learning import fit
+from streamclust.engine.models.model import BLOCK_EVENTS, Model
+from streamclust.engine.sequencing.shaping import Runs, extras_of, shape
 from streamclust.engine.summary import Draw
 from streamclust.engine.traces import END_OF_INPUT, Answers, Traces
 from streamclust.kernels import Int32s, Int64s, kernel, lean_kernel

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
 from streamclust.algorithms.registry import algorithm_named
-from streamclust.engine.identity import match_ids
-from streamclust.engine.model import BLOCK_EVENTS
+from streamclust.engine.models.identity import match_ids
+from streamclust.engine.models.model import BLOCK_EVENTS
 from streamclust.estimators.inputs import Columns, Given, as_value_errors, read
 from streamclust.kernels import Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.engine.model import Model
+from streamclust.engine.models.model import Model
 from streamclust.engine.traces import Assignments
 from streamclust.kernels import Int64s
 from streamclust.sequences.ragged import distinct

@@ -6,9 +6,9 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from streamclust.engine.descriptions import Description
-from streamclust.engine.descriptions.naming import told_apart
-from streamclust.engine.model import Model
+from streamclust.engine.models.descriptions import Description
+from streamclust.engine.models.descriptions.naming import told_apart
+from streamclust.engine.models.model import Model
 from streamclust.engine.traces import Assignments
 
 _PATTERNS = 2

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclust.engine.descriptions.crowds import Crowd, Features
-from streamclust.engine.descriptions.traits import unlike
-from streamclust.engine.model import Model
+from streamclust.engine.models.descriptions.crowds import Crowd, Features
+from streamclust.engine.models.descriptions.traits import unlike
+from streamclust.engine.models.model import Model
 from streamclust.engine.summary import Draw
 from streamclust.engine.window import EMPTY, Closed
 from streamclust.kernels import Int32s, Int64s

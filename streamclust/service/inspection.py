@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.engine.clock import ordered_clock
 from streamclust.engine.events import Events
 from streamclust.engine.partition import Partition
+from streamclust.engine.sequencing.clock import ordered_clock
 from streamclust.engine.traces import Traces
 from streamclust.engine.whole import Grouped, group
 from streamclust.ingest.source import Source

@@ -3,8 +3,8 @@
 import logging
 import time
 
-from streamclust.engine.model import Model
-from streamclust.engine.schedule import Schedule
+from streamclust.engine.models.model import Model
+from streamclust.engine.models.schedule import Schedule
 from streamclust.engine.summary import Progress, Summary
 from streamclust.service.runtime import in_thread
 from streamclust.settings import Settings

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from streamclust.engine.model import Model
-from streamclust.engine.model_format import dump_model, load_model
+from streamclust.engine.models.model import Model
+from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.errors import StreamclustError
 from streamclust.output.atomic import writing
 from streamclust.settings import Settings

@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 
 from streamclust.engine.events import Events
-from streamclust.engine.model import Model
+from streamclust.engine.models.model import Model
 from streamclust.engine.partition import Partition
 from streamclust.engine.traces import Assignments
 from streamclust.web.status import Status

@@ -12,8 +12,8 @@ import numpy as np
 
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import FOREVER, NEVER, Events, microseconds
-from streamclust.engine.learning import elaborate
-from streamclust.engine.model import Model
+from streamclust.engine.models.learning import elaborate
+from streamclust.engine.models.model import Model
 from streamclust.engine.traces import Assignments
 from streamclust.engine.whole import answer_all, fit_whole, group
 from streamclust.engine.window import Closed

@@ -7,11 +7,11 @@ import numpy as np
 
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import Events
-from streamclust.engine.learning import recluster, refresh
-from streamclust.engine.model import Model
-from streamclust.engine.model_format import dump_model, load_model
+from streamclust.engine.models.learning import recluster, refresh
+from streamclust.engine.models.model import Model
 from streamclust.engine.partition import Partition
-from streamclust.engine.snapshot import restore_partition, snapshot_of
+from streamclust.engine.storage.model_format import dump_model, load_model
+from streamclust.engine.storage.snapshot import restore_partition, snapshot_of
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.output.lines import json_lines

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamclust.engine import shaping
-from streamclust.engine.model import Model
+from streamclust.engine.models.model import Model
+from streamclust.engine.sequencing import shaping
 from streamclust.engine.traces import REASONS
 from streamclust.ingest import records
 from streamclust.web.status import Status

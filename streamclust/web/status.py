@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from prometheus_client import Histogram
 
-from streamclust.engine.model import Model
+from streamclust.engine.models.model import Model
 from streamclust.engine.partition import Partition
 from streamclust.ingest.records import Ledger
 from streamclust.output.history import History

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy.stats import entropy
 
-from streamclust.algorithms import information
-from streamclust.algorithms.bottleneck import Bottleneck
-from streamclust.algorithms.information import Problem, log_lifts, refine, surprise
+from streamclust.algorithms.bottleneck import information
+from streamclust.algorithms.bottleneck.centres import Bottleneck
+from streamclust.algorithms.bottleneck.information import Problem, log_lifts, refine, surprise
 from streamclust.patterns.protocol import Matched
 from tests.algorithms import twin
 from tests.patterns.twin import Packed, random_words

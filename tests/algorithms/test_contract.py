@@ -7,7 +7,7 @@ from sklearn.metrics import adjusted_rand_score
 from streamclust import Engine, Events, Settings
 from streamclust.algorithms.records.live import MOST_CLUSTERS
 from streamclust.algorithms.registry import ALGORITHMS, ON_RECORDS, algorithm_named
-from streamclust.engine.model_format import dump_model, load_model
+from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.patterns.protocol import Matched
 from streamclust.sequences.packed import Corpus, Sequences
 from tests.algorithms.twin import planted

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from streamclust import KSPAM, POPC, SCWSPS
-from streamclust.algorithms import starts
+from streamclust.algorithms.common import starts
+from streamclust.algorithms.common.merging import merges
+from streamclust.algorithms.common.nodes import Means, Sets
 from streamclust.algorithms.kspam import Kspam, Overlaps
-from streamclust.algorithms.merging import merges
-from streamclust.algorithms.nodes import Means, Sets
 from streamclust.algorithms.popc import Popc
 from streamclust.algorithms.scwsps import Cosines, Scwsps, rarities_of, weighted
 from tests.algorithms import twin

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from streamclust import PSClu
-from streamclust.algorithms.edits import Words
+from streamclust.algorithms.common.edits import Words
 from streamclust.algorithms.psclu import Edits, Psclu
 from streamclust.sequences.mutants import mutants
 from streamclust.sequences.packed import Sequences

@@ -4,7 +4,7 @@ import numpy as np
 import orjson
 
 from scripts.harness import Daemon, eventually
-from streamclust.engine.model_format import load_model
+from streamclust.engine.storage.model_format import load_model
 from streamclust.sequences.packed import Corpus
 from streamclust.sequences.simulated import SCENARIOS
 

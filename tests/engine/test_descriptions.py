@@ -8,11 +8,11 @@ import orjson
 import pytest
 
 from streamclust.algorithms.registry import ALGORITHMS
-from streamclust.engine.descriptions import Description, paths
-from streamclust.engine.descriptions.crowds import Crowd, Features
-from streamclust.engine.descriptions.naming import told_apart
-from streamclust.engine.learning import elaborate, fit
-from streamclust.engine.model_format import dump_model, load_model
+from streamclust.engine.models.descriptions import Description, paths
+from streamclust.engine.models.descriptions.crowds import Crowd, Features
+from streamclust.engine.models.descriptions.naming import told_apart
+from streamclust.engine.models.learning import elaborate, fit
+from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.summary import Draw
 from streamclust.output.clusters import clusters_json
 from streamclust.sequences.details import Details

@@ -6,13 +6,14 @@ import zipfile
 import numpy as np
 import pytest
 
-from streamclust.engine import archive, forecast
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import Events
-from streamclust.engine.identity import Change, match_ids
-from streamclust.engine.learning import recluster, refresh
-from streamclust.engine.model_format import dump_model, load_model
+from streamclust.engine.models import forecast
+from streamclust.engine.models.identity import Change, match_ids
+from streamclust.engine.models.learning import recluster, refresh
 from streamclust.engine.partition import Partition
+from streamclust.engine.storage import archive
+from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.summary import merge_draws
 from streamclust.errors import StreamclustError
 from streamclust.sequences.packed import Corpus, Sequences

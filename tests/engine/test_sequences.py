@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from streamclust.engine.clock import live_clock
 from streamclust.engine.engine import Engine
 from streamclust.engine.events import SECOND, Events
 from streamclust.engine.partition import Partition
+from streamclust.engine.sequencing.clock import live_clock
 from streamclust.engine.whole import group
 from streamclust.sequences.packed import Corpus
 from streamclust.sequences.texts import Texts

@@ -5,7 +5,7 @@ import pytest
 
 from streamclust.engine.engine import Engine
 from streamclust.engine.partition import Partition
-from streamclust.engine.snapshot import (
+from streamclust.engine.storage.snapshot import (
     dump_summary,
     load_summary,
     restore_partition,

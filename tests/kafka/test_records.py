@@ -9,7 +9,7 @@ import pytest
 
 from scripts.chaos import comparable
 from scripts.harness import eventually
-from streamclust.engine.model_format import load_model
+from streamclust.engine.storage.model_format import load_model
 from tests.support import read_lines, write_lines
 
 SEPSIS = ["--attribute", "Age", "--attribute", "Diagnose", "--algorithm", "seed-detective"]

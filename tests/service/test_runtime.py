@@ -7,8 +7,8 @@ import sys
 
 import orjson
 
-from streamclust.engine import schedule
 from streamclust.engine.events import Events
+from streamclust.engine.models import schedule
 from streamclust.engine.partition import Partition
 from streamclust.kafka.outbox import CAPACITY, Outbox
 from streamclust.kafka.producer import Messages

@@ -8,7 +8,7 @@ import orjson
 
 from scripts.harness import eventually
 from streamclust.engine.events import Events
-from streamclust.engine.learning import recluster
+from streamclust.engine.models.learning import recluster
 from streamclust.engine.partition import Partition
 from streamclust.sequences.simulated import SCENARIOS, Feed
 from streamclust.service.node import Node

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamclust.engine.identity import Change
-from streamclust.engine.learning import fit
+from streamclust.engine.models.identity import Change
+from streamclust.engine.models.learning import fit
 from streamclust.engine.summary import Draw
 from streamclust.output import history, views
 from streamclust.sequences.packed import Corpus

@@ -1,7 +1,7 @@
 """The page of a replay."""
 
 from streamclust.engine.events import SECOND
-from streamclust.engine.model import Model
+from streamclust.engine.models.model import Model
 from streamclust.engine.traces import Assignments
 from streamclust.ingest.source import Source
 from streamclust.output.history import History

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from aiokafka import TopicPartition
 
-from streamclust.engine.model import Model
-from streamclust.engine.model_format import load_model
+from streamclust.engine.models.model import Model
+from streamclust.engine.storage.model_format import load_model
 from streamclust.ingest.messages import MessageReader
 from streamclust.kafka import blobs
 from streamclust.kafka.clients import consumer

@@ -8,9 +8,9 @@ import time
 import numpy as np
 from aiokafka import TopicPartition
 
-from streamclust.engine.model import Model
-from streamclust.engine.model_format import dump_model, load_model
-from streamclust.engine.snapshot import load_summary
+from streamclust.engine.models.model import Model
+from streamclust.engine.storage.model_format import dump_model, load_model
+from streamclust.engine.storage.snapshot import load_summary
 from streamclust.engine.summary import Summary
 from streamclust.errors import StreamclustError
 from streamclust.kafka import blobs

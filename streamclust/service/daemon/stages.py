@@ -8,11 +8,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from streamclust.engine.archive import pack, unpack
-from streamclust.engine.clock import MergedClock, live_clock
 from streamclust.engine.events import SECOND, Events, microseconds
 from streamclust.engine.partition import Partition
-from streamclust.engine.snapshot import dump_summary, restore_partition, snapshot_of
+from streamclust.engine.sequencing.clock import MergedClock, live_clock
+from streamclust.engine.storage.archive import pack, unpack
+from streamclust.engine.storage.snapshot import dump_summary, restore_partition, snapshot_of
 from streamclust.engine.traces import Assignments
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kafka.blobs import compress

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.engine.descriptions.crowds import Crowd
-from streamclust.engine.descriptions.fields import Description
-from streamclust.engine.descriptions.traits import LEAST_EDGE, Contrast
+from streamclust.engine.models.descriptions.crowds import Crowd
+from streamclust.engine.models.descriptions.fields import Description
+from streamclust.engine.models.descriptions.traits import LEAST_EDGE, Contrast
 from streamclust.kernels import Float64s, Int32s, lean_kernel
 from streamclust.sequences.packed import Sequences
 

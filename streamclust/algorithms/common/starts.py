@@ -6,9 +6,9 @@ from typing import NamedTuple, Protocol, TypeVar
 import numpy as np
 from numpy.random import Generator
 
-from streamclust.algorithms.bottleneck import Bottleneck
-from streamclust.algorithms.merging import Merge, groups_after, merges
-from streamclust.algorithms.nodes import Means, Sets
+from streamclust.algorithms.bottleneck.centres import Bottleneck
+from streamclust.algorithms.common.merging import Merge, groups_after, merges
+from streamclust.algorithms.common.nodes import Means, Sets
 from streamclust.algorithms.protocol import UNASSIGNED, clearly_better
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Float64s, Int32s, Int64s

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.engine.events import SECOND, Events
-from streamclust.engine.notes import notes_of
+from streamclust.engine.sequencing.notes import notes_of
 from streamclust.engine.traces import FACTS, Traces
 from streamclust.kernels import Bools, Hashes, Int64s, kernel
 from streamclust.sequences.details import Details

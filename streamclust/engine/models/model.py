@@ -8,10 +8,10 @@ import numpy as np
 
 from streamclust.algorithms.protocol import UNASSIGNED, Clusterer, Verdicts
 from streamclust.algorithms.registry import ON_RECORDS
-from streamclust.engine.cohorts import Cohort
-from streamclust.engine.descriptions import Description, Fitted
-from streamclust.engine.forecast import Forecast, first_events
-from streamclust.engine.identity import Change
+from streamclust.engine.models.cohorts import Cohort
+from streamclust.engine.models.descriptions import Description, Fitted
+from streamclust.engine.models.forecast import Forecast, first_events
+from streamclust.engine.models.identity import Change
 from streamclust.engine.traces import Answers
 from streamclust.kernels import Bools, Float32s, Int32s
 from streamclust.patterns.protocol import Matched

@@ -13,7 +13,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
-from streamclust.algorithms.information import Partition, Problem, log_lifts, refine, surprise
+from streamclust.algorithms.bottleneck.information import (
+    Partition,
+    Problem,
+    log_lifts,
+    refine,
+    surprise,
+)
 from streamclust.algorithms.protocol import UNASSIGNED, clearly_better
 from streamclust.kernels import Int32s
 

@@ -1,12 +1,12 @@
 """Models as bytes."""
 
 from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
-from streamclust.engine.archive import flatten, nest, pack, unflatten, unnest, unpack
-from streamclust.engine.cohorts import Cohort
-from streamclust.engine.descriptions import Description
-from streamclust.engine.forecast import Forecast
-from streamclust.engine.identity import Change
-from streamclust.engine.model import Model
+from streamclust.engine.models.cohorts import Cohort
+from streamclust.engine.models.descriptions import Description
+from streamclust.engine.models.forecast import Forecast
+from streamclust.engine.models.identity import Change
+from streamclust.engine.models.model import Model
+from streamclust.engine.storage.archive import flatten, nest, pack, unflatten, unnest, unpack
 from streamclust.errors import StreamclustError
 from streamclust.sequences.texts import Texts, Vocabulary
 

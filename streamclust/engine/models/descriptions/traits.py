@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.algorithms.protocol import Clusterer
-from streamclust.engine.descriptions.crowds import Counts
-from streamclust.engine.descriptions.fields import Condition, Lack, Trait
+from streamclust.engine.models.descriptions.crowds import Counts
+from streamclust.engine.models.descriptions.fields import Condition, Lack, Trait
 from streamclust.kernels import Float64s, Hashes
 from streamclust.patterns.protocol import Pattern, Patterns
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from streamclust.engine.learning import recluster, refresh
-from streamclust.engine.model import Model
+from streamclust.engine.models.learning import recluster, refresh
+from streamclust.engine.models.model import Model
 from streamclust.engine.summary import Progress, Summary
 from streamclust.settings import Settings
 

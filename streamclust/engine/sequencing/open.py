@@ -5,11 +5,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.engine import chains
-from streamclust.engine.chains import BLANK, CUT, NIL, NODE, NOT_DUE, SLOT, Chains, Listing, Rules
-from streamclust.engine.clock import Clock
 from streamclust.engine.events import Events
-from streamclust.engine.shaping import EXTRA, Runs, extras_of
+from streamclust.engine.sequencing import chains
+from streamclust.engine.sequencing.chains import (
+    BLANK,
+    CUT,
+    NIL,
+    NODE,
+    NOT_DUE,
+    SLOT,
+    Chains,
+    Listing,
+    Rules,
+)
+from streamclust.engine.sequencing.clock import Clock
+from streamclust.engine.sequencing.shaping import EXTRA, Runs, extras_of
 from streamclust.engine.traces import GAP, IDLE, OPEN
 from streamclust.kernels import Arrays, Int32s, Int64s
 from streamclust.sequences.packed import Sequences

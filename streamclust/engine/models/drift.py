@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclust.engine.model import Model
+from streamclust.engine.models.model import Model
 from streamclust.patterns.protocol import Matched
 
 _PATTERNS = 200  # the commonest, then or now

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.algorithms.protocol import Algorithm, Clusterer
-from streamclust.engine.descriptions.crowds import Counts, Crowd, Features
-from streamclust.engine.descriptions.fields import Description, Path, Sketch
-from streamclust.engine.descriptions.naming import Theme, name_of, theme_of, told_apart
-from streamclust.engine.descriptions.traits import Contrast, endings, lacks, rules, telling
+from streamclust.engine.models.descriptions.crowds import Counts, Crowd, Features
+from streamclust.engine.models.descriptions.fields import Description, Path, Sketch
+from streamclust.engine.models.descriptions.naming import Theme, name_of, theme_of, told_apart
+from streamclust.engine.models.descriptions.traits import Contrast, endings, lacks, rules, telling
 from streamclust.engine.summary import Draw
 from streamclust.kernels import Bools, Float32s, Int32s
 from streamclust.patterns.protocol import LONGEST_NAME, Matched
@@ -42,7 +42,7 @@ def describe(
     labels = np.argsort(fitted.ids).tolist()
     descriptions = tuple(map(describer.sketch, labels))
     if thorough:
-        from streamclust.engine.descriptions.stability import stabilities
+        from streamclust.engine.models.descriptions.stability import stabilities
 
         k, merge = len(labels), fitted.sample.details is None
         draw, seed = fitted.draw, settings.seed
@@ -115,7 +115,7 @@ class _Describer:
         return replace(described, name=name_of(described, theme, names))
 
     def _paths(self, crowd: Crowd, theme: Theme) -> tuple[Path, ...]:
-        from streamclust.engine.descriptions.paths import typical_path
+        from streamclust.engine.models.descriptions.paths import typical_path
 
         audiences = theme.audiences or [None]
         paths = (typical_path(crowd, self._sequences, self._names, item) for item in audiences)

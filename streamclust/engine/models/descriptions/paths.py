@@ -5,8 +5,8 @@ It grows an item at a time, by whichever insertion the most sequences still cont
 
 import numpy as np
 
-from streamclust.engine.descriptions.crowds import Crowd, Features
-from streamclust.engine.descriptions.fields import Path
+from streamclust.engine.models.descriptions.crowds import Crowd, Features
+from streamclust.engine.models.descriptions.fields import Path
 from streamclust.kernels import Float64s, Int32s, Int64s, lean_kernel
 from streamclust.sequences.packed import Sequences
 

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from streamclust.engine.archive import flatten, nest, pack, unflatten, unnest, unpack
-from streamclust.engine.model import Model
+from streamclust.engine.models.model import Model
 from streamclust.engine.partition import Partition
+from streamclust.engine.storage.archive import flatten, nest, pack, unflatten, unnest, unpack
 from streamclust.engine.summary import Draw, Progress, Summary
 from streamclust.engine.traces import Assignments, Traces
 from streamclust.engine.window import Closed

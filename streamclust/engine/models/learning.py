@@ -9,12 +9,12 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.protocol import UNASSIGNED
 from streamclust.algorithms.registry import DEFAULT, ON_RECORDS, algorithm_named
-from streamclust.engine.cohorts import find_cohorts
-from streamclust.engine.descriptions import Fitted, describe
-from streamclust.engine.drift import drift
-from streamclust.engine.forecast import learn_forecast
-from streamclust.engine.identity import match_ids
-from streamclust.engine.model import Model
+from streamclust.engine.models.cohorts import find_cohorts
+from streamclust.engine.models.descriptions import Fitted, describe
+from streamclust.engine.models.drift import drift
+from streamclust.engine.models.forecast import learn_forecast
+from streamclust.engine.models.identity import match_ids
+from streamclust.engine.models.model import Model
 from streamclust.engine.summary import Draw, Summary, merge_draws
 from streamclust.engine.tally import FIXED_POINT
 from streamclust.kernels import Int32s

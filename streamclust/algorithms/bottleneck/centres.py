@@ -14,8 +14,8 @@ from typing import Self
 
 import numpy as np
 
-from streamclust.algorithms import search
-from streamclust.algorithms.information import SMOOTHING, Problem, log_lifts
+from streamclust.algorithms.bottleneck import search
+from streamclust.algorithms.bottleneck.information import SMOOTHING, Problem, log_lifts
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
 from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
 from streamclust.patterns.grams import PAIRS, Grams

@@ -1,0 +1,1 @@
+"""The default algorithm; `centres.py` has its description."""

@@ -1,0 +1,1 @@
+"""Models: what they hold, how the next is learnt, and when."""
