@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from streamclust.engine.events import Events
 from streamclust.engine.models.learning import recluster
-from streamclust.engine.models.model import Model
+from streamclust.engine.models.model import Map, Model
 from streamclust.engine.models.schedule import Schedule
 from streamclust.engine.partition import Partition
 from streamclust.engine.sequencing.clock import ordered_clock
@@ -22,8 +22,11 @@ class Engine:
         model: Model | None = None,
         ordered: bool = False,
         thorough: bool = True,
+        map_blocks: Map = map,
     ) -> None:
-        self.partition = Partition(settings, clock=ordered_clock(settings) if ordered else None)
+        self.partition = Partition(
+            settings, 1, ordered_clock(settings) if ordered else None, map_blocks
+        )
         self.model: Model | None = None
         self._settings, self._thorough = settings, thorough
         self._schedule = Schedule(settings, thorough)

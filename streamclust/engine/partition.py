@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from streamclust.engine.events import Events, microseconds
-from streamclust.engine.models.model import Model
+from streamclust.engine.models.model import Map, Model
 from streamclust.engine.scoring import Scoring
 from streamclust.engine.sequencing.chains import Rules
 from streamclust.engine.sequencing.clock import Clock, live_clock
@@ -27,9 +27,11 @@ _SAMPLE_SURPLUS = 4  # how far above its even share of the sample a busy partiti
 
 
 class Partition:
-    def __init__(self, settings: Settings, of: int = 1, clock: Clock | None = None) -> None:
+    def __init__(
+        self, settings: Settings, of: int = 1, clock: Clock | None = None, map_blocks: Map = map
+    ) -> None:
         """One `of` so many partitions, which share the limits of the settings evenly."""
-        self.settings, self._of = settings, of
+        self.settings, self._of, self._map = settings, of, map_blocks
         end_items = Vocabulary(Texts.of(sorted(settings.end_item)))
         gap, max_duration = microseconds(settings.gap), microseconds(settings.max_duration)
         rules = Rules(gap, max_duration, settings.max_length, end_items.size)
@@ -83,7 +85,7 @@ class Partition:
         if self.scoring and self.scoring.model.fit == model.fit:
             self.scoring.model = model
             return []
-        self.scoring = Scoring(model)
+        self.scoring = Scoring(model, self._map)
         self.open.slots["counted"] = False
         for chunk in self.window.chunks:
             chunk.labels[:] = UNCOUNTED
@@ -96,13 +98,14 @@ class Partition:
         """Bring about so many events into the tally. Returns whether it now equals a recount."""
         if self.scoring is None:
             return True
-        for chunk in self.window.chunks:
-            if chunk.labels[0] == UNCOUNTED:
-                if events <= 0:
-                    return False
-                stale = chunk.between(0, chunk.uncounted)
-                stale.labels[:] = self.scoring.enter(self._named(stale)).labels
-                events -= len(stale.sequences.items)
+        stale: list[Closed] = []
+        for chunk in (chunk for chunk in self.window.chunks if chunk.labels[0] == UNCOUNTED):
+            if events <= 0:
+                self._enter_stale(stale, self.scoring)
+                return False
+            stale.append(chunk.between(0, chunk.uncounted))
+            events -= len(stale[-1].sequences.items)
+        self._enter_stale(stale, self.scoring)
         if closed_only:
             return True
         slots = self.open.occupied()
@@ -117,8 +120,11 @@ class Partition:
         size = min(self._share(_SAMPLE_SURPLUS * size), size)
         rng = np.random.default_rng([self.settings.seed, self.events])
         members, progress = self.window.all(), self.progress
-        owners = np.append(members.owners, self.open.keys.texts.hashes())
-        keys = distinct(owners)[:_KEYS_COMPARED]
+        keys = np.zeros(0, np.int64)
+        if self._of > 1:
+            keys = distinct(np.append(members.owners, self.open.keys.texts.hashes()))[
+                :_KEYS_COMPARED
+            ]
         if progress.window < min(progress.open, size):
             members = Closed.join([members, self._stand_ins(size, rng)])
         closed = np.arange(len(members.owners)) < progress.window
@@ -137,6 +143,12 @@ class Partition:
         runs, slots = self.open.peek(slots)
         traces, rows, _ = shape(runs, self.open.names.texts, self.settings)
         return traces, slots[rows]
+
+    def _enter_stale(self, parts: list[Closed], scoring: Scoring) -> None:
+        if parts:
+            labels = scoring.enter(self._named(Closed.join(parts))).labels
+            for part in parts:
+                part.labels[:], labels = np.split(labels, [len(part.labels)])
 
     def _stand_ins(self, size: int, rng: Generator) -> Closed:
         slots = self.open.occupied()
@@ -189,10 +201,12 @@ class Partition:
     def _expire(self) -> None:
         clock = self.open.clock
         oldest = clock.newest + clock.idle - microseconds(self.settings.window_age)
-        for closed in self.window.expire(oldest):
-            counted = closed.between(closed.uncounted, len(closed.labels))
-            if self.scoring and len(counted.labels):
-                self.scoring.leave(self._named(counted), counted.labels)
+        counted = [
+            each.between(each.uncounted, len(each.labels)) for each in self.window.expire(oldest)
+        ]
+        if self.scoring and counted:
+            leaving = Closed.join(counted)
+            self.scoring.leave(self._named(leaving), leaving.labels)
 
     def _uncount(self, slots: Int64s) -> None:
         """Take open sequences out of the supports before they change."""

@@ -16,16 +16,15 @@ class Tally:
         self.supports = np.zeros(clusterer.patterns.size, np.int64)
         self.sums = np.zeros((clusterer.k, clusterer.width), np.int64)
         self.sizes = np.zeros(clusterer.k, np.int64)
-        self._clusterer = clusterer
 
     def count(self, matched: Matched, sign: int) -> None:
         """Sequences enter (1) or leave (-1) the supports."""
         _add_presence(self.supports, matched.counts.columns, sign)
 
-    def add(self, matched: Matched, labels: Int32s, sign: int) -> None:
+    def add(self, matched: Matched, vectors: Rows, labels: Int32s, sign: int) -> None:
         """Closed sequences enter or leave the supports and the sums of their clusters."""
         self.count(matched, sign)
-        _add_vectors(self.sums, self.sizes, self._clusterer.vectors(matched), labels, sign)
+        _add_vectors(self.sums, self.sizes, vectors, labels, sign)
 
 
 @lean_kernel

@@ -72,7 +72,7 @@ class Traces(NamedTuple):
         positions, _ = take_rows(self.positions, self.event_starts, rows)
         return Traces(
             self.keys.take(rows),
-            self.facts[rows],
+            self.facts.take(rows),
             self.sequences.take(rows),
             self.details.take(rows),
             positions,

@@ -1,17 +1,16 @@
 """The simple case: one whole sequence per key, one fit, then labels."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.protocol import Verdicts
 from streamclust.algorithms.registry import ON_RECORDS
 from streamclust.engine.events import NEVER, Events
 from streamclust.engine.models.learning import fit
-from streamclust.engine.models.model import BLOCK_EVENTS, Model
+from streamclust.engine.models.model import Map, Model
 from streamclust.engine.sequencing.shaping import Runs, extras_of, shape
 from streamclust.engine.summary import Draw
 from streamclust.engine.traces import END_OF_INPUT, Answers, Traces
@@ -20,8 +19,6 @@ from streamclust.sequences.packed import Corpus, Sequences
 from streamclust.sequences.ragged import starts_of
 from streamclust.sequences.texts import Texts, Vocabulary
 from streamclust.settings import Settings
-
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]
 
 
 class Grouped(NamedTuple):
@@ -73,12 +70,11 @@ def fit_whole(previous: Model | None, traces: Traces, names: Texts, settings: Se
 
 
 def answer_all(model: Model, corpus: Corpus, map_blocks: Map = map) -> Answers:
-    """Judges each different sequence once. `map_blocks` may be a thread pool's."""
+    """Judges each different sequence once."""
     if model.algorithm in ON_RECORDS:
-        return model.answers(model.judge(model.numbered(corpus), corpus.details))
+        return model.answers(model.judge(model.numbered(corpus), corpus.details, map_blocks))
     distinct, which = model.numbered(corpus).distinct()
-    blocks = (block for _, block in distinct.blocks(BLOCK_EVENTS))
-    return model.answers(Verdicts.join(list(map_blocks(model.judge, blocks)))).take(which)
+    return model.answers(model.judge(distinct, None, map_blocks)).take(which)
 
 
 def _count(parts: list[tuple[NDArray[Any], ...]], n_keys: int) -> Int64s:

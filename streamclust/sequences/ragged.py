@@ -48,7 +48,7 @@ def with_room(array: Array, size: int) -> Array:
     if size <= len(array):
         return array
     grown = np.zeros(max(size, 2 * len(array)), array.dtype)
-    grown[: len(array)] = array
+    grown.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # quicker than by fields
     return cast(Array, grown)
 
 

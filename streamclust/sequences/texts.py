@@ -52,9 +52,11 @@ class Texts(NamedTuple):
     def to_list(self) -> list[str]:
         return [text.decode() for text in self.to_bytes()]
 
-    def hashes(self) -> Hashes:
+    def hashes(self, seed: int = 0) -> Hashes:
         """Hashes that are the same in every process and release; sequence ids rest on them."""
-        return _hash_texts(self, 0)
+        hashes = np.empty(self.size, np.uint64)
+        _hash_each(self, seed, hashes)
+        return hashes
 
 
 class Vocabulary:
@@ -89,7 +91,7 @@ class Vocabulary:
         return numbers
 
     def _look_up(self, texts: Texts, numbers: Int32s, add: bool) -> int:
-        hashes = _hash_texts(texts, _TABLE_SEED)
+        hashes = texts.hashes(_TABLE_SEED)
         return _probe(self._table, self._store, self.size, texts, hashes, numbers, add)
 
     def _reserve(self, texts: Texts) -> None:
@@ -110,17 +112,19 @@ def mix(word: np.uint64) -> np.uint64:
     return word ^ (word >> np.uint64(31))
 
 
-@kernel
-def _hash_texts(texts: Texts, seed: int) -> Hashes:
-    data, starts = texts
-    hashes = np.empty(len(starts) - 1, np.uint64)
+@lean_kernel
+def hash_text(texts: Texts, row: int, seed: int) -> np.uint64:
+    word = np.uint64(seed) ^ np.uint64(0xCBF29CE484222325)
+    for byte in texts.data[texts.starts[row] : texts.starts[row + 1]]:
+        word = (word ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
+        word = (word << np.uint64(29)) | (word >> np.uint64(35))
+    return mix(word)
+
+
+@lean_kernel
+def _hash_each(texts: Texts, seed: int, hashes: Hashes) -> None:
     for row in range(len(hashes)):
-        word = np.uint64(seed) ^ np.uint64(0xCBF29CE484222325)
-        for at in range(starts[row], starts[row + 1]):
-            word = (word ^ np.uint64(data[at])) * np.uint64(0x9E3779B97F4A7C15)
-            word = (word << np.uint64(29)) | (word >> np.uint64(35))
-        hashes[row] = mix(word)
-    return hashes
+        hashes[row] = hash_text(texts, row, seed)
 
 
 @lean_kernel

@@ -42,7 +42,7 @@ class Replay:
     def __init__(self, source: Source, settings: Settings, progress: Report) -> None:
         self.model, self.census = starting_model(settings), Census()
         self._source, self._settings, self._progress = source, settings, progress
-        self._pool = ThreadPoolExecutor(settings.threads or os.cpu_count())
+        self._pool = ThreadPoolExecutor((settings.threads or os.cpu_count() or 1) + 1)  # one learns
         self._pseudonyms = Pseudonyms(settings)
         self._held: tuple[list[Closed], Texts] = [], Texts.of([])  # what a report looks at
 
@@ -108,7 +108,9 @@ class Replay:
 
     def _streamed(self) -> Iterator[Assignments]:
         """A model is learnt beside the steps, and installed a fixed number of events later."""
-        engine = Engine(self._settings, self.model, ordered=True, thorough=False)
+        engine = Engine(
+            self._settings, self.model, ordered=True, thorough=False, map_blocks=self._pool.map
+        )
         learning: Future[Model] | None = None
         ready_at = 0
         with in_time_order(self._events(), self._settings.threads) as ordered:

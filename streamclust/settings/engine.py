@@ -58,5 +58,5 @@ class LearningSettings(BaseModel):
     drift_threshold: float = setting(
         0.2, "or when the drift score, from 0 to 1, reaches this", gt=0
     )
-    refresh_every: Count = setting(25_000, "move the centres after this many new sequences")
+    refresh_every: Count = setting(50_000, "move the centres after this many new sequences")
     refresh_interval: Duration = setting(30, "or, live, after this long")

@@ -1,8 +1,10 @@
 """A model: one immutable, numbered state of the clusters."""
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -18,6 +20,9 @@ from streamclust.patterns.protocol import Matched
 from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Corpus, Sequences
 from streamclust.sequences.texts import UNKNOWN, Vocabulary
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or a thread pool's
+Result = TypeVar("Result")
 
 BLOCK_EVENTS = 16_384  # matched at a time, which bounds memory and keeps the work in cache
 
@@ -57,17 +62,33 @@ class Model:
         """Sequences in this model's item numbers, which all the methods below expect."""
         return corpus.sequences.renumbered(self.items.find(corpus.names))
 
-    def match(
-        self, sequences: Sequences, details: Details | None = None
-    ) -> Iterator[tuple[slice, Matched]]:
+    def each_block(
+        self,
+        sequences: Sequences,
+        details: Details | None,
+        work: Callable[[slice, Matched], Result],
+        map_blocks: Map = map,
+    ) -> Iterator[Result]:
+        """Match the sequences a block at a time, and do the work on each block with its rows."""
         details = details if self.algorithm in ON_RECORDS else None
-        for rows, block in sequences.blocks(BLOCK_EVENTS):
-            part = details and details.between(rows.start, rows.stop)
-            yield rows, Matched.of(block, self.clusterer.patterns, part)
 
-    def judge(self, sequences: Sequences, details: Details | None = None) -> Verdicts:
-        blocks = self.match(sequences, details)
-        return Verdicts.join([self.clusterer.assign(block) for _, block in blocks])
+        def run(block: tuple[slice, Sequences]) -> Result:
+            rows, part = block
+            its_details = details and details.between(rows.start, rows.stop)
+            return work(rows, Matched.of(part, self.clusterer.patterns, its_details))
+
+        blocks = sequences.blocks(BLOCK_EVENTS)
+        # A few at a time, as a pool would otherwise hold the matches of all of them at once.
+        while some := list(itertools.islice(blocks, 8)):
+            yield from map_blocks(run, some)
+
+    def judge(
+        self, sequences: Sequences, details: Details | None = None, map_blocks: Map = map
+    ) -> Verdicts:
+        def assign(_: slice, matched: Matched) -> Verdicts:
+            return self.clusterer.assign(matched)
+
+        return Verdicts.join(list(self.each_block(sequences, details, assign, map_blocks)))
 
     def answers(self, verdicts: Verdicts) -> Answers:
         unassigned = verdicts.labels == UNASSIGNED

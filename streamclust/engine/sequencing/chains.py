@@ -40,7 +40,7 @@ SLOT = np.dtype(
 STORED = (SLOT.names or ())[3:]  # the links are rebuilt from the order of the events
 BLANK = np.array([(NIL, NIL, NIL, 0, NEVER, NEVER, 0, NEVER, NEVER, 0, 0, False)], SLOT)
 CUT = np.dtype(
-    [(name, "i8") for name in ("slot", "first", "last", "length", "ordinal", "due", "reason")]
+    [(name, "i8") for name in ("slot", "first", "position", "length", "ordinal", "due", "reason")]
 )
 
 
@@ -70,17 +70,18 @@ def insert(
     chains: Chains,
     rules: Rules,
     slots: Int32s,
-    nodes: Int32s,
+    events: Listing,
     watermarks: Int64s,
     idle: int,
     ties: Texts,
     cuts: NDArray[Any],
 ) -> tuple[int, int]:
-    """Link in filled nodes, first closing what each finds overdue. Returns (cuts, late events)."""
+    """Fill and link nodes, first closing what each finds overdue. Returns (cuts, late events)."""
     n_cuts = n_late = 0
     for row in range(len(slots)):
         number, watermark = slots[row], watermarks[row]
-        slot, time = chains.slots[number], chains.nodes[nodes[row]].time
+        slot, node, time = chains.slots[number], chains.nodes[events.nodes[row]], events.times[row]
+        node.time, node.position, node.item = time, events.positions[row], events.items[row]
         while chains.due[number] < watermark:
             _close_first(chains, rules, number, OPEN, cuts[n_cuts])
             n_cuts += 1
@@ -91,7 +92,7 @@ def insert(
             slot.late_until = max(slot.late_until, time)
             slot.hold = watermark + idle + rules.gap
             n_late += 1
-        _link(chains, rules, ties, number, nodes[row])
+        _link(chains, rules, ties, number, events.nodes[row])
         if slot.events >= rules.max_length:
             _close_first(chains, rules, number, LENGTH, cuts[n_cuts])
             n_cuts += 1
@@ -245,7 +246,7 @@ def _describe(chains: Chains, number: int, first: int, last: int, ordinal: int, 
     if nodes[first].time <= slot.late_until:
         # A redelivered event has the key and time of a sequence already published.
         ordinal = -1 - nodes[first].position
-    cut.slot, cut.first, cut.last, cut.length = number, first, last, length
+    cut.slot, cut.first, cut.position, cut.length = number, first, nodes[last].position, length
     cut.ordinal, cut.due, cut.reason = ordinal, NOT_DUE, OPEN
 
 

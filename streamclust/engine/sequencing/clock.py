@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.engine.events import NEVER, SECOND, microseconds
-from streamclust.kernels import Hashes, Int64s, kernel, lean_kernel
+from streamclust.kernels import Int64s, kernel, lean_kernel
+from streamclust.sequences.texts import Texts, hash_text
 from streamclust.settings import Settings
 
 DEFAULT_LATENESS = 60 * SECOND
@@ -53,9 +54,9 @@ class Clock:
         """Whether a key's own latest event shows that its earlier ones have all come."""
         return True
 
-    def advance(self, owners: Hashes, times: Int64s) -> Int64s:
+    def advance(self, keys: Texts, times: Int64s) -> Int64s:
         """Take in events, and return the watermark as each arrives."""
-        newest = _advance(self.state, owners, times, self.gap, self.lateness, self._witnesses)
+        newest = _advance(self.state, keys, times, self.gap, self.lateness, self._witnesses)
         return newest - self.lateness
 
     def wait(self, duration: int) -> None:
@@ -78,7 +79,7 @@ class MergedClock(Clock):
     def complete(self) -> bool:
         return self.idle > 0
 
-    def advance(self, owners: Hashes, times: Int64s) -> Int64s:
+    def advance(self, keys: Texts, times: Int64s) -> Int64s:
         self.state["idle"] = 0
         return np.full(len(times), self.watermark)
 
@@ -109,14 +110,14 @@ def ordered_clock(settings: Settings) -> Clock:
 
 @kernel
 def _advance(
-    state: NDArray[Any], owners: Hashes, times: Int64s, gap: int, lateness: int, needed: int
+    state: NDArray[Any], keys: Texts, times: Int64s, gap: int, lateness: int, needed: int
 ) -> Int64s:
     clock = state[0]
     newest = np.empty(len(times), np.int64)
     for row in range(len(times)):
         time = times[row]
         if time > clock.newest + clock.idle + gap:
-            _witness(clock, owners[row], time, gap, needed)
+            _witness(clock, hash_text(keys, row, 0), time, gap, needed)
         elif time >= clock.newest - lateness:
             clock.witnesses = 0  # business as usual: whoever claimed a jump was wrong
             if time >= clock.newest:

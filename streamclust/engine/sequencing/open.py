@@ -28,6 +28,7 @@ from streamclust.sequences.texts import Texts, Vocabulary
 
 Cuts = NDArray[Any]  # of CUT: stretches of nodes that are sequences
 _FEWEST_TO_COMPACT = 4096
+_RAW_SLOT = f"V{SLOT.itemsize}"  # NumPy copies records a field at a time, and raw bytes at once
 
 
 class OpenSequences:
@@ -66,23 +67,23 @@ class OpenSequences:
         numbers = self.keys.add(keys)
         size, (slots, due, *_) = self.keys.size, self._chains
         self._chains = self._chains._replace(slots=with_room(slots, size), due=with_room(due, size))
-        self._chains.slots[known:size], self._chains.due[known:size] = BLANK, NOT_DUE
+        self._chains.slots[known:size].view(_RAW_SLOT)[:] = BLANK.view(_RAW_SLOT)
+        self._chains.due[known:size] = NOT_DUE
         return numbers
 
     def insert(self, events: Events, slots: Int32s, touched: Int64s) -> Cuts:
         """Add events to their slots, which `touched` lists once each. Returns what they closed."""
         idle = self.clock.idle
-        watermarks = self.clock.advance(events.keys.hashes(), events.times)
+        watermarks = self.clock.advance(events.keys, events.times)
         new = self._allocate(events.size)
         nodes = self._chains.nodes
-        nodes["time"][new], nodes["position"][new] = events.times, events.positions
-        nodes["item"][new] = self.names.add(events.items)
+        filling = Listing(new, self.names.add(events.items), events.times, events.positions)
         if len(extras := extras_of(events, self.names)):
             self._chains = self._chains._replace(extras=with_room(self._chains.extras, len(nodes)))
             self._chains.extras[new] = extras
         cuts = self._room_for_cuts(touched, events.size)
         n_cuts, late = chains.insert(
-            self._chains, self.rules, slots, new, watermarks, idle, self.names.texts, cuts
+            self._chains, self.rules, slots, filling, watermarks, idle, self.names.texts, cuts
         )
         self.late += late
         self.slots["seen"][touched] = self.clock.elapsed
@@ -129,7 +130,7 @@ class OpenSequences:
 
     def release(self, cuts: Cuts) -> Runs:
         """The events of closed cuts, in an order that does not depend on the batches."""
-        cuts = cuts[np.lexsort((self._chains.nodes["position"][cuts["last"]], cuts["due"]))]
+        cuts = cuts.take(np.lexsort((cuts["position"], cuts["due"])))
         runs, listed = self._runs(cuts)
         self._spare = with_room(self._spare, self._n_spare + len(listed))
         self._spare[self._n_spare :][: len(listed)] = listed
@@ -153,7 +154,7 @@ class OpenSequences:
         ahead = self._still_ahead(self._ahead)
         self._ahead = (np.cumsum(kept) - 1)[ahead]
         self.keys = Vocabulary(self.keys.texts.take(np.flatnonzero(kept)))
-        self._chains = self._chains._replace(slots=slots[kept], due=due[kept])
+        self._chains = self._chains._replace(slots=slots.compress(kept), due=due[kept])
         self._compact_at = max(2 * self.keys.size, _FEWEST_TO_COMPACT)
 
     def name_columns(self) -> list[Int32s]:
@@ -220,7 +221,7 @@ class OpenSequences:
         _, _, nodes, extras = self._chains
         listing = Listing(*(np.empty(starts[-1], kind) for kind in ("i4", "i4", "i8", "i8")))
         chains.gather(nodes, firsts.astype(np.int64), starts, listing)
-        return listing, extras[listing.nodes] if len(extras) else extras
+        return listing, extras.take(listing.nodes) if len(extras) else extras
 
     def _allocate(self, count: int) -> Int32s:
         reused = min(count, self._n_spare)

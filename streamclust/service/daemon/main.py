@@ -5,6 +5,7 @@ import contextlib
 import functools
 import gc
 import logging
+import sys
 
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
@@ -98,5 +99,6 @@ async def _serve(context: Context, stop: asyncio.Event) -> None:
     jobs = [take_part(), persistently("sending provisionals", context.outbox.deliver)]
     if not context.keeps_given_model:
         jobs.append(persistently("following the model", functools.partial(follow_model, context)))
+    sys.setswitchinterval(0.0005)  # or every kernel call could wait 5 ms for the learner's GIL
     gc.freeze()  # all that was loaded stays, and need not be searched for cycles again
     await first_of(*jobs)

@@ -185,7 +185,7 @@ class Forwarding(Stage):
 
     def take(self, records: list[Any]) -> None:
         if (events := self._events(records)).size:
-            self._clock.advance(events.keys.hashes(), events.times)
+            self._clock.advance(events.keys, events.times)
             self._batches.append(events)
             self.held += sum(len(record.value or b"") for record in records)
 

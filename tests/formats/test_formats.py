@@ -1,0 +1,113 @@
+"""What any release has stored must open, whole, in this one.
+
+Each numbered folder was written by running this file when its format was the
+newest, and is never changed. A new format adds a folder, and the migrations that these tests need.
+"""
+
+import gzip
+from pathlib import Path
+
+import orjson
+import pytest
+
+from streamclust import Engine, Events, Settings
+from streamclust.algorithms.registry import ALGORITHMS
+from streamclust.engine.partition import Partition
+from streamclust.engine.storage.archive import FORMAT
+from streamclust.engine.storage.model_format import dump_model, load_model
+from streamclust.engine.storage.snapshot import (
+    dump_summary,
+    load_summary,
+    restore_partition,
+    snapshot_of,
+)
+from streamclust.output.clusters import clusters_json
+from streamclust.output.lines import json_messages
+from streamclust.sequences.simulated import SCENARIOS, Feed
+from streamclust.sequences.texts import Texts
+
+HERE = Path(__file__).parent
+FOLDERS = [HERE / str(number) for number in range(1, FORMAT + 1)]
+SETTINGS = {"gap": 100, "k": 3, "attributes": ["side"], "top": 60}
+
+
+def events_of(rows, first):
+    sides = Texts.of(f'{{"side":"{key[0]}"}}' for key, _, _ in rows)
+    return Events.of(map(tuple, rows), first)._replace(attributes=sides)
+
+
+def lines(assignments):
+    return [orjson.loads(line) for each in assignments for line in json_messages(each)]
+
+
+def answers_of(model, rows):
+    engine = Engine(Settings(**SETTINGS), model)
+    return lines(engine.feed(events_of(rows, 0)) + engine.finish())
+
+
+def carried_on(snapshot, model, rows):
+    partition = Partition(Settings(**SETTINGS))
+    released = restore_partition(partition, snapshot, model, "the fixture")
+    finals = lines(released + partition.feed(events_of(rows, 10**6)) + partition.finish())
+    partition.catch_up()
+    tally = partition.scoring.tally
+    return {"finals": finals, "supports": tally.supports.tolist(), "sizes": tally.sizes.tolist()}
+
+
+def stored(folder, name):
+    return gzip.decompress((folder / f"{name}.gz").read_bytes())
+
+
+@pytest.fixture(params=FOLDERS, ids=lambda folder: folder.name)
+def folder(request):
+    return request.param
+
+
+def test_stored_models_give_the_answers_and_descriptions_that_they_gave(folder):
+    expected = orjson.loads(stored(folder, "expected.json"))
+    for name, then in expected["models"].items():
+        model = load_model(stored(folder, f"{name}.model"), name)
+        assert answers_of(model, expected["events"]) == then["answers"], name
+        now = orjson.loads(clusters_json(model))
+        for old, new in zip(then["clusters"], now["clusters"], strict=True):
+            assert old.items() <= new.items(), name
+
+
+@pytest.mark.parametrize("name", ["waiting", "scoring"])
+def test_stored_snapshots_carry_on_as_they_did(folder, name):
+    expected = orjson.loads(stored(folder, "expected.json"))
+    model = load_model(stored(folder, "bottleneck.model"), "model")
+    assert (
+        carried_on(stored(folder, f"{name}.snapshot"), model, expected["events"]) == expected[name]
+    )
+    summary = load_summary(stored(folder, "summary"), "summary")
+    assert (summary.fit, list(summary.progress)) == (model.fit, expected["progress"])
+
+
+def write(folder):
+    feed = Feed(SCENARIOS["shop"], rate=2, seed=0)
+    early, late, files = feed.until(1200), feed.until(1400), {}
+    expected = {"events": late, "models": {}}
+    for name in reversed(ALGORITHMS):
+        engine = Engine(Settings(**SETTINGS, algorithm=name, first_fit_at=1))
+        engine.feed(events_of(early, 0))
+        files["waiting.snapshot"] = snapshot_of(engine.partition)()
+        engine.learn()
+        files[f"{name}.model"] = dump_model(engine.model)
+        clusters = orjson.loads(clusters_json(engine.model))["clusters"]
+        expected["models"][name] = {"answers": answers_of(engine.model, late), "clusters": clusters}
+    engine.partition.catch_up()
+    files["scoring.snapshot"] = snapshot_of(engine.partition)()
+    files["summary"], expected["progress"] = (
+        dump_summary(engine.partition.summary()),
+        list(engine.partition.progress),
+    )
+    for name in "waiting", "scoring":
+        expected[name] = carried_on(files[f"{name}.snapshot"], engine.model, late)
+    folder.mkdir()
+    for name, data in (files | {"expected.json": orjson.dumps(expected)}).items():
+        (folder / f"{name}.gz").write_bytes(gzip.compress(data, mtime=0))
+
+
+if __name__ == "__main__":
+    write(FOLDERS[-1])
