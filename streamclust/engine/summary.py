@@ -9,7 +9,7 @@ from streamclust.kernels import Bools, Hashes, Int64s
 from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Corpus
 
-EVENTS_PER_DRAW = 25  # a draw of n sequences also ends at n times this many events
+EVENTS_PER_DRAW = 16  # a draw of n sequences also ends at n times this many events
 _LONGEST_COUNTED = 250  # so that a few huge sequences do not crowd out the rest
 
 

@@ -33,8 +33,8 @@ from streamclust.settings import Settings
 Report = Callable[[str, int, int | None], None]  # the stage, events done, and events in all
 Sink = Callable[[Assignments], None]
 
-_LARGEST_STEP = 1 << 16
-_LONGEST_LAG = 2 * _LARGEST_STEP
+_LARGEST_STEP = 1 << 17
+_LONGEST_LAG = _LARGEST_STEP
 _FINALS_AT_ONCE = 1 << 13
 
 

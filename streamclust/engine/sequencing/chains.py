@@ -16,7 +16,7 @@ from streamclust.sequences.texts import Texts
 
 NIL = -1
 NOT_DUE = 4 * FOREVER
-_IN_STEP = 8
+_IN_STEP = 256
 
 NODE = np.dtype(
     [("time", "i8"), ("position", "i8"), ("item", "i4"), ("prev", "i4"), ("next", "i4")]
@@ -132,23 +132,23 @@ def peek(chains: Chains, rules: Rules, slots: Int64s, cuts: NDArray[Any]) -> int
 
 
 @lean_kernel
-def gather(nodes: NDArray[Any], firsts: Int64s, starts: Int64s, out: Listing) -> None:
-    """Copy out the lists that begin at `firsts`, as long as `starts` makes them.
+def gather(nodes: NDArray[Any], cursors: NDArray[Any], out: Listing) -> None:
+    """Copy out lists. A cursor is a list's first node, and where in `out` it begins and ends.
 
-    Several are followed in step, so that their waits for memory overlap. `firsts` is used up.
+    Many are followed in step, so that their waits for memory overlap. The cursors are used up.
     """
-    for block in range(0, len(firsts), _IN_STEP):
-        step, more = 0, True
-        while more:
-            more = False
-            for row in range(block, min(block + _IN_STEP, len(firsts))):
-                at = starts[row] + step
-                if at < starts[row + 1]:
-                    node = nodes[firsts[row]]
-                    out.nodes[at], out.items[at] = firsts[row], node.item
-                    out.times[at], out.positions[at] = node.time, node.position
-                    firsts[row], more = node.next, True
-            step += 1
+    for block in range(0, len(cursors), _IN_STEP):
+        active = cursors[block : block + _IN_STEP]
+        while len(active):
+            kept = 0
+            for row in range(len(active)):
+                number, at, end = active[row, 0], active[row, 1], active[row, 2]
+                node = nodes[number]
+                out.nodes[at], out.items[at] = number, node.item
+                out.times[at], out.positions[at] = node.time, node.position
+                active[kept, 0], active[kept, 1], active[kept, 2] = node.next, at + 1, end
+                kept += at + 1 < end
+            active = active[:kept]
 
 
 @lean_kernel

@@ -220,7 +220,8 @@ class OpenSequences:
     def _gather(self, firsts: NDArray[Any], starts: Int64s) -> tuple[Listing, NDArray[Any]]:
         _, _, nodes, extras = self._chains
         listing = Listing(*(np.empty(starts[-1], kind) for kind in ("i4", "i4", "i8", "i8")))
-        chains.gather(nodes, firsts.astype(np.int64), starts, listing)
+        cursors = np.column_stack([firsts, starts[:-1], starts[1:]])
+        chains.gather(nodes, cursors.compress(firsts != NIL, axis=0), listing)
         return listing, extras.take(listing.nodes) if len(extras) else extras
 
     def _allocate(self, count: int) -> Int32s:
