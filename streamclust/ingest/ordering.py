@@ -15,7 +15,7 @@ from streamclust.ingest.arrow import texts_from
 from streamclust.ingest.files.database import connect
 from streamclust.sequences.texts import Texts
 
-_SORT_MEMORY = "512MB"
+_SORT_MEMORY = "256MB"
 
 
 @contextlib.contextmanager

@@ -13,6 +13,7 @@ import numpy as np
 
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int64s
+from streamclust.patterns.dense import at_least
 from streamclust.patterns.projection import (
     TIED,
     Suffixes,
@@ -62,7 +63,8 @@ def frequent(
     """Every pattern in at least `min_count` sequences, or a refusal if there are too many."""
     root = _root(sample, min_count, itemsets)
     supports = supports_in(root)
-    if _explodes(root, supports, min_count, max_length, max_patterns):
+    dense = 0 if itemsets else at_least(sample, min_count, max_length, max_patterns + 1)
+    if dense > max_patterns or _explodes(root, supports, min_count, max_length, max_patterns):
         raise _too_many(sample, min_count, max_length, itemsets, max_patterns)
     symbols = np.argsort(-supports, kind="stable")[: np.count_nonzero(supports)].tolist()
     branches: list[Int64s] = []

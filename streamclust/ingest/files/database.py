@@ -8,7 +8,6 @@ def connect(threads: int | None, **options: str) -> duckdb.DuckDBPyConnection:
     config |= {"threads": str(threads)} if threads else {}
     connection = duckdb.connect(config={**config, **options})
     connection.execute("SET enable_progress_bar = false")
-    connection.execute("SET streaming_buffer_size = '128MB'")  # it reads ahead while we work
     return connection
 
 

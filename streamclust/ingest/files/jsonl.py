@@ -102,6 +102,7 @@ class JsonLines:
     def _batches(self, query: str) -> Iterator[pa.RecordBatch]:
         try:
             with connect(self._threads) as connection:
+                connection.execute("SET streaming_buffer_size = '64MB'")  # it parses while we work
                 yield from connection.sql(query).to_arrow_reader(BATCH_ROWS)
         except (duckdb.Error, OSError) as error:
             too_long = f"a line is longer than {MAX_LINE_BYTES >> 20} MB"
