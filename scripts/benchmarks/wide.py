@@ -58,17 +58,17 @@ def scaling(work: str, flags: list, small: int = SMALL, kind: str = "jsonl", **s
 def partitions(broker: Broker, count: int, regroup: str) -> Row:
     table, name = events(10 * SMALL), fresh_name("bench")
     keys, lines = table["key"].cast(pl.Binary).to_list(), table.write_ndjson().encode().splitlines()
-    topic = fill(broker, keys, lines, broker.topic(count))
+    topic, visitors = fill(broker, keys, lines, broker.topic(count)), len(set(keys))
     with start(broker, topic, name, *GAP, "--regroup", regroup) as daemon:
         started = time.monotonic()
 
         def done() -> bool:
-            forwarded = (
-                regroup == "no"
-                or broker.group_offset(name, f"{name}.regrouped")
-                > 0.99 * broker.size(f"{name}.regrouped") - 2 * count
+            if broker.group_offset(name, topic) < len(keys):
+                return False
+            return (
+                daemon.metric("sequences_closed_total") + daemon.metric("open_sequences")
+                >= visitors
             )
-            return broker.group_offset(name, topic) >= len(keys) and forwarded
 
         seconds = cpu_until(daemon, done)
         text = f"{len(keys) / seconds:,.0f} a CPU-second, {time.monotonic() - started:.0f} s"
