@@ -15,7 +15,11 @@ from streamclust.settings.tables import ColumnSettings, PClusterSettings, Record
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "files", nargs="*", type=Path, metavar="FILE", help="CSV, TSV, JSON Lines or Parquet"
+        "files",
+        nargs="*",
+        type=Path,
+        metavar="FILE",
+        help="events, in any format of docs/inputs.md; - is standard input",
     )
     add_settings(
         parser,
