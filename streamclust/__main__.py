@@ -1,5 +1,7 @@
 """The program."""
 
+import atexit
+import contextlib
 import gc
 import os
 import sys
@@ -17,7 +19,9 @@ def run() -> None:
         main()
     except SystemExit as stop:
         code = int(stop.code or 0)
-    sys.stdout.flush()
+    atexit._run_exitfuncs()  # which remove temporary files
+    with contextlib.suppress(BrokenPipeError):
+        sys.stdout.flush()
     sys.stderr.flush()
     os._exit(code)
 

@@ -1,6 +1,7 @@
 """The model files that the settings name."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 
 from streamclust.engine.models.model import Model
@@ -8,6 +9,12 @@ from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.errors import StreamclustError
 from streamclust.output.atomic import writing
 from streamclust.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+class _NothingToSaveError(Exception):
+    """Leaves the file as it was."""
 
 
 def starting_model(settings: Settings) -> Model | None:
@@ -32,8 +39,9 @@ def saving_model(settings: Settings, latest: Callable[[], Model | None]) -> Iter
     if settings.save_model is None:
         yield
         return
-    with writing(settings.save_model) as file:
+    with contextlib.suppress(_NothingToSaveError), writing(settings.save_model) as file:
         yield
         if (model := latest()) is None:
-            raise StreamclustError(f"there is no model yet to save to {settings.save_model}")
+            log.warning("there is no model yet to save")
+            raise _NothingToSaveError
         file.write(dump_model(model))

@@ -213,3 +213,12 @@ def test_help_and_a_settings_error_import_no_numba():
         imports = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stderr
         assert "pydantic" in imports
         assert "numba" not in imports
+
+
+def test_no_copy_of_standard_input_is_left_behind(shop, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    command, environment = [*STREAMCLUST, "replay", "-", "--gap", "10m"], {"TMPDIR": str(scratch)}
+    subprocess.run(
+        command, input=shop.read_bytes(), check=True, cwd=ROOT, env=os.environ | environment
+    )
+    assert list(scratch.iterdir()) == []

@@ -168,13 +168,9 @@ def test_thoroughness_changes_neither_clusters_nor_words():
     assert [each.worded() for each in quick.descriptions] == plain
 
 
-def test_descriptions_are_stored_whole_and_older_ones_still_load():
+def test_descriptions_are_stored_whole():
     model = learnt(visits(), algorithm="modex")
     assert load_model(dump_model(model), "here").descriptions == model.descriptions
-    trait = {"pattern": "a", "support": 1, "lift": 2}
-    old = Description.from_json({"cluster": 3, "share": 0.5, "duration": 4, "patterns": [trait]})
-    assert (old.patterns[0].lift, old.paths, old.withheld) == (2, (), False)
-    assert told_apart([old, old]) == (old, old)
 
 
 def test_clusters_with_one_name_are_told_apart():

@@ -131,7 +131,9 @@ def test_contradicting_settings_and_a_changed_topic_are_refused(stopped):
     )
     assert daemon.process.wait(60) == 1
     assert "has 3 partitions and had 2" in daemon.log
-    assert "has 3 partitions and had 2" in stopped.refusal()
+    rescued = stopped.folder / "rescued.model"
+    assert "has 3 partitions and had 2" in stopped.refusal("--save-model", rescued)
+    assert rescued.read_bytes() == (stopped.folder / "shop.model").read_bytes()
 
 
 def test_a_damaged_newer_or_deleted_snapshot_is_refused(stopped):

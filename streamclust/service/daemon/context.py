@@ -13,6 +13,7 @@ from streamclust.kafka.layout import Layout
 from streamclust.kafka.outbox import Outbox
 from streamclust.kafka.topics import Shape, Topics
 from streamclust.service.node import Node
+from streamclust.service.runtime import in_thread
 from streamclust.settings import Settings
 
 
@@ -25,16 +26,19 @@ class Context(NamedTuple):
     reader: MessageReader
     outbox: Outbox
 
-    @property
-    def keeps_given_model(self) -> bool:
-        return self.settings.freeze and self.settings.model is not None
-
-    async def stored_model(self) -> Model | None:
-        place = TopicPartition(self.topics.model, 0)
-        async with consumer(self.settings, fetch_max_wait_ms=20) as reader:
-            manifest = await blobs.latest(reader, place)
-            return manifest and load_model(await blobs.load(reader, place, manifest), place.topic)
-
     def place(self, topic: str, number: int) -> TopicPartition:
         """An operator may have made an output topic with another number of partitions."""
         return TopicPartition(topic, number % self.shapes[topic].partitions)
+
+
+def keeps_given_model(settings: Settings) -> bool:
+    """Otherwise a stored model wins over the one in the settings."""
+    return settings.freeze and settings.model is not None
+
+
+async def stored_model(settings: Settings, topics: Topics) -> Model | None:
+    place = TopicPartition(topics.model, 0)
+    async with consumer(settings, fetch_max_wait_ms=20) as reader:
+        manifest = await blobs.latest(reader, place)
+        data = manifest and await blobs.load(reader, place, manifest)
+    return await in_thread(load_model, data, place.topic) if data else None

@@ -17,7 +17,7 @@ from streamclust.kafka import blobs
 from streamclust.kafka.checkpoints import Checkpoint, Store, open_store
 from streamclust.kafka.producer import Messages, producer
 from streamclust.output.clusters import clusters_json
-from streamclust.service.daemon.context import Context
+from streamclust.service.daemon.context import Context, keeps_given_model
 from streamclust.service.learner import Learner
 from streamclust.service.runtime import first_of, in_thread
 
@@ -41,7 +41,7 @@ async def lead(context: Context) -> None:
         model = await in_thread(load_model, stored, context.topics.model) if stored else None
         if model is None and status.model:
             await _publish(context, store, model := status.model)
-        elif context.keeps_given_model and status.model:
+        elif keeps_given_model(context.settings) and status.model:
             async with producer(context.settings) as writer:
                 await writer.send([_description(context, status.model)])
         log.info("leading")

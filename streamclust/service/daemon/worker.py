@@ -13,7 +13,7 @@ from streamclust.errors import StreamclustError
 from streamclust.kafka.blobs import Manifest, where
 from streamclust.kafka.checkpoints import Checkpoint, Store, open_store
 from streamclust.kafka.clients import CONNECT_SECONDS, TROUBLE
-from streamclust.service.daemon.context import Context
+from streamclust.service.daemon.context import Context, stored_model
 from streamclust.service.daemon.stages import Clustering, Forwarding, Stage
 from streamclust.service.runtime import in_thread, persistently
 
@@ -118,9 +118,13 @@ class Worker:
             return parked.stage
         stage = kind(self._context, self.place.partition)
         if (state := await store.load()) is not None:
-            node = self._context.node
+            settings, topics, node = (
+                self._context.settings,
+                self._context.topics,
+                self._context.node,
+            )
             # The snapshot may have been made with a first model that has not reached us yet.
-            if node.status.model is None and (stored := await self._context.stored_model()):
+            if node.status.model is None and (stored := await stored_model(settings, topics)):
                 node.install(node.status.model or stored)
             await in_thread(stage.restore, state, f"the snapshot in {where(store.place)}")
         return stage
