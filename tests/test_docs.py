@@ -50,7 +50,7 @@ def examples(visits, tmp_path, monkeypatch):
     return tmp_path
 
 
-@pytest.mark.parametrize("page", filter(commands_in, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(commands_in, PAGES)), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run(page, examples, visits, cli, broker, request):
     topics = {}
     for words in commands_in(page):

@@ -15,6 +15,7 @@ from streamclust.ingest.files.source import FileSource
 from streamclust.settings import Settings
 
 BATCH = 10_000
+FIRST_SEQUENCES = 20  # STREAMKMeans cannot predict before it has centres
 RIVER_EVENTS = 150_000
 SETTINGS = Settings(gap="30m", k=8)
 
@@ -32,16 +33,18 @@ def theirs(events: Events, model) -> float:
     """Predict after every event from counts of 1-2-grams, and learn from each whole sequence."""
     keys, items = events.keys.to_list(), events.items.to_list()
     last, counts, previous = {key: at for at, key in enumerate(keys)}, {}, {}
-    started = time.process_time()
+    learnt, started = 0, time.process_time()
     for at, (key, item) in enumerate(zip(keys, items, strict=True)):
         grams = counts.setdefault(key, Counter())
         grams[item] += 1
         if key in previous:
             grams[f"{previous[key]} {item}"] += 1
         previous[key] = item
-        model.predict_one(grams)
+        if learnt > FIRST_SEQUENCES:
+            model.predict_one(grams)
         if last[key] == at:
             model.learn_one(counts.pop(key))
+            learnt += 1
         if at % 1000 == 999 and time.process_time() - started > 10:
             break
     return (at + 1) / (time.process_time() - started)

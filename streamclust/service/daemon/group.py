@@ -25,9 +25,6 @@ log = logging.getLogger(__name__)
 _TICK_SECONDS = 0.2
 _HANDOVER_SECONDS = 20  # for last checkpoints; past it, the next owner redoes the work
 _REBALANCE_SECONDS = 60
-_TURNS_TO_SEND = (
-    8  # of the event loop, for one partition's answers to leave before the next is begun
-)
 _BATCH_RECORDS = 10_000
 
 
@@ -119,13 +116,10 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                     f"offset {offset} is not in {where(place)} any more: if retention deleted it, "
                     "restart with --accept-loss; if the topic was made anew, use a new --name"
                 ) from None
-            # Each is for the stage of this moment: one restored meanwhile reads them again.
-            workers = (worker for place, worker in self._workers.items() if place in polled)
-            for worker, stage in [(worker, worker.stage) for worker in workers]:
-                if worker.stage is stage:
-                    worker.take(polled[worker.place])
-                for _ in range(_TURNS_TO_SEND):
-                    await asyncio.sleep(0)
+            # Nothing is awaited from here to the last of them, so no rebalance can come between.
+            for place, records in polled.items():
+                if place in self._workers:
+                    self._workers[place].take(records)
             if time.monotonic() - ticked >= _TICK_SECONDS:
                 ticked = time.monotonic()
                 await self._tick()
