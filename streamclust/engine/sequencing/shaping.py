@@ -96,10 +96,15 @@ def shape(runs: Runs, names: Texts, settings: Settings) -> Shaped:
 
 def _first_of_each_id(runs: Runs) -> Bools:
     ids, rows = runs.extras["id"], row_numbers(runs.sequences.starts)
-    order = np.lexsort((ids, rows))
-    again = (np.diff(ids[order]) == 0) & (np.diff(rows[order]) == 0) & (ids[order[1:]] != 0)
+    # One plain sort finds the few events that may be repeats; only those are put in order.
+    digests = ids + rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    ordered = np.sort(digests)
+    suspects = np.flatnonzero(
+        np.isin(digests, ordered[1:][ordered[1:] == ordered[:-1]]) & (ids != 0)
+    )
+    order = suspects[np.lexsort((ids[suspects], rows[suspects]))]
     kept = np.ones(len(ids), np.bool_)
-    kept[order[1:][again]] = False
+    kept[order[1:][(np.diff(ids[order]) == 0) & (np.diff(rows[order]) == 0)]] = False
     return kept
 
 
