@@ -8,10 +8,10 @@ from collections.abc import Coroutine, Iterable
 from typing import Any
 
 from aiokafka import ConsumerRebalanceListener, TopicPartition
-from aiokafka.coordinator.assignors.sticky.sticky_assignor import StickyPartitionAssignor
 from aiokafka.errors import OffsetOutOfRangeError
 
 from streamclust.errors import StreamclustError
+from streamclust.kafka.assignor import StickyByTopic
 from streamclust.kafka.blobs import where
 from streamclust.kafka.clients import consumer
 from streamclust.service.daemon.context import Context
@@ -46,7 +46,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         async with consumer(
             settings,
             group_id=settings.name,
-            partition_assignment_strategy=[StickyPartitionAssignor],
+            partition_assignment_strategy=[StickyByTopic],
             session_timeout_ms=session,
             heartbeat_interval_ms=min(1000, session // 3),
             rebalance_timeout_ms=_REBALANCE_SECONDS * 1000,
