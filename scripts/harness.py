@@ -69,7 +69,7 @@ class Broker:
         self.administer(lambda client: ensure(client, {name: (partitions, config or {})}))
         return name
 
-    def produce(self, topic, partition, values, keys=None, **options):
+    def produce(self, topic, partition, values, keys=None):
         """Values that are not bytes or None are sent as JSON."""
         values = [v if v is None or isinstance(v, bytes) else orjson.dumps(v) for v in values]
         messages = Messages(TopicPartition(topic, partition), keys or [None] * len(values), values)

@@ -1,14 +1,10 @@
 """Helpers that tests in several folders use."""
 
 import os
-import sys
 from pathlib import Path
 
 import orjson
 import pytest
-
-ROOT = Path(__file__).parents[1]
-STREAMCLUST = [sys.executable, "-m", "streamclust"]
 
 
 def leave_out(reason):

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from scripts import settings_page
-from scripts.harness import Daemon, eventually, fresh_name
+from scripts.harness import ROOT, Daemon, eventually, fresh_name
 from streamclust.sequences.simulated import SCENARIOS, Feed
 from streamclust.settings import load_settings
 from streamclust.web.metrics import COUNTS
-from tests.support import ROOT, write_lines
+from tests.support import write_lines
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 PUBLIC = {"sepsis_pm4py.csv.gz": "clinical", "labevents.csv.gz": "clinical/mimic-iv-demo"}

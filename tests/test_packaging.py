@@ -5,7 +5,8 @@ import zipfile
 
 from hatchling.builders.wheel import WheelBuilder
 
-from tests.support import ROOT, STREAMCLUST, write_lines
+from scripts.harness import ROOT, STREAMCLUST
+from tests.support import write_lines
 
 
 def test_the_wheel_runs_outside_the_checkout(tmp_path):

@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-STREAMCLUST = [sys.executable, "-m", "streamclust"]
-
 
 class Row(NamedTuple):
     work: str

@@ -12,7 +12,8 @@ from rapidfuzz.process import cdist
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 from scripts.benchmarks._data import DATA, SEPSIS_FIELDS, event_file, labelled, scratch
-from scripts.benchmarks._measure import STREAMCLUST, Row, compare, process, race, seconds, verdict
+from scripts.benchmarks._measure import Row, compare, process, race, seconds, verdict
+from scripts.harness import STREAMCLUST
 from streamclust import KSPAM, POPC, SCWSPS, Bottleneck, PSClu
 from streamclust.algorithms.common.features import PatternBased
 from streamclust.algorithms.common.nodes import Means, Sets

@@ -9,7 +9,8 @@ import orjson
 import polars as pl
 
 from scripts.benchmarks._data import as_events, scratch, sessions
-from scripts.benchmarks._measure import STREAMCLUST, Row, process, race, seconds
+from scripts.benchmarks._measure import Row, process, race, seconds
+from scripts.harness import STREAMCLUST
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.settings import Settings

@@ -10,7 +10,8 @@ from pathlib import Path
 import polars as pl
 
 from scripts.benchmarks._data import event_file, scratch, sessions
-from scripts.benchmarks._measure import STREAMCLUST, Row, compare, process, seconds, spread
+from scripts.benchmarks._measure import Row, compare, process, seconds, spread
+from scripts.harness import STREAMCLUST
 from streamclust import mine_patterns
 
 CASES = [("fifa", 0.15, 15), ("fifa", 0.1, 15), ("msnbc", 0.005, 5)]

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterator
 
 from scripts.benchmarks._data import DATA, SEPSIS_FIELDS, event_file, scratch
-from scripts.benchmarks._measure import STREAMCLUST, Row, process, race
+from scripts.benchmarks._measure import Row, process, race
+from scripts.harness import STREAMCLUST
 
 NOTEBOOK = [sys.executable, "-m", "scripts.benchmarks._notebook"]
 

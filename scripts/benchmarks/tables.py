@@ -14,7 +14,8 @@ from sklearn.preprocessing import minmax_scale
 
 from scripts.benchmarks._agreement import agreement
 from scripts.benchmarks._data import DATA
-from scripts.benchmarks._measure import STREAMCLUST, Row, compare, process, race, seconds, spread
+from scripts.benchmarks._measure import Row, compare, process, race, seconds, spread
+from scripts.harness import STREAMCLUST
 from streamclust.algorithms.pcluster.cohorts import cohorts
 from streamclust.estimators.tables import ExDetective, ModEx, PCluster, SeedDetective
 

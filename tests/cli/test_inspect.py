@@ -3,8 +3,9 @@ import subprocess
 import orjson
 import pytest
 
+from scripts.harness import STREAMCLUST
 from tests.ingest.helpers import EXPECTED, SHAPE_SETTINGS, SHAPES, flags_for
-from tests.support import STREAMCLUST, write_lines
+from tests.support import write_lines
 
 
 def printed(text):

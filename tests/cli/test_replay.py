@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from scripts.harness import ROOT, STREAMCLUST
 from streamclust.sequences.simulated import SCENARIOS, Feed
-from tests.support import ROOT, STREAMCLUST, read_lines, write_lines
+from tests.support import read_lines, write_lines
 
 SEPSIS = ["--key", "case:concept:name", "--item", "concept:name", "--time", "time:timestamp"]
 MODES = pytest.mark.parametrize("gap", [[], ["--gap", "10m"]], ids=["whole", "gap"])

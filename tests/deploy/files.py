@@ -5,7 +5,8 @@ import subprocess
 
 import orjson
 
-from tests.support import ROOT, leave_out
+from scripts.harness import ROOT
+from tests.support import leave_out
 
 DEPLOY = ROOT / "deploy"
 

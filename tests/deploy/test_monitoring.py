@@ -13,9 +13,8 @@ import urllib.request
 import orjson
 import pytest
 
-from scripts.harness import Daemon, eventually, fresh_name
+from scripts.harness import ROOT, Daemon, eventually, fresh_name
 from tests.deploy.files import DEPLOY, compose_environment, read_yaml, tool
-from tests.support import ROOT
 
 DASHBOARD = orjson.loads((DEPLOY / "grafana" / "dashboard.json").read_bytes())
 QUERIES = {p["title"]: [target["expr"] for target in p["targets"]] for p in DASHBOARD["panels"]}

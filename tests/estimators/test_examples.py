@@ -2,7 +2,7 @@
 
 import re
 
-from tests.support import ROOT
+from scripts.harness import ROOT
 
 
 def test_the_python_page_runs():

@@ -17,9 +17,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import streamclust
+from scripts.harness import ROOT
 from streamclust import KSPAM, POPC, SCWSPS, Bottleneck, PSClu, mine_patterns
 from tests.algorithms.twin import by_first_member, planted
-from tests.support import ROOT
 
 every_estimator = pytest.mark.parametrize("kind", [Bottleneck, SCWSPS, KSPAM, POPC, PSClu])
 

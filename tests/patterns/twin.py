@@ -5,10 +5,10 @@ import itertools
 import orjson
 import pytest
 
+from scripts.harness import ROOT
 from streamclust.estimators.inputs import Columns, read
 from streamclust.patterns.mining import spelled
 from streamclust.sequences.packed import Sample
-from tests.support import ROOT
 
 
 def golden(name, having=None):

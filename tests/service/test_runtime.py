@@ -7,6 +7,7 @@ import sys
 
 import orjson
 
+from scripts.harness import ROOT
 from streamclust.engine.events import Events
 from streamclust.engine.models import schedule
 from streamclust.engine.partition import Partition
@@ -16,7 +17,6 @@ from streamclust.service.learner import Learner
 from streamclust.service.logs import _JsonFormatter
 from streamclust.settings import Settings
 from streamclust.web.status import Status
-from tests.support import ROOT
 
 
 def test_a_failed_recluster_is_counted_and_logged_without_its_data(monkeypatch, caplog):

@@ -6,8 +6,9 @@ import sys
 import numpy as np
 import pytest
 
+from scripts.harness import ROOT
 from streamclust.sequences.simulated import SCENARIOS, Feed
-from tests.support import ROOT, write_lines
+from tests.support import write_lines
 
 SHOP = SCENARIOS["shop"]
 MARKUP = {
