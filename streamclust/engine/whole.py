@@ -11,7 +11,8 @@ from streamclust.algorithms.registry import ON_RECORDS
 from streamclust.engine.events import NEVER, Events
 from streamclust.engine.models.learning import fit
 from streamclust.engine.models.model import Map, Model
-from streamclust.engine.sequencing.shaping import Runs, extras_of, shape
+from streamclust.engine.sequencing.extras import Extras
+from streamclust.engine.sequencing.shaping import Runs, shape
 from streamclust.engine.summary import Draw
 from streamclust.engine.traces import END_OF_INPUT, Answers, Traces
 from streamclust.kernels import Int32s, Int64s, kernel, lean_kernel
@@ -31,11 +32,9 @@ def group(batches: Iterable[Events], settings: Settings) -> Grouped:
     """Each key's events in order. There must be an event."""
     keys, names = Vocabulary(), Vocabulary()
     parts: list[tuple[NDArray[Any], ...]] = []
-    tied = False
     for batch in batches:
-        columns = names.add(batch.items), batch.times, batch.positions, extras_of(batch, names)
+        columns = names.add(batch.items), batch.times, batch.positions, *Extras.of(batch, names)
         parts.append((keys.add(batch.keys), *columns))
-        tied = batch.ties is not None
     starts = starts_of(_count(parts, keys.size))
     # A counting sort by key, straight from the batches, each of which can then be let go.
     sorted_columns = [np.empty(starts[-1] if len(c) else 0, c.dtype) for c in parts[0][1:]]
@@ -45,11 +44,17 @@ def group(batches: Iterable[Events], settings: Settings) -> Grouped:
         places = _places(owners, next_place)
         for column, values in zip(sorted_columns, part, strict=True):
             column[places[: len(values)]] = values
-    items, times, positions, extras = sorted_columns
-    if tied or not _in_order(times, starts):
-        ties = [_ranks(names.texts)[extras["tie"]]] if tied else []
+    items, times, positions, *more = sorted_columns
+    extras = Extras(*more)
+    if len(extras.ties) or not _in_order(times, starts):
+        ties = [_ranks(names.texts)[extras.ties]] if len(extras.ties) else []
         order = np.lexsort((*ties, times, np.repeat(np.arange(keys.size), np.diff(starts))))
-        items, times, positions, extras = (c[order[: len(c)]] for c in sorted_columns)
+        items, times, positions, extras = (
+            items[order],
+            times[order],
+            positions[order],
+            extras.take(order),
+        )
 
     if np.array_equal(times, positions):  # the events have no times, only their row order
         times = positions

@@ -9,14 +9,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamclust.ingest.arrow import bools_from, strings_from, texts_from
-from streamclust.kernels import Bools, Float64s, Int64s
+from streamclust.intrinsics import copy
+from streamclust.kernels import Bools, Bytes, Float64s, Int64s, kernel, lean_kernel
 from streamclust.sequences.texts import Texts
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
-
-
-def blanks(size: int) -> Texts:
-    return Texts(np.zeros(0, np.uint8), np.zeros(size + 1, np.int64))
 
 
 def repeated(text: str, size: int) -> Texts:
@@ -36,12 +33,30 @@ def where(condition: Bools, chosen: Texts, otherwise: Texts) -> Texts:
     count = np.count_nonzero(condition)
     if count in (0, len(condition)):
         return chosen if count else otherwise
-    rows = np.arange(len(condition)) + len(condition) * condition
-    return Texts.join([otherwise, chosen]).take(rows)
+    return _interleave(condition, chosen, otherwise)
+
+
+@kernel
+def _interleave(condition: Bools, chosen: Texts, otherwise: Texts) -> Texts:
+    data = np.empty(len(chosen.data) + len(otherwise.data), np.uint8)
+    starts = np.zeros(len(condition) + 1, np.int64)
+    for row in range(len(condition)):
+        if condition[row]:
+            _append(data, starts, chosen, row)
+        else:
+            _append(data, starts, otherwise, row)
+    return Texts(data[: starts[-1]], starts)
+
+
+@lean_kernel
+def _append(data: Bytes, starts: Int64s, texts: Texts, row: int) -> None:
+    length = texts.starts[row + 1] - texts.starts[row]
+    copy(data, starts[row], texts.data, texts.starts[row], length)
+    starts[row + 1] = starts[row] + length
 
 
 def only(condition: Bools, texts: Texts) -> Texts:
-    return where(condition, texts, blanks(texts.size))
+    return where(condition, texts, Texts.blank(texts.size))
 
 
 def without(texts: Texts, value: bytes) -> Texts:

@@ -139,7 +139,7 @@ class Parser:
         subject, operator, regex = found.groups()
         if operator == "=":
             regex = f"(?i)^({'|'.join(re.escape(value.strip()) for value in regex.split(','))})$"
-        columns.matching(columns.blanks(1), regex)
+        columns.matching(Texts.blank(1), regex)
         return Condition(Parser(self.envelope)._first(subject), regex)
 
     def _first(self, text: str) -> Expression:

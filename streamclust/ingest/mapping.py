@@ -90,7 +90,7 @@ class Mapping:
         return rewritten(items, self._item_rules)
 
     def _times(self, records: Records, flaws: Flaws, read: TimeReader) -> tuple[Int64s, Flaws]:
-        texts = self.time(records) if self.time else columns.blanks(len(flaws))
+        texts = self.time(records) if self.time else Texts.blank(len(flaws))
         times = read(texts)
         if not np.count_nonzero(times <= UNSETTLED):
             return times, flaws

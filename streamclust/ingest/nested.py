@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import orjson
 
-from streamclust.ingest.columns import blanks
 from streamclust.sequences.ragged import starts_of
 from streamclust.sequences.texts import Texts
 
@@ -38,7 +37,7 @@ def as_texts(values: list[Any]) -> Texts:
         joined = "".join(values)
     except TypeError:
         if values.count(None) == len(values):
-            return blanks(len(values))
+            return Texts.blank(len(values))
         values = [v if type(v) is str else str(v) if type(v) is int else _json(v) for v in values]
         joined = "".join(values)
     if not joined.isascii():

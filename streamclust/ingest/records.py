@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.ingest.columns import blanks
 from streamclust.kernels import Int64s
 from streamclust.sequences.texts import Texts
 
@@ -49,7 +48,7 @@ class Records(NamedTuple):
     stamps: Callable[[], Int64s] | None = None  # the times for records that have none of their own
 
     def column(self, field: str) -> Texts:
-        return self.columns[field] if field in self.columns else blanks(len(self.flaws))
+        return self.columns[field] if field in self.columns else Texts.blank(len(self.flaws))
 
 
 class Ledger:

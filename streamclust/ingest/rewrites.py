@@ -32,5 +32,5 @@ def parse_pattern(pattern: str) -> str:
     """No regular expression starts with *, so that is a glob."""
     if pattern.startswith("*"):
         pattern = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".") + "$"
-    columns.matching(columns.blanks(1), pattern)
+    columns.matching(Texts.blank(1), pattern)
     return f"(?:{pattern})"

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from streamclust.kernels import Bytes, kernel, lean_kernel
+from streamclust.intrinsics import copy
+from streamclust.kernels import Bytes, Int64s, lean_kernel
 from streamclust.sequences.texts import Texts
 
 _SLASH, _SPACE, _QUERY, _FRAGMENT, _DASH = b"/ ?#-"
@@ -12,7 +13,6 @@ _LOWER_CASE = 32
 _SHORTEST_HASH = 24  # hexadecimal digits, as in a MongoDB id
 
 
-@kernel
 def url_paths(items: Texts, templated: bool) -> Texts:
     """A URL starts with / or http, perhaps after a method such as GET. Other items are kept.
 
@@ -20,7 +20,13 @@ def url_paths(items: Texts, templated: bool) -> Texts:
     """
     out = np.empty(2 * len(items.data), np.uint8)  # at worst, /1 becomes /:id
     starts = np.zeros(len(items.starts), np.int64)
-    size, mark = 0, _ID.copy()
+    _write_paths(items, templated, _ID.copy(), out, starts)
+    return Texts(out[: starts[-1]], starts)
+
+
+@lean_kernel
+def _write_paths(items: Texts, templated: bool, mark: Bytes, out: Bytes, starts: Int64s) -> None:
+    size = 0
     for row in range(len(starts) - 1):
         item = items.data[items.starts[row] : items.starts[row + 1]]
         url = _after_method(item)
@@ -36,13 +42,11 @@ def url_paths(items: Texts, templated: bool) -> Texts:
                 out[size], part, at = _SLASH, item[at + 1 : stop], stop
                 size = _append(out, size + 1, mark if templated and _is_id(part) else part)
         starts[row + 1] = size
-    return Texts(out[:size], starts)
 
 
 @lean_kernel
 def _append(out: Bytes, size: int, text: Bytes) -> int:
-    for at in range(len(text)):
-        out[size + at] = text[at]
+    copy(out, size, text, 0, len(text))
     return size + len(text)
 
 

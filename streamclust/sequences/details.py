@@ -16,8 +16,7 @@ class Details(NamedTuple):
 
     @staticmethod
     def blank(size: int) -> "Details":
-        notes = Texts(np.zeros(0, np.uint8), np.zeros(size + 1, np.int64))
-        return Details(np.full(size, np.nan), notes)
+        return Details(np.full(size, np.nan), Texts.blank(size))
 
     @staticmethod
     def join(parts: "list[Details]") -> "Details":

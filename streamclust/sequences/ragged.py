@@ -5,7 +5,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.kernels import Int64s, kernel
+from streamclust.intrinsics import AHEAD, copy, prefetch
+from streamclust.kernels import Int64s, lean_kernel
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -52,9 +53,8 @@ def with_room(array: Array, size: int) -> Array:
     return cast(Array, grown)
 
 
-@kernel
+@lean_kernel
 def _copy_rows(values: NDArray[Any], sources: Int64s, taken: NDArray[Any], targets: Int64s) -> None:
     for row in range(len(sources)):
-        shift = sources[row] - targets[row]
-        for at in range(targets[row], targets[row + 1]):
-            taken[at] = values[at + shift]
+        prefetch(values, sources[min(row + AHEAD, len(sources) - 1)])
+        copy(taken, targets[row], values, sources[row], targets[row + 1] - targets[row])

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.intrinsics import AHEAD, copy, prefetch, word_at
 from streamclust.kernels import Bytes, Hashes, Int32s, Int64s, kernel, lean_kernel
 from streamclust.sequences.ragged import slice_rows, starts_of, take_rows, with_room
 
 UNKNOWN = -1
 
 # Whoever sends the keys must not be able to choose ones that collide. No result depends on it.
-_TABLE_SEED = secrets.randbits(63)
+TABLE_SEED = secrets.randbits(63)
 _ADD_AT_ONCE = 1 << 16
 
 
@@ -29,6 +30,10 @@ class Texts(NamedTuple):
         encoded = [string.encode() for string in strings]
         data = np.frombuffer(bytearray().join(encoded), np.uint8)
         return Texts(data, starts_of(np.fromiter(map(len, encoded), np.int64)))
+
+    @staticmethod
+    def blank(size: int) -> "Texts":
+        return Texts(np.zeros(0, np.uint8), np.zeros(size + 1, np.int64))
 
     @staticmethod
     def join(parts: "list[Texts]") -> "Texts":
@@ -64,7 +69,7 @@ class Vocabulary:
 
     def __init__(self, texts: Texts | None = None) -> None:
         self.size = 0
-        self._store = Texts(np.zeros(0, np.uint8), np.zeros(1, np.int64))
+        self._store = Texts.blank(0)
         self._table = np.zeros(16, np.int64)
         if texts is not None:
             self.add(texts)
@@ -91,7 +96,7 @@ class Vocabulary:
         return numbers
 
     def _look_up(self, texts: Texts, numbers: Int32s, add: bool) -> int:
-        hashes = texts.hashes(_TABLE_SEED)
+        hashes = texts.hashes(TABLE_SEED)
         return _probe(self._table, self._store, self.size, texts, hashes, numbers, add)
 
     def _reserve(self, texts: Texts) -> None:
@@ -114,11 +119,40 @@ def mix(word: np.uint64) -> np.uint64:
 
 @lean_kernel
 def hash_text(texts: Texts, row: int, seed: int) -> np.uint64:
-    word = np.uint64(seed) ^ np.uint64(0xCBF29CE484222325)
-    for byte in texts.data[texts.starts[row] : texts.starts[row + 1]]:
-        word = (word ^ np.uint64(byte)) * np.uint64(0x9E3779B97F4A7C15)
-        word = (word << np.uint64(29)) | (word >> np.uint64(35))
-    return mix(word)
+    start, stop = texts.starts[row], texts.starts[row + 1]
+    word = mix(np.uint64(seed) ^ np.uint64(0xCBF29CE484222325)) + np.uint64(stop - start)
+    word *= np.uint64(0x9E3779B97F4A7C15)
+    for at in range(start, stop, 8):
+        word = mix(word ^ _word(texts.data, at, stop))
+    return word
+
+
+@lean_kernel
+def _word(data: Bytes, at: int, stop: int) -> np.uint64:
+    """Up to eight bytes, and at least one, as a little-endian number."""
+    word = np.uint64(0)
+    if at + 8 <= len(data):
+        word = word_at(data, at)
+    else:
+        for place in range(at, stop):
+            word |= np.uint64(data[place]) << np.uint64(8 * (place - at))
+    unwanted = np.uint64(8 * max(at + 8 - stop, 0))
+    return word << unwanted >> unwanted
+
+
+@lean_kernel
+def _same(one: Texts, row: int, other: Texts, its_row: int) -> bool:
+    start, stop, shift = (
+        one.starts[row],
+        one.starts[row + 1],
+        other.starts[its_row] - one.starts[row],
+    )
+    if other.starts[its_row + 1] != stop + shift:
+        return False
+    differences = np.uint64(0)
+    for at in range(start, stop, 8):
+        differences |= _word(one.data, at, stop) ^ _word(other.data, at + shift, stop + shift)
+    return bool(differences == 0)
 
 
 @lean_kernel
@@ -138,30 +172,22 @@ def _probe(
     add: bool,
 ) -> int:
     """Linear probing. An entry is 31 bits of hash above the text's number plus one."""
-    data, starts = texts
-    stored, stored_starts = store
     mask = len(table) - 1
     for row in range(len(hashes)):
-        start, length = starts[row], starts[row + 1] - starts[row]
+        prefetch(table, np.int64(hashes[min(row + AHEAD, len(hashes) - 1)] >> np.uint64(33)) & mask)
         tag = np.int64(hashes[row] >> np.uint64(33))
         slot, number = tag & mask, UNKNOWN
         while table[slot] != 0:
-            if table[slot] >> 32 == tag:
-                candidate = (table[slot] & 0xFFFFFFFF) - 1
-                first, same = stored_starts[candidate], 0
-                if stored_starts[candidate + 1] - first == length:
-                    while same < length and stored[first + same] == data[start + same]:
-                        same += 1
-                    if same == length:
-                        number = candidate
-                        break
+            candidate = (table[slot] & 0xFFFFFFFF) - 1
+            if table[slot] >> 32 == tag and _same(texts, row, store, candidate):
+                number = candidate
+                break
             slot = (slot + 1) & mask
         if number == UNKNOWN and add:
-            number, first = size, stored_starts[size]
-            for at in range(length):
-                stored[first + at] = data[start + at]
-            size += 1
-            stored_starts[size] = first + length
+            length = texts.starts[row + 1] - texts.starts[row]
+            copy(store.data, store.starts[size], texts.data, texts.starts[row], length)
+            store.starts[size + 1] = store.starts[size] + length
+            number, size = size, size + 1
             table[slot] = (tag << 32) | size
         numbers[row] = number
     return size

@@ -18,15 +18,18 @@ def test_a_vocabulary_numbers_like_a_dict():
 
 def test_hashes_equal_their_definition_on_which_sequence_ids_rest():
     def dull(text):
-        mask, word = 2**64 - 1, 0xCBF29CE484222325
-        for byte in text.encode():
-            word = (word ^ byte) * 0x9E3779B97F4A7C15 & mask
-            word = (word << 29 | word >> 35) & mask
-        word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 & mask
-        word = (word ^ word >> 27) * 0x94D049BB133111EB & mask
+        data = text.encode()
+        word = (mix(0xCBF29CE484222325) + len(data)) * 0x9E3779B97F4A7C15 % 2**64
+        for at in range(0, len(data), 8):
+            word = mix(word ^ int.from_bytes(data[at : at + 8], "little"))
+        return word
+
+    def mix(word):
+        word = (word ^ word >> 30) * 0xBF58476D1CE4E5B9 % 2**64
+        word = (word ^ word >> 27) * 0x94D049BB133111EB % 2**64
         return word ^ word >> 31
 
-    words = ["", "7", "007", "né", "x" * 100]
+    words = ["", "7", "7\0", "007", "né", "x" * 100, "12345678", "123456789", "a", ""]
     assert Texts.of(words).hashes().tolist() == list(map(dull, words))
 
 

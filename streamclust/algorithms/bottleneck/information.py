@@ -7,10 +7,9 @@ row out of its cluster and put it where it loses least. Rows are distributions: 
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import int32
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from streamclust.intrinsics import bits_of
 from streamclust.kernels import Float32s, Float64s, Int32s, Int64s, vector_kernel
 from streamclust.patterns.rows import Rows
 
@@ -68,20 +67,10 @@ def refine(problem: Problem, labels: NDArray[Any], sweeps: int = MAX_SWEEPS) -> 
     return Partition(labels, problem.sums(labels, len(used)))
 
 
-@intrinsic
-def _bits(_: Any, number: Any) -> Any:
-    """A float32's bits, as an int32."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.bitcast(arguments[0], context.get_value_type(int32))
-
-    return int32(number), generate
-
-
 @vector_kernel
 def log2(number: np.float32) -> np.float32:
     """Within 0.0002 of the real thing, which does not vectorise: exponent plus a quartic."""
-    bits: Any = _bits(number)  # type: ignore[call-arg]
+    bits = bits_of(number)
     f = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)
     tail = np.float32(0.317) + f * np.float32(-0.0803)
     curve = f * (np.float32(1.43807) + f * (np.float32(-0.67477) + f * tail))

@@ -3,9 +3,9 @@
 from typing import Any
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from streamclust.intrinsics import popcount
 from streamclust.kernels import Bools, Float64s, Hashes, kernel, vector_kernel
 
 
@@ -90,11 +90,6 @@ class Averages:
         self._totals, self._members = self._totals[np.ix_(chosen, chosen)], self._members[chosen]
 
 
-@intrinsic
-def _popcount(_: Any, word: Any) -> Any:
-    return word(word), lambda context, builder, signature, arguments: builder.ctpop(arguments[0])
-
-
 @vector_kernel
 def _cosines(table: Float64s, norms: Float64s, node: int, first: int) -> Float64s:
     dots = np.zeros(len(norms) - first)
@@ -116,7 +111,7 @@ def _jaccards(table: Hashes, counts: Float64s, node: int, first: int) -> Float64
         word, others = table[line, node], table[line, first:]
         if word:
             for other in range(len(shared)):
-                shared[other] += _popcount(word & others[other])  # type: ignore[call-arg]
+                shared[other] += popcount(word & others[other])
     scores, own, theirs = np.empty(len(shared)), counts[node], counts[first:]
     for other in range(len(shared)):
         scores[other] = shared[other] / max(own + theirs[other] - shared[other], 1.0)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.engine.events import FOREVER, NEVER
+from streamclust.engine.sequencing.extras import Extras
 from streamclust.engine.traces import DURATION, END_ITEM, GAP, LENGTH, OPEN
 from streamclust.kernels import Int32s, Int64s, lean_kernel
 from streamclust.sequences.texts import Texts
@@ -62,7 +63,7 @@ class Chains(NamedTuple):
     slots: NDArray[Any]
     due: Int64s  # apart from the slots, so that finding the due ones scans little memory
     nodes: NDArray[Any]
-    extras: NDArray[Any]  # beside the nodes; empty if events have none
+    extras: Extras  # beside the nodes
 
 
 @lean_kernel
@@ -200,12 +201,12 @@ def _is_late(nodes: NDArray[Any], slot: Any, time: int, watermark: int, gap: int
 @lean_kernel
 def _precedes(chains: Chains, ties: Texts, one: int, other: int) -> bool:
     """By time, then by the text that settles ties, then by position."""
-    nodes, extras = chains.nodes, chains.extras
+    nodes, texts = chains.nodes, chains.extras.ties
     if nodes[one].time != nodes[other].time:
         return bool(nodes[one].time < nodes[other].time)
-    if len(extras) and extras[one].tie != extras[other].tie:
-        left = ties.data[ties.starts[extras[one].tie] : ties.starts[extras[one].tie + 1]]
-        right = ties.data[ties.starts[extras[other].tie] : ties.starts[extras[other].tie + 1]]
+    if len(texts) and texts[one] != texts[other]:
+        left = ties.data[ties.starts[texts[one]] : ties.starts[texts[one] + 1]]
+        right = ties.data[ties.starts[texts[other]] : ties.starts[texts[other] + 1]]
         for at in range(min(len(left), len(right))):
             if left[at] != right[at]:
                 return bool(left[at] < right[at])

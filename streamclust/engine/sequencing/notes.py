@@ -7,19 +7,18 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from streamclust.engine.sequencing.extras import Extras
 from streamclust.kernels import Int64s
 from streamclust.sequences.packed import Sequences
 from streamclust.sequences.ragged import row_numbers
 from streamclust.sequences.texts import Texts
-from streamclust.settings import Settings
 
 
-def notes_of(sequences: Sequences, extras: NDArray[Any], names: Texts, settings: Settings) -> Texts:
+def notes_of(sequences: Sequences, extras: Extras, names: Texts) -> Texts:
     """The first non-empty value of each attribute, and the latest value of each item."""
     rows = row_numbers(sequences.starts)
     notes: list[dict[str, dict[str, Any]]] = [defaultdict(dict) for _ in range(sequences.size)]
-    if settings.attributes:
-        texts = extras["attributes"]
+    if len(texts := extras.attributes):
         events = _once_each(
             rows, texts, np.flatnonzero(names.starts[texts + 1] > names.starts[texts])
         )
@@ -27,13 +26,11 @@ def notes_of(sequences: Sequences, extras: NDArray[Any], names: Texts, settings:
             rows[events].tolist(), names.take(texts[events]).to_bytes(), strict=True
         ):
             notes[row]["attributes"] = orjson.loads(text) | notes[row]["attributes"]
-    if settings.value:
-        events = _once_each(
-            rows, sequences.items, np.flatnonzero(np.isfinite(extras["value"]))[::-1]
-        )
+    if len(extras.values):
+        events = _once_each(rows, sequences.items, np.flatnonzero(np.isfinite(extras.values))[::-1])
         items, values = (
             names.take(sequences.items[events]).to_list(),
-            extras["value"][events].tolist(),
+            extras.values[events].tolist(),
         )
         for row, item, value in zip(rows[events].tolist(), items, values, strict=True):
             notes[row]["values"][item] = value

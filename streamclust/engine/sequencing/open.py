@@ -19,7 +19,8 @@ from streamclust.engine.sequencing.chains import (
     Rules,
 )
 from streamclust.engine.sequencing.clock import Clock
-from streamclust.engine.sequencing.shaping import EXTRA, Runs, extras_of
+from streamclust.engine.sequencing.extras import Extras
+from streamclust.engine.sequencing.shaping import Runs
 from streamclust.engine.traces import GAP, IDLE, OPEN
 from streamclust.kernels import Arrays, Int32s, Int64s
 from streamclust.sequences.packed import Sequences
@@ -39,7 +40,7 @@ class OpenSequences:
         self.keys = Vocabulary()
         self.names = names  # of items, and of the texts among the extras
         self.late = 0
-        self._chains = Chains(*(np.zeros(0, kind) for kind in (SLOT, np.int64, NODE, EXTRA)))
+        self._chains = Chains(np.zeros(0, SLOT), np.zeros(0, np.int64), np.zeros(0, NODE), Extras())
         self._nodes_made = 0
         self._spare = np.zeros(0, np.int32)
         self._n_spare = 0
@@ -76,11 +77,9 @@ class OpenSequences:
         idle = self.clock.idle
         watermarks = self.clock.advance(events.keys, events.times)
         new = self._allocate(events.size)
-        nodes = self._chains.nodes
         filling = Listing(new, self.names.add(events.items), events.times, events.positions)
-        if len(extras := extras_of(events, self.names)):
-            self._chains = self._chains._replace(extras=with_room(self._chains.extras, len(nodes)))
-            self._chains.extras[new] = extras
+        extras = self._chains.extras.with_rows(new, Extras.of(events, self.names), self._nodes_made)
+        self._chains = self._chains._replace(extras=extras)
         cuts = self._room_for_cuts(touched, events.size)
         n_cuts, late = chains.insert(
             self._chains, self.rules, slots, filling, watermarks, idle, self.names.texts, cuts
@@ -160,7 +159,7 @@ class OpenSequences:
     def name_columns(self) -> list[Int32s]:
         """Writable views of everything that holds the number of a name, spare nodes included."""
         _, _, nodes, extras = self._chains
-        return [nodes["item"][: self._nodes_made], extras["tie"], extras["attributes"]]
+        return [nodes["item"][: self._nodes_made], extras.ties, extras.attributes]
 
     def to_arrays(self) -> Arrays:
         """Each key's events in order, with times and positions as steps, which compress well."""
@@ -172,7 +171,7 @@ class OpenSequences:
             "items": listing.items,
             "time_steps": np.diff(listing.times, prepend=0),
             "position_steps": np.diff(listing.positions, prepend=0),
-            **{f"extra_{name}": extras[name] for name in EXTRA.names or ()},
+            **{f"extra_{name}": column for name, column in extras._asdict().items()},
             **{f"slot_{name}": slots[name].copy() for name in chains.STORED},
         }
 
@@ -182,12 +181,11 @@ class OpenSequences:
         for name in chains.STORED:
             slots[name] = arrays[f"slot_{name}"]
         new = self._allocate(len(arrays["items"]))
-        nodes, extras = self._chains.nodes, np.zeros(len(arrays["extra_id"]), EXTRA)
+        nodes = self._chains.nodes
         nodes["item"], nodes["prev"], nodes["next"] = arrays["items"], new - 1, new + 1
         nodes["time"] = np.cumsum(arrays["time_steps"])
         nodes["position"] = np.cumsum(arrays["position_steps"])
-        for name in EXTRA.names or ():
-            extras[name] = arrays[f"extra_{name}"]
+        extras = Extras._make(arrays[f"extra_{name}"] for name in Extras._fields)
         self._chains = self._chains._replace(extras=extras)
         occupied, starts = np.flatnonzero(slots["events"]), starts_of(slots["events"])
         slots["head"][occupied], slots["tail"][occupied] = (
@@ -217,12 +215,12 @@ class OpenSequences:
         ordinals = cuts["ordinal"].copy()
         return Runs(keys, sequences, times, positions, extras, cuts["reason"], ordinals), listed
 
-    def _gather(self, firsts: NDArray[Any], starts: Int64s) -> tuple[Listing, NDArray[Any]]:
+    def _gather(self, firsts: NDArray[Any], starts: Int64s) -> tuple[Listing, Extras]:
         _, _, nodes, extras = self._chains
         listing = Listing(*(np.empty(starts[-1], kind) for kind in ("i4", "i4", "i8", "i8")))
         cursors = np.column_stack([firsts, starts[:-1], starts[1:]])
         chains.gather(nodes, cursors.compress(firsts != NIL, axis=0), listing)
-        return listing, extras.take(listing.nodes) if len(extras) else extras
+        return listing, extras.take(listing.nodes)
 
     def _allocate(self, count: int) -> Int32s:
         reused = min(count, self._n_spare)

@@ -6,20 +6,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.engine.events import SECOND, Events
+from streamclust.engine.events import SECOND
+from streamclust.engine.sequencing.extras import Extras
 from streamclust.engine.sequencing.notes import notes_of
 from streamclust.engine.traces import FACTS, Traces
-from streamclust.kernels import Bools, Hashes, Int64s, kernel
+from streamclust.kernels import Bools, Hashes, Int64s, kernel, lean_kernel
 from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Sequences
-from streamclust.sequences.ragged import row_numbers, starts_of
-from streamclust.sequences.texts import Texts, Vocabulary, mix
+from streamclust.sequences.ragged import starts_of
+from streamclust.sequences.texts import TABLE_SEED, Texts, mix
 from streamclust.settings import Settings
 
 SKIP_REASONS = ("duplicate", "too_short")
-
-# The optional columns of events. Texts are numbered by the same vocabulary as items.
-EXTRA = np.dtype([("tie", "i4"), ("attributes", "i4"), ("id", "u8"), ("value", "f8")])
 
 
 class Runs(NamedTuple):
@@ -29,7 +27,7 @@ class Runs(NamedTuple):
     sequences: Sequences
     times: Int64s
     positions: Int64s
-    extras: NDArray[Any]  # empty if the events have none
+    extras: Extras
     reasons: NDArray[Any]
     ordinals: Int64s  # tell apart sequences of one key that start at the same time
 
@@ -40,24 +38,9 @@ class Shaped(NamedTuple):
     skipped: Counter[str]  # events
 
 
-def extras_of(events: Events, names: Vocabulary) -> NDArray[Any]:
-    columns = {
-        "tie": events.ties,
-        "attributes": events.attributes,
-        "id": events.ids,
-        "value": events.values,
-    }
-    given = {name: column for name, column in columns.items() if column is not None}
-    extras = np.zeros(events.size if given else 0, EXTRA)
-    for name, column in given.items():
-        extras[name] = names.add(column) if isinstance(column, Texts) else column
-    return extras
-
-
 def shape(runs: Runs, names: Texts, settings: Settings) -> Shaped:
     skipped: Counter[str] = Counter()
-    if runs.extras["id"].any():
-        kept = _first_of_each_id(runs)
+    if len(runs.extras.ids) and not (kept := _first_of_each_id(runs)).all():
         skipped["duplicate"] = len(kept) - int(kept.sum())
         sequences = _only(runs.sequences, kept)
         runs = Runs(
@@ -65,7 +48,7 @@ def shape(runs: Runs, names: Texts, settings: Settings) -> Shaped:
             sequences,
             runs.times[kept],
             runs.positions[kept],
-            runs.extras[kept],
+            runs.extras.take(kept),
             runs.reasons,
             runs.ordinals,
         )
@@ -79,8 +62,8 @@ def shape(runs: Runs, names: Texts, settings: Settings) -> Shaped:
     details = Details.blank(sequences.size)
     if runs.times is not runs.positions:
         details = details._replace(durations=(facts["end"] - starts) / SECOND)
-    if len(runs.extras) and (settings.attributes or settings.value):
-        details = details._replace(notes=notes_of(sequences, runs.extras, names, settings))
+    if len(runs.extras.attributes) or len(runs.extras.values):
+        details = details._replace(notes=notes_of(sequences, runs.extras, names))
     if settings.collapse_repeats:
         changes = np.diff(sequences.items, prepend=-1) != 0
         changes[sequences.starts[:-1]] = True
@@ -95,17 +78,23 @@ def shape(runs: Runs, names: Texts, settings: Settings) -> Shaped:
 
 
 def _first_of_each_id(runs: Runs) -> Bools:
-    ids, rows = runs.extras["id"], row_numbers(runs.sequences.starts)
-    # One plain sort finds the few events that may be repeats; only those are put in order.
-    digests = ids + rows.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)
-    ordered = np.sort(digests)
-    suspects = np.flatnonzero(
-        np.isin(digests, ordered[1:][ordered[1:] == ordered[:-1]]) & (ids != 0)
-    )
-    order = suspects[np.lexsort((ids[suspects], rows[suspects]))]
-    kept = np.ones(len(ids), np.bool_)
-    kept[order[1:][(np.diff(ids[order]) == 0) & (np.diff(rows[order]) == 0)]] = False
+    kept = np.ones(len(runs.times), np.bool_)
+    table = np.full(2 << int(runs.sequences.lengths.max()).bit_length(), -1)
+    _strike_repeats(runs.extras.ids, runs.sequences.starts, TABLE_SEED, table, kept)
     return kept
+
+
+@lean_kernel
+def _strike_repeats(ids: Hashes, starts: Int64s, seed: int, table: Int64s, kept: Bools) -> None:
+    """The table holds places of events. Those of earlier sequences count as free, so it is never
+    cleared."""
+    for row in range(len(starts) - 1):
+        for at in range(starts[row], starts[row + 1]):
+            slot = np.int64(mix(ids[at] ^ np.uint64(seed))) & (len(table) - 1)
+            while table[slot] >= starts[row] and ids[table[slot]] != ids[at]:
+                slot = (slot + 1) & (len(table) - 1)
+            kept[at] = table[slot] < starts[row] or ids[at] == 0
+            table[slot] = at
 
 
 def _only(sequences: Sequences, kept: Bools) -> Sequences:

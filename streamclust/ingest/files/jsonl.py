@@ -1,6 +1,7 @@
 """JSON Lines, parsed on all cores by DuckDB."""
 
 import contextlib
+import functools
 import glob
 from collections.abc import Iterator
 
@@ -12,9 +13,11 @@ import pyarrow as pa
 from streamclust.ingest.arrow import bools_from
 from streamclust.ingest.files.content import MAX_LINE_BYTES, Content
 from streamclust.ingest.files.database import connect, literal
+from streamclust.ingest.files.json_types import projection, spellings
 from streamclust.ingest.files.table import BATCH_ROWS, Block
 from streamclust.ingest.nested import paths_in
-from streamclust.ingest.records import FLAW, USABLE
+from streamclust.ingest.records import FLAW, USABLE, Flaws
+from streamclust.kernels import Int64s
 
 _INTEGERS = {"BIGINT", "UBIGINT"}
 _SAMPLED_LINES = 2000
@@ -44,8 +47,15 @@ class JsonLines:
         )
 
     def read(self, fields: list[str]) -> Iterator[Block]:
-        plain = len(fields) <= 3 and not any("." in field for field in fields)
-        return self._read_plain(fields) if plain else self._read_paths(fields)
+        kind, texts = projection([path for field in fields for path in spellings(field)], "line")
+        values = (", ".join(texts[path] for path in spellings(field)) for field in fields)
+        query = f"""
+            SELECT {", ".join(f"coalesce({choices})" for choices in values)}
+            FROM read_json({self._source}, records=false, columns={{line: {literal(kind)}}})"""
+        first = 0
+        for batch in self._batches(query):
+            yield Block(batch.rename_columns(fields), self._flaws(batch, first))
+            first += batch.num_rows
 
     def read_all(self) -> Iterator[pa.RecordBatch]:
         """A field of one plain type keeps it; any other stays JSON."""
@@ -55,7 +65,9 @@ class JsonLines:
             WHERE json_type(line.json) = 'OBJECT' GROUP BY ALL ORDER BY min(each.id), each.key"""
         found = [row.values() for batch in self._batches(query) for row in batch.to_pylist()]
         types = {name: _plain_type(set(kinds or ["VARCHAR"])) for name, kinds in found}
-        for batch in self._select(types):
+        typed = ", ".join(f"{literal(name)}: '{kind}'" for name, kind in types.items())
+        query = f"FROM read_json({self._source}, records=true, columns={{{typed}}})"
+        for batch in self._batches(query):
             columns = [
                 column.cast(pa.json_()) if kind == "JSON" else column
                 for column, kind in zip(batch.columns, types.values(), strict=True)
@@ -65,44 +77,37 @@ class JsonLines:
     def place(self, row: int) -> str:
         return f"record {row + 1}"
 
-    def _read_plain(self, fields: list[str]) -> Iterator[Block]:
-        """Parses each line once. One that cannot be parsed comes as a row of nulls."""
-        for batch in self._select(dict.fromkeys(fields, "VARCHAR")):
-            flaws = np.zeros(batch.num_rows, np.int8)
-            if all(column.null_count for column in batch.columns):
-                nulls = [bools_from(column.is_null()) for column in batch.columns]
-                flaws[np.logical_and.reduce(nulls)] = FLAW["malformed"]
-            yield Block(batch.rename_columns(fields), flaws)
-
-    def _read_paths(self, fields: list[str]) -> Iterator[Block]:
-        """A name with a dot in it is first looked up as it is, and then as a path."""
-        pointers: list[str] = []
-        values = []
-        for field in fields:
-            escaped = "/" + field.replace("~", "~0").replace("/", "~1")
-            own = list(dict.fromkeys([escaped, escaped.replace(".", "/")]))
-            places = range(len(pointers) + 1, len(pointers) + len(own) + 1)
-            values.append(f"coalesce({', '.join(f'found[{place}]' for place in places)}, '')")
-            pointers += own
+    @functools.cached_property
+    def _flawed(self) -> tuple[Int64s, Flaws]:
+        """The rows that are not objects, and why. It takes a second pass over the file."""
         query = f"""
-            SELECT {", ".join(values)}, flaw FROM (
-                SELECT json_extract_string(json, [{", ".join(map(literal, pointers))}]) AS found,
-                    CASE WHEN starts_with(json, '{{') THEN {USABLE}
-                         WHEN json::VARCHAR = 'null' THEN {FLAW["null"]}
-                         ELSE {FLAW["malformed"]} END AS flaw
-                FROM read_json_objects({self._source}))"""
+            SELECT CASE WHEN starts_with(json, '{{') THEN {USABLE}
+                        WHEN json::VARCHAR = 'null' THEN {FLAW["null"]}
+                        ELSE {FLAW["malformed"]} END::TINYINT
+            FROM read_json_objects({self._source})"""
+        rows, reasons, first = [], [], 0
         for batch in self._batches(query):
-            *columns, flaws = batch.columns
-            yield Block(pa.record_batch(columns, fields), np.from_dlpack(flaws).astype(np.int8))
+            flaws = np.from_dlpack(batch[0])
+            rows.append(first + np.flatnonzero(flaws))
+            reasons.append(flaws[flaws != USABLE])
+            first += len(flaws)
+        return np.concatenate(rows), np.concatenate(reasons)
 
-    def _select(self, types: dict[str, str]) -> Iterator[pa.RecordBatch]:
-        columns = ", ".join(f"{literal(name)}: '{kind}'" for name, kind in types.items())
-        return self._batches(f"FROM read_json({self._source}, records=true, columns={{{columns}}})")
+    def _flaws(self, batch: pa.RecordBatch, first: int) -> Flaws:
+        """A line that is not an object comes as a row of nulls, but so may one that is."""
+        flaws = np.zeros(batch.num_rows, np.int8)
+        nulls = (bools_from(column.is_null()) for column in batch.columns)
+        if all(c.null_count for c in batch.columns) and np.logical_and.reduce(list(nulls)).any():
+            rows, reasons = self._flawed
+            here = slice(*np.searchsorted(rows, [first, first + len(flaws)]))
+            flaws[rows[here] - first] = reasons[here]
+        return flaws
 
     def _batches(self, query: str) -> Iterator[pa.RecordBatch]:
         try:
             with connect(self._threads) as connection:
                 connection.execute("SET streaming_buffer_size = '64MB'")  # it parses while we work
+                connection.execute("SET arrow_large_buffer_size = true")  # as our texts have it
                 yield from connection.sql(query).to_arrow_reader(BATCH_ROWS)
         except (duckdb.Error, OSError) as error:
             too_long = f"a line is longer than {MAX_LINE_BYTES >> 20} MB"

@@ -1,0 +1,78 @@
+"""Single machine operations that numba has no name for. Only kernels can call them.
+
+They take contiguous arrays, and like all compiled code here they check no bounds.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import extending, types
+from numba.core import cgutils
+
+AHEAD = 12  # rounds of a short loop that a fetch from memory takes
+
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
+_BYTES, _INT = ir.IntType(8).as_pointer(), ir.IntType(32)
+
+
+@intrinsic
+def bits_of(_: Any, number: Any) -> Any:
+    """A float32's bits, as an int32."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(values[0], _INT)
+
+    return types.int32(number), generate
+
+
+@intrinsic
+def popcount(_: Any, word: Any) -> Any:
+    return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def word_at(_: Any, data: Any, at: Any) -> Any:
+    """Eight bytes as one number. Every platform that numba runs on is little-endian."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = _address(context, builder, data, *values)
+        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+
+    return types.uint64(data, types.intp), generate
+
+
+@intrinsic
+def copy(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> Any:
+    """`target[to:][:count] = source[start:][:count]`, less numba's slow check for overlap."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        ends = (
+            _address(context, builder, target, *values[:2]),
+            _address(context, builder, source, *values[2:4]),
+        )
+        size = context.get_abi_sizeof(context.get_data_type(target.dtype))
+        cgutils.raw_memcpy(builder, *ends, values[4], size)  # type: ignore[no-untyped-call]
+
+    return types.void(target, types.intp, source, types.intp, types.intp), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start fetching `array[at]` into the cache, without waiting. Any index is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT, _INT, _INT])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [_BYTES], kind)
+        to_read, keep_near, as_data = _INT(0), _INT(3), _INT(1)
+        address = _address(context, builder, array, *values)
+        builder.call(function, [address, to_read, keep_near, as_data])
+
+    return types.void(array, types.intp), generate
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    if kind.layout != "C":
+        raise TypeError("the array must be contiguous")
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [at]), _BYTES)
