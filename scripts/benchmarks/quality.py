@@ -34,7 +34,8 @@ def ours(sequences: list[list[str]], k: int | None, seed: int) -> np.ndarray:
 
 def streamed(sequences: list[list[str]], k: int, seed: int) -> np.ndarray:
     """The finals as they were given, each by the model of its moment."""
-    engine = Engine(Settings(k=k, seed=seed, gap=5, first_fit_at=300), ordered=True, thorough=False)
+    settings = Settings(k=k, seed=seed, gap=5, recluster_every=len(sequences) // 15)
+    engine = Engine(settings, ordered=True, thorough=False)
     events, finals, fits = one_after_another(sequences), [], set()
     for first in range(0, events.size, step := events.size // 100):
         finals += engine.feed(events.between(first, first + step), provisional=False)

@@ -1,11 +1,12 @@
 """The default algorithm: an information bottleneck over short patterns.
 
 A sequence becomes a distribution over the patterns of `Grams`: each occurring pattern weighs
-sqrt(count) * (1 + ln(N / support)), and each block has an equal share. A centre is its members'
+sqrt(count * (1 + ln(N / support))), and each block has an equal share. A centre is its members'
 mean distribution, mixed with a little of the overall mean, and a sequence goes to the centre under
 which it is likeliest. So centres are running sums, and assigning is one sparse product.
 
-Members count by the square root of their length: a one-page visit says less than a long one.
+Members count by their length: a one-page visit says less than a long one. In the search, copies
+of one sequence count for less than as many different ones, or bounces would take the clusters.
 """
 
 from dataclasses import dataclass
@@ -24,6 +25,7 @@ from streamclust.patterns.rows import Rows
 from streamclust.sequences.packed import Sample
 
 FULL_SAY = 100  # the length past which a sequence gets no more say, so that no robot owns a centre
+DAMPING = 0.7  # n copies count as n to this power
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,21 @@ class Bottleneck:
         counts = grams.count(sample.sequences)
         everyone = np.zeros(counts.size, np.int32)
         [supports] = counts.present().totals(everyone, sample.weights, (1, grams.size))
-        rarities = 1 + np.log(sample.weights.sum() / supports)
+        rarities = np.sqrt(1 + np.log(sample.weights.sum() / supports))
         rows = _distributions(counts, grams, rarities, np.ones(counts.size))
-        weights = sample.weights * _say(sample.sequences.lengths)
+        say = _say(sample.sequences.lengths)
         known = np.flatnonzero(np.diff(rows.starts))
-        problem = Problem(rows, weights, sample.weights, grams.size).take(known)
+        problem = Problem(rows, say * sample.weights**DAMPING, sample.weights, grams.size).take(
+            known
+        )
 
         rng = np.random.default_rng(seed)
         if start is not None and start[known].max() != UNASSIGNED:
             partition = search.warm(problem, k, rng, start[known])
         else:
             partition = search.first(problem, k, rng)
-        return Centres(grams, rarities, partition.sums.astype(np.float32))
+        undamped = problem._replace(weights=say[known] * problem.copies)
+        return Centres(grams, rarities, undamped.sums(partition.labels, partition.k))
 
     def from_arrays(self, arrays: Arrays) -> "Centres":
         return Centres(Grams.from_arrays(arrays), arrays["rarities"], arrays["sums"])
@@ -66,7 +71,7 @@ class Centres:
 
     @cached_property
     def _log_lifts(self) -> Float64s:
-        return log_lifts(self.sums.astype(np.float64))
+        return log_lifts(self.sums)
 
     def assign(self, matched: Matched) -> Verdicts:
         sequences, counts, _ = matched
@@ -89,7 +94,7 @@ class Centres:
 
 
 def _say(lengths: Int64s) -> Float64s:
-    return np.sqrt(np.minimum(lengths, FULL_SAY))
+    return np.minimum(lengths, FULL_SAY).astype(np.float64)
 
 
 def _distributions(counts: Rows, grams: Grams, rarities: Float64s, masses: Float64s) -> Rows:

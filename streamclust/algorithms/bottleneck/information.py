@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from streamclust.intrinsics import bits_of
 from streamclust.kernels import Float32s, Float64s, Int32s, Int64s, vector_kernel
 from streamclust.patterns.rows import Rows
+from streamclust.sequences.ragged import distinct
 
 MAX_SWEEPS = 15
 SETTLED = 0.005  # stop once a sweep moves less than this share of the weight
@@ -27,13 +28,13 @@ class Problem(NamedTuple):
     def take(self, rows: Any) -> "Problem":
         return Problem(self.rows.take(rows), self.weights[rows], self.copies[rows], self.width)
 
-    def sums(self, labels: Int32s, k: int) -> Float64s:
-        return self.rows.totals(labels, self.weights, (k, self.width))
+    def sums(self, labels: Int32s, k: int) -> Float32s:
+        return self.rows.totals(labels, self.weights, (k, self.width)).astype(np.float32)
 
 
 class Partition(NamedTuple):
     labels: Int32s
-    sums: Float64s  # of each cluster's rows; none is empty
+    sums: Float32s  # of each cluster's rows; none is empty
 
     @property
     def k(self) -> int:
@@ -46,25 +47,37 @@ class Partition(NamedTuple):
         return float((surprise(whole) - sum(map(surprise, self.sums))) / whole.sum())
 
 
-def log_lifts(sums: Float64s) -> Float64s:
+def log_lifts(sums: Float32s) -> Float64s:
     """ln(centre / overall mean), with a line for each column and an entry for each cluster."""
-    sums = sums.astype(np.float64) + 1e-12
-    lifts = (sums / sums.sum(axis=1, keepdims=True)) / (sums.sum(axis=0) / sums.sum())
+    totals = sums.astype(np.float64) + 1e-12
+    lifts = (totals / totals.sum(axis=1, keepdims=True)) / (totals.sum(axis=0) / totals.sum())
     return np.ascontiguousarray(np.log((1 - SMOOTHING) * lifts + SMOOTHING).T)
 
 
 def refine(problem: Problem, labels: NDArray[Any], sweeps: int = MAX_SWEEPS) -> Partition:
     """Improve a labelling, and place rows labelled -1. Clusters keep their order."""
     labels = labels.astype(np.int32)
-    used = np.unique(labels[labels >= 0])
+    used = distinct(labels[labels >= 0])
     labels[labels >= 0] = np.searchsorted(used, labels[labels >= 0])
-    sums = problem.sums(labels, len(used)).astype(np.float32)
+    return _swept(problem, labels, problem.sums(labels, len(used)), sweeps)
+
+
+def merge_closest(problem: Problem, partition: Partition) -> Partition:
+    """One cluster fewer, by joining the two that it loses least to join."""
+    labels, sums = partition
+    kept, gone = _closest_pair(sums)
+    merged = np.delete(sums, gone, axis=0)
+    merged[kept] += sums[gone]
+    return _swept(problem, np.where(labels == gone, kept, labels - (labels > gone)), merged, 1)
+
+
+def _swept(problem: Problem, labels: Int32s, sums: Float32s, sweeps: int) -> Partition:
     columns, values = problem.rows.columns.view(np.uint32), problem.rows.values.astype(np.float32)
     for _ in range(sweeps):
         moved = _sweep(problem.rows.starts, columns, values, problem.weights, labels, sums)
         if moved <= SETTLED * problem.weights.sum():
             break
-    return Partition(labels, problem.sums(labels, len(used)))
+    return Partition(labels, np.maximum(sums, 0))  # rounding can leave a little less than nothing
 
 
 @vector_kernel
@@ -78,13 +91,28 @@ def log2(number: np.float32) -> np.float32:
 
 
 @vector_kernel
-def surprise(sums: Float64s) -> float:
+def surprise(sums: Float32s) -> float:
     """Entropy times weight: the bits that it takes to describe a cluster's rows."""
     weight = spread = 0.0
     for at in range(len(sums)):
         weight += sums[at]
-        spread += sums[at] * log2(np.float32(sums[at]))
+        spread += sums[at] * log2(sums[at])
     return float(weight * log2(np.float32(weight)) - spread)
+
+
+@vector_kernel
+def _closest_pair(sums: Float32s) -> tuple[int, int]:
+    alone, joint = np.zeros(len(sums)), np.zeros_like(sums[0])
+    least, pair = np.inf, (0, 0)
+    for one in range(len(sums)):
+        alone[one] = surprise(sums[one])
+        for other in range(one):
+            for at in range(len(joint)):
+                joint[at] = sums[one, at] + sums[other, at]
+            loss = surprise(joint) - alone[one] - alone[other]
+            if loss < least:
+                least, pair = loss, (other, one)
+    return pair
 
 
 @vector_kernel

@@ -5,7 +5,6 @@ that a random start at k falls into. A warm fit starts from the previous labels 
 by a split or a merge that is clearly worth it, so that the other clusters keep their meaning.
 """
 
-import itertools
 import operator
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -17,6 +16,7 @@ from streamclust.algorithms.bottleneck.information import (
     Partition,
     Problem,
     log_lifts,
+    merge_closest,
     refine,
     surprise,
 )
@@ -35,6 +35,7 @@ _RARE = 5  # sequences
 ELBOW = 0.3  # a cluster that gains less than this share of what the one before it did is too many
 START_VALUES = 400_000  # trial fits see about so many stored values
 STARTS = 3
+FEW_ROWS, STARTS_IF_FEW = 500, 10  # few rows leave many poor optima, and are quick to fit
 
 
 class _Split(NamedTuple):
@@ -48,7 +49,8 @@ _gain = operator.attrgetter("gain")
 
 
 def fresh(problem: Problem, k: int, rng: Generator) -> Partition:
-    return _extended(problem, *_trial(problem, k, rng, STARTS))
+    starts = STARTS_IF_FEW if problem.rows.size < FEW_ROWS else STARTS
+    return _extended(problem, *_trial(problem, k, rng, starts))
 
 
 def choose_k(problem: Problem, rng: Generator) -> int:
@@ -85,17 +87,17 @@ def first(problem: Problem, k: int | None, rng: Generator) -> Partition:
 
 
 def warm(problem: Problem, k: int | None, rng: Generator, start: Int32s) -> Partition:
-    partition = refine(problem, start)
+    partition = refine(problem, start, sweeps=1)  # more would wander without gaining
     if k is None and partition.k == 1:
         return first(problem, k, rng)
     if k is None:
-        merged = _merge_closest(problem, partition)
+        merged = merge_closest(problem, partition)
         if merged.information > (1 - NOT_WORTH_KEEPING) * partition.information:
             partition = merged
         partition = _split_if_worthwhile(problem, partition, rng, strictness=1) or partition
     else:
         while partition.k > k:
-            partition = _merge_closest(problem, partition)
+            partition = merge_closest(problem, partition)
         while partition.k < min(k, problem.rows.size):
             partition = refine(problem, max(_splits(problem, partition, rng), key=_gain).labels)
     # A rival has the edge on the rows that it was fitted on, so one that loses there is out.
@@ -145,17 +147,8 @@ def _ladder(problem: Problem, k: int, rng: Generator) -> Iterator[Partition]:
     partition = refine(problem, rng.permutation(problem.rows.size) % most, sweeps=5)
     yield partition
     while partition.k > 1:
-        partition = _merge_closest(problem, partition)
+        partition = merge_closest(problem, partition)
         yield partition
-
-
-def _merge_closest(problem: Problem, partition: Partition) -> Partition:
-    sums, own = partition.sums, [surprise(row) for row in partition.sums]
-    kept, gone = min(
-        itertools.combinations(range(partition.k), 2),
-        key=lambda pair: surprise(sums[pair[0]] + sums[pair[1]]) - own[pair[0]] - own[pair[1]],
-    )
-    return refine(problem, np.where(partition.labels == gone, kept, partition.labels), sweeps=1)
 
 
 def _splits(problem: Problem, partition: Partition, rng: Generator) -> Iterator[_Split]:

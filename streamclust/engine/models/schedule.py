@@ -60,7 +60,9 @@ class Schedule:
         if not self._enough_to_replace(model, now.progress.window + now.progress.open):
             return False
         new = now.progress.sequences - then.progress.sequences
-        if new >= min(settings.recluster_every, max(FEWEST_NEW, GROWTH * model.population)):
+        # Once only part of what has been seen fits in a sample, more of it teaches little.
+        growth = GROWTH if model.population < 2 * model.sample_size else 1
+        if new >= min(settings.recluster_every, max(FEWEST_NEW, growth * model.population)):
             return True
         return waited >= settings.recluster_interval and now.progress != then.progress
 
