@@ -1,5 +1,7 @@
 """The default algorithm's kernels against exact logarithms and dense arrays."""
 
+import itertools
+
 import numpy as np
 import pytest
 from scipy.stats import entropy
@@ -38,7 +40,7 @@ def test_surprise_is_weight_times_entropy():
 def test_refining_ends_where_no_single_move_helps(seed):
     rng = np.random.default_rng(seed)
     rows, weights = rng.dirichlet(np.full(12, 0.3), 30), rng.integers(1, 4, 30).astype(float)
-    problem = Problem(twin.sparse(rows), weights, np.ones(30, np.int64), 12)
+    problem = Problem(twin.sparse(rows), weights, np.ones(30, np.int64), 12, 12)
     start = np.arange(30) % 4 - 1
     partition, table = refine(problem, start), rows * weights[:, None]
     exact = mutual_information(table, partition.labels)
@@ -47,6 +49,19 @@ def test_refining_ends_where_no_single_move_helps(seed):
     for row, label in np.ndindex(30, 3):
         moved = np.where(np.arange(30) == row, label, partition.labels)
         assert mutual_information(table, moved) < 1.01 * exact
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_the_closest_pair_is_the_one_whose_merging_loses_least(seed):
+    table = np.random.default_rng(seed).dirichlet(np.full(12, 0.3), 7).astype(np.float32)
+    problem = Problem(twin.sparse(table), np.ones(7), np.ones(7, np.int64), 12, 12)
+    merged = information.merge_closest(problem, refine(problem, np.arange(7)))
+    pairs = itertools.combinations(range(7), 2)
+    best = max(
+        mutual_information(table, np.where(np.arange(7) == b, a, range(7))) for a, b in pairs
+    )
+    assert mutual_information(table, merged.labels) == pytest.approx(best, abs=1e-3)
+    assert np.allclose(merged.sums, problem.sums(merged.labels, 6), atol=1e-6)
 
 
 def test_lifts_compare_a_smoothed_centre_with_the_mean():
@@ -61,7 +76,7 @@ def test_vectors_and_labels_equal_their_twins(seed):
     sample, centres, matched = fitted(seed)
     counts, blocks = matched.counts.dense(centres.width), centres.patterns.blocks
     rarities = 1 + np.log(sample.weights.sum() / (sample.weights @ (counts > 0)))
-    rows = np.sqrt(counts) * rarities
+    rows = np.sqrt(counts * rarities)
     for block in set(blocks):
         rows[:, blocks == block] /= rows[:, blocks == block].sum(axis=1, keepdims=True) + 1e-300
     known = counts.any(axis=1)

@@ -19,7 +19,7 @@ from streamclust.algorithms.bottleneck import search
 from streamclust.algorithms.bottleneck.information import SMOOTHING, Problem, log_lifts
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
 from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
-from streamclust.patterns.grams import PAIRS, Grams
+from streamclust.patterns.grams import ITEMS, PAIRS, Grams
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 from streamclust.sequences.packed import Sample
@@ -39,9 +39,8 @@ class Bottleneck:
         rows = _distributions(counts, grams, rarities, np.ones(counts.size))
         say = _say(sample.sequences.lengths)
         known = np.flatnonzero(np.diff(rows.starts))
-        problem = Problem(rows, say * sample.weights**DAMPING, sample.weights, grams.size).take(
-            known
-        )
+        weights, items = say * sample.weights**DAMPING, int(np.sum(grams.blocks == ITEMS))
+        problem = Problem(rows, weights, sample.weights, grams.size, items).take(known)
 
         rng = np.random.default_rng(seed)
         if start is not None and start[known].max() != UNASSIGNED:

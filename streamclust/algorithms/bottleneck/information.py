@@ -24,9 +24,11 @@ class Problem(NamedTuple):
     weights: Float64s
     copies: Int64s  # how many sequences each row stands for
     width: int
+    items: int  # the first so many columns are single items
 
     def take(self, rows: Any) -> "Problem":
-        return Problem(self.rows.take(rows), self.weights[rows], self.copies[rows], self.width)
+        weights, copies = self.weights[rows], self.copies[rows]
+        return self._replace(rows=self.rows.take(rows), weights=weights, copies=copies)
 
     def sums(self, labels: Int32s, k: int) -> Float32s:
         return self.rows.totals(labels, self.weights, (k, self.width)).astype(np.float32)

@@ -21,14 +21,14 @@ from streamclust.algorithms.bottleneck.information import (
     surprise,
 )
 from streamclust.algorithms.protocol import UNASSIGNED, clearly_better
-from streamclust.kernels import Int32s
+from streamclust.kernels import Float32s, Int32s, Int64s
 
 MOST_CHOSEN = 12  # the largest k of a first fit
 MOST_GROWN = 24  # the largest k that splits may lead to
 ENOUGH_GAIN = 0.9  # the share of the best held-out gain that the chosen k must reach
-WORTH_A_SPLIT = 0.1  # as shares of the information that the clusters already hold
+WORTH_A_SPLIT = 0.15  # as shares of the information that the clusters already hold
 NOT_WORTH_KEEPING = 0.005
-CLEAR_SPLIT = 0.65
+CLEAR_BY_PATTERNS, CLEAR_BY_ITEMS = 0.65, 0.5  # variants of one behaviour still share its items
 SMALLEST_AUDIENCE = 0.04  # as a share of the sample
 FEWEST_IN_AUDIENCE = 12
 _RARE = 5  # sequences
@@ -41,7 +41,7 @@ FEW_ROWS, STARTS_IF_FEW = 500, 10  # few rows leave many poor optima, and are qu
 class _Split(NamedTuple):
     labels: Int32s
     gain: float  # in information
-    clarity: float  # 1 if the halves have no pattern in common, 0 if they are alike
+    clarity: float  # over 1 if the halves have clearly little in common
     smaller: float  # sequences in the smaller half
 
 
@@ -121,8 +121,7 @@ def _split_if_worthwhile(
     worthwhile = [
         split
         for split in _splits(problem, partition, rng)
-        if split.smaller >= fewest
-        and (split.gain > much or split.clarity > strictness * CLEAR_SPLIT)
+        if split.smaller >= fewest and (split.gain > much or split.clarity > strictness)
     ]
     return refine(problem, max(worthwhile, key=_gain).labels) if worthwhile else None
 
@@ -157,15 +156,26 @@ def _splits(problem: Problem, partition: Partition, rng: Generator) -> Iterator[
         members = np.flatnonzero(partition.labels == cluster)
         part = problem.take(members)
         halves = refine(part, rng.permutation(len(members)) % 2)
-        labels, masses = partition.labels.copy(), halves.sums.sum(axis=1)
+        labels = partition.labels.copy()
         labels[members[halves.labels == 1]] = partition.k
         smaller = np.bincount(halves.labels, part.copies).min()
-        # Rare patterns fall to one side of any split, so they are pooled and tell nothing.
         supports = np.bincount(part.rows.columns, np.repeat(part.copies, np.diff(part.rows.starts)))
-        common = halves.sums[:, np.flatnonzero(supports >= max(smaller / 10, _RARE))]
-        pooled = np.column_stack([common, np.maximum(masses - common.sum(axis=1), 0)]).copy()
-        bits = Partition(halves.labels, pooled).information * masses.sum()
-        yield _Split(labels, bits / problem.weights.sum(), bits / surprise(masses), smaller)
+        common = np.flatnonzero(supports >= max(smaller / 10, _RARE))
+        bits, by_patterns = _apart(halves.sums, common)
+        _, by_items = _apart(halves.sums[:, : problem.items], common[common < problem.items])
+        clarity = max(by_patterns / CLEAR_BY_PATTERNS, by_items / CLEAR_BY_ITEMS)
+        yield _Split(labels, bits / problem.weights.sum(), clarity, smaller)
+
+
+def _apart(halves: Float32s, common: Int64s) -> tuple[float, float]:
+    """The bits that columns tell of the half, and those as a share of all that they could.
+
+    Rare columns fall to one side of any split, so they are pooled and tell nothing.
+    """
+    masses, kept = halves.sum(axis=1), halves[:, common]
+    pooled = np.column_stack([kept, np.maximum(masses - kept.sum(axis=1), 0)]).copy()
+    bits = surprise(pooled.sum(axis=0)) - surprise(pooled[0]) - surprise(pooled[1])
+    return bits, bits / max(surprise(masses), 1e-9)
 
 
 def _some_rows(problem: Problem, rng: Generator, at_least: int) -> Int32s:
