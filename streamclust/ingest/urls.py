@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamclust.intrinsics import copy
 from streamclust.kernels import Bytes, Int64s, lean_kernel
+from streamclust.kernels.intrinsics import copy
 from streamclust.sequences.texts import Texts
 
 _SLASH, _SPACE, _QUERY, _FRAGMENT, _DASH = b"/ ?#-"

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamclust.engine.events import SECOND
 from streamclust.engine.traces import OPEN, REASONS, Answers, Assignments
 from streamclust.kernels import Bytes, lean_kernel
+from streamclust.kernels.intrinsics import copy
 from streamclust.sequences.texts import Texts
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
@@ -92,11 +93,9 @@ def _write_lines(
 
 @lean_kernel
 def _word(out: Bytes, at: int, words: Texts, index: int) -> int:
-    word = words.data[words.starts[index] : words.starts[index + 1]]
-    place = out[at:]
-    for offset in range(len(word)):
-        place[offset] = word[offset]
-    return at + len(word)
+    length: int = words.starts[index + 1] - words.starts[index]
+    copy(out, at, words.data, words.starts[index], length)
+    return at + length
 
 
 @lean_kernel

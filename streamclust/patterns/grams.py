@@ -7,6 +7,7 @@ kernel finds all three longer blocks and one kind of table matches them.
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s, kernel, lean_kernel
 from streamclust.patterns.protocol import Pattern
@@ -72,7 +73,9 @@ class Grams:
             np.zeros(sequences.size + 1, np.int64), np.empty(most, np.int32), np.empty(most)
         )
         tally = np.zeros(self.size + 1, np.int64)
-        _count(sequences, self._singles, self._pairs, self._triples, self._nearby, tally, rows)
+        tables = self._pairs, self._triples, self._nearby
+        places = self._nearby.places[sequences.items].view(np.uint32)
+        _count(sequences, self._singles, *tables, places, tally, rows)
         used = rows.starts[-1]
         return Rows(rows.starts, rows.columns[:used], rows.values[:used])
 
@@ -167,17 +170,18 @@ def _extend(
         n_met = 0
         for place in occurrences.items[occurrences.starts[parent] : occurrences.starts[parent + 1]]:
             row = rows[place]
-            for at in range(place + nearest, min(place + farthest + 1, starts[row + 1])):
-                item = items[at]
-                met[n_met] = item
-                n_met += counted_in[item] == 0
-                support[item] += sample.weights[row] * (counted_in[item] != row + 1)
+            weight, last = sample.weights[row], min(place + farthest + 1, starts[row + 1])
+            for at in range(np.uint64(place + nearest), np.uint64(last)):
+                item = np.uint64(items[at])
+                met[np.uint64(n_met)], before = item, counted_in[item]
+                n_met += before == 0
+                support[item] += weight * (before != row + 1)
                 counted_in[item] = row + 1
-        for item in met[:n_met]:
-            if support[item] >= min_support:
-                found[size, 0], found[size, 1], found[size, 2] = parent, item, support[item]
+        for later in met[:n_met]:
+            if support[later] >= min_support:
+                found[size, 0], found[size, 1], found[size, 2] = parent, later, support[later]
                 size += 1
-            support[item] = counted_in[item] = 0
+            support[later] = counted_in[later] = 0
         parent += 1
     return parent, size
 
@@ -185,9 +189,10 @@ def _extend(
 @lean_kernel
 def _note(pattern: int, tally: Int64s, columns: Int32s, size: int) -> int:
     """Count one occurrence without a branch: NONE's tally is never 0, so it is never listed."""
-    columns[size] = pattern
-    tally[pattern] += 1
-    return size + (tally[pattern] == 1)  # type: ignore[no-any-return]
+    place = np.uint64(pattern + 1)  # unsigned, or numba would allow for a negative index
+    count = tally[place]
+    columns[np.uint64(size)], tally[place] = pattern, count + 1
+    return size + (count == 0)  # type: ignore[no-any-return]
 
 
 @lean_kernel
@@ -197,13 +202,14 @@ def _count(
     pairs: _Table,
     triples: _Table,
     nearby: _Table,
+    places: NDArray[np.uint32],
     tally: Int64s,
     rows: Rows,
 ) -> None:
     items, starts = sequences
     columns: Int32s = rows.columns
     values: Float64s = rows.values
-    tally[NONE] = 1
+    tally[NONE + 1] = 1
     size = 0
     for row in range(len(starts) - 1):
         end = starts[row + 1]
@@ -218,10 +224,10 @@ def _count(
                     size = _note(triple, tally, columns, size)
             line = nearby.lines[single]
             if line:
-                for later in range(at + 1, min(at + REACH + 1, end)):
-                    near = nearby.cells[line, nearby.places[items[later]]]
-                    size = _note(near, tally, columns, size)
+                cells = nearby.cells[line]
+                for place in places[at + 1 : min(at + REACH + 1, end)]:
+                    size = _note(cells[place], tally, columns, size)
         for at in range(rows.starts[row], size):
-            values[at] = tally[columns[at]]
-            tally[columns[at]] = 0
+            place = np.uint64(columns[at] + 1)
+            values[at], tally[place] = tally[place], 0
         rows.starts[row + 1] = size

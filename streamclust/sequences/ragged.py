@@ -5,8 +5,8 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.intrinsics import AHEAD, copy, prefetch
 from streamclust.kernels import Int64s, lean_kernel
+from streamclust.kernels.intrinsics import AHEAD, copy, prefetch
 
 Array = TypeVar("Array", bound=NDArray[Any])
 

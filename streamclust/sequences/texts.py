@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.intrinsics import AHEAD, copy, prefetch, word_at
 from streamclust.kernels import Bytes, Hashes, Int32s, Int64s, kernel, lean_kernel
+from streamclust.kernels.intrinsics import AHEAD, copy, prefetch, word_at
 from streamclust.sequences.ragged import slice_rows, starts_of, take_rows, with_room
 
 UNKNOWN = -1

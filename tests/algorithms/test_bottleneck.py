@@ -8,7 +8,7 @@ from scipy.stats import entropy
 
 from streamclust.algorithms.bottleneck import information
 from streamclust.algorithms.bottleneck.centres import Bottleneck
-from streamclust.algorithms.bottleneck.information import Problem, log_lifts, refine, surprise
+from streamclust.algorithms.bottleneck.information import Lifts, Problem, refine, surprise
 from streamclust.patterns.protocol import Matched
 from tests.algorithms import twin
 from tests.patterns.twin import Packed, random_words
@@ -32,8 +32,21 @@ def test_the_fast_logarithm_is_close():
 
 
 def test_surprise_is_weight_times_entropy():
-    sums = np.append(np.random.default_rng(0).exponential(size=100), [0, 0])
+    sums = np.append(np.random.default_rng(0).exponential(size=100), [0, 0]).astype("f4")
     assert surprise(sums) == pytest.approx(sums.sum() * entropy(sums, base=2), rel=1e-3)
+
+
+@pytest.mark.parametrize("k", [1, 15, 16, 17, 40])
+def test_lanes_serve_any_number_of_clusters(k):
+    rng = np.random.default_rng(k)
+    centres = rng.dirichlet(np.full(400, 0.02), k)
+    rows = np.repeat(centres, 3, axis=0) * rng.uniform(0.8, 1.2, (3 * k, 400))
+    rows = twin.sparse(rows / rows.sum(axis=1, keepdims=True))
+    problem = Problem(rows, np.ones(3 * k), np.ones(3 * k, np.int64), 400, 400)
+    truth = np.arange(3 * k) // 3
+    found = refine(problem, np.where(np.arange(3 * k) % 3, truth, rng.integers(-1, k, 3 * k)))
+    assert np.array_equal(found.labels, truth)
+    assert np.array_equal(Lifts(found.sums).gains(rows).argmax(axis=1), truth)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -68,7 +81,7 @@ def test_lifts_compare_a_smoothed_centre_with_the_mean():
     sums = np.random.default_rng(0).integers(1, 9, (3, 7)) * (1 - np.eye(3, 7))
     mean, own = sums.sum(axis=0) / sums.sum(), sums / sums.sum(axis=1, keepdims=True)
     centres = (1 - information.SMOOTHING) * own + information.SMOOTHING * mean
-    assert np.allclose(log_lifts(sums), np.log(centres / mean).T)
+    assert np.allclose(Lifts(sums).gains(twin.sparse(np.eye(7))), np.log(centres / mean).T, 0, 1e-6)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -85,5 +98,7 @@ def test_vectors_and_labels_equal_their_twins(seed):
     vectors = centres.vectors(matched).dense(centres.width)[known]
     assert np.allclose(vectors / vectors.sum(axis=1, keepdims=True), rows)
     labels = centres.assign(matched).labels
-    assert np.array_equal(labels[known], (rows @ log_lifts(centres.sums)).argmax(axis=1))
+    assert np.array_equal(
+        labels[known], Lifts(centres.sums).gains(twin.sparse(rows)).argmax(axis=1)
+    )
     assert (labels[~known] == -1).all()

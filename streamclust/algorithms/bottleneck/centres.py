@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 
 from streamclust.algorithms.bottleneck import search
-from streamclust.algorithms.bottleneck.information import SMOOTHING, Problem, log_lifts
+from streamclust.algorithms.bottleneck.information import SMOOTHING, Lifts, Problem
 from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
 from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
 from streamclust.patterns.grams import ITEMS, PAIRS, Grams
@@ -69,14 +69,14 @@ class Centres:
         return self.patterns.size
 
     @cached_property
-    def _log_lifts(self) -> Float64s:
-        return log_lifts(self.sums)
+    def _lifts(self) -> Lifts:
+        return Lifts(self.sums)
 
     def assign(self, matched: Matched) -> Verdicts:
         sequences, counts, _ = matched
         rows = _distributions(counts, self.patterns, self.rarities, np.ones(counts.size))
         verdicts = Verdicts(np.empty(rows.size, np.int32), np.empty(rows.size), np.empty(rows.size))
-        gains = rows.times(self._log_lifts)
+        gains = self._lifts.gains(rows)
         _judge(gains, counts, self.patterns.blocks, sequences.lengths, verdicts)
         return verdicts
 

@@ -9,14 +9,33 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.intrinsics import bits_of
-from streamclust.kernels import Float32s, Float64s, Int32s, Int64s, vector_kernel
+from streamclust.kernels import (
+    Float32s,
+    Float64s,
+    Int32s,
+    Int64s,
+    kernel,
+    lean_kernel,
+    vector_kernel,
+)
+from streamclust.kernels.lanes import (
+    LANES,
+    binary_parts,
+    in_lanes,
+    load,
+    not_below_zero,
+    store,
+    zeros,
+)
 from streamclust.patterns.rows import Rows
 from streamclust.sequences.ragged import distinct
 
 MAX_SWEEPS = 15
 SETTLED = 0.005  # stop once a sweep moves less than this share of the weight
 SMOOTHING = 0.1  # the share of the overall mean in every centre
+# Adding x to a sum S raises S ln S by x (1 + ln(S + c x)), with c between 1/e (S is 0) and 1/2
+# (S is large). Fixing c leaves one logarithm a term, and nothing that cancels in float32.
+_SHARE = 0.42
 
 
 class Problem(NamedTuple):
@@ -49,11 +68,19 @@ class Partition(NamedTuple):
         return float((surprise(whole) - sum(map(surprise, self.sums))) / whole.sum())
 
 
-def log_lifts(sums: Float32s) -> Float64s:
-    """ln(centre / overall mean), with a line for each column and an entry for each cluster."""
-    totals = sums.astype(np.float64) + 1e-12
-    lifts = (totals / totals.sum(axis=1, keepdims=True)) / (totals.sum(axis=0) / totals.sum())
-    return np.ascontiguousarray(np.log((1 - SMOOTHING) * lifts + SMOOTHING).T)
+class Lifts:
+    """ln(centre / overall mean), for each cluster and column."""
+
+    def __init__(self, sums: Float32s) -> None:
+        totals = sums.astype(np.float64) + 1e-12
+        lifts = (totals / totals.sum(axis=1, keepdims=True)) / (totals.sum(axis=0) / totals.sum())
+        self._k, self._table = len(sums), in_lanes(np.log((1 - SMOOTHING) * lifts + SMOOTHING))
+
+    def gains(self, rows: Rows) -> Float64s:
+        """How much likelier each row is in each cluster than overall."""
+        products = np.empty((rows.size, self._table.shape[1]), np.float32)
+        _multiply(rows, self._table, products)
+        return products[:, : self._k].astype(np.float64)
 
 
 def refine(problem: Problem, labels: NDArray[Any], sweeps: int = MAX_SWEEPS) -> Partition:
@@ -74,22 +101,21 @@ def merge_closest(problem: Problem, partition: Partition) -> Partition:
 
 
 def _swept(problem: Problem, labels: Int32s, sums: Float32s, sweeps: int) -> Partition:
-    columns, values = problem.rows.columns.view(np.uint32), problem.rows.values.astype(np.float32)
+    k, table = len(sums), in_lanes(sums)
     for _ in range(sweeps):
-        moved = _sweep(problem.rows.starts, columns, values, problem.weights, labels, sums)
+        moved = _sweep(problem.rows, problem.weights, labels, k, table)
         if moved <= SETTLED * problem.weights.sum():
             break
-    return Partition(labels, np.maximum(sums, 0))  # rounding can leave a little less than nothing
+    # Rounding can leave a little less than nothing.
+    return Partition(labels, np.maximum(table.T[:k], 0, order="C"))
 
 
-@vector_kernel
-def log2(number: np.float32) -> np.float32:
-    """Within 0.0002 of the real thing, which does not vectorise: exponent plus a quartic."""
-    bits = bits_of(number)
-    f = np.float32(np.int32(bits & 0x7FFFFF)) * np.float32(2.0**-23)
+@lean_kernel
+def log2(number: Any) -> Any:
+    """Of lanes or a float32, within 0.0002 of the real thing, which does not vectorise."""
+    exponent, f = binary_parts(number)
     tail = np.float32(0.317) + f * np.float32(-0.0803)
-    curve = f * (np.float32(1.43807) + f * (np.float32(-0.67477) + f * tail))
-    return np.float32(np.int32((bits >> 23) - 127)) + curve
+    return exponent + f * (np.float32(1.43807) + f * (np.float32(-0.67477) + f * tail))
 
 
 @vector_kernel
@@ -117,46 +143,66 @@ def _closest_pair(sums: Float32s) -> tuple[int, int]:
     return pair
 
 
-@vector_kernel
-def _sweep(
-    starts: Any, columns: Any, values: Float32s, weights: Float64s, labels: Int32s, sums: Float32s
-) -> float:
-    """Move each row to its best cluster in turn, and return the weight that moved.
-
-    Adding x to a sum S raises S ln S by x (1 + ln(S + c x)), with c between 1/e (S is 0) and 1/2
-    (S is large). Fixing c leaves one logarithm a term, and nothing that cancels in float32.
-    """
-    sizes = np.zeros(len(sums))
-    members = np.zeros(len(sums), np.int64)
+@kernel
+def _sweep(rows: Rows, weights: Float64s, labels: Int32s, k: int, sums: Float32s) -> float:
+    """Move each row to its best cluster in turn, and return the weight that moved."""
+    starts, columns, values = rows
+    sizes, members = np.zeros(k), np.zeros(k, np.int64)
     for row in range(len(labels)):
         if labels[row] >= 0:
             sizes[labels[row]] += weights[row]
             members[labels[row]] += 1
+    own, gains = np.zeros_like(sums[0]), np.zeros_like(sums[0])
     moved = 0.0
     for row in range(len(labels)):
         old: Any = np.int64(labels[row])
-        weight = np.float32(weights[row])
         if old >= 0 and members[old] == 1:
             continue
-        where, what = columns[starts[row] : starts[row + 1]], values[starts[row] : starts[row + 1]]
-        share = np.float32(0.42) * weight
-        best, new = np.float32(-np.inf), old
-        for cluster in range(len(sums)):
-            total, own = sums[cluster], weight if cluster == old else np.float32(0)
-            gain = np.float32(0)
-            for at in range(len(where)):
-                others = max(total[where[at]] - own * what[at], np.float32(0))
-                gain += what[at] * log2(others + share * what[at])
-            score = gain - log2(np.float32(sizes[cluster] - own + share))
+        weight = weights[row]
+        own[old] = weight * (old >= 0)
+        _joining(rows, row, _SHARE * weight, own, sums, gains)
+        best, new = -np.inf, old
+        for cluster in range(k):
+            score = gains[cluster] - log2(
+                np.float32(sizes[cluster] - own[cluster] + _SHARE * weight)
+            )
             if score > best:
                 best, new = score, cluster
+        own[old] = 0
         if new != old:
             for cluster, change in ((old, -weight), (new, weight)):
                 if cluster >= 0:
-                    for at in range(len(where)):
-                        sums[cluster, where[at]] += change * what[at]
+                    for at in range(starts[row], starts[row + 1]):
+                        sums[columns[at], cluster] += change * values[at]
                     sizes[cluster] += change
                     members[cluster] += 1 if change > 0 else -1
             labels[row] = new
-            moved += weights[row]
+            moved += weight
     return moved
+
+
+@lean_kernel
+def _joining(
+    rows: Rows, row: int, share: float, own: Float32s, sums: Float32s, gains: Float32s
+) -> None:
+    """How well a row goes with each cluster, once its `own` weight has been taken out of it."""
+    for first in range(0, len(gains), LANES):
+        gain, inside = zeros(), load(own, first)
+        for at in range(rows.starts[row], rows.starts[row + 1]):
+            value = np.float32(rows.values[at])
+            others = not_below_zero(
+                load(sums, rows.columns[at] * len(gains) + first) - inside * value
+            )
+            gain = gain + log2(others + np.float32(share) * value) * value
+        store(gains, first, gain)
+
+
+@lean_kernel
+def _multiply(rows: Rows, table: Float32s, products: Float32s) -> None:
+    width = table.shape[1]
+    for row in range(len(products)):
+        for first in range(0, width, LANES):
+            product = zeros()
+            for at in range(rows.starts[row], rows.starts[row + 1]):
+                product = product + load(table, rows.columns[at] * width + first) * rows.values[at]
+            store(products, row * width + first, product)

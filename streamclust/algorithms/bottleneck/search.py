@@ -13,9 +13,9 @@ import numpy as np
 from numpy.random import Generator
 
 from streamclust.algorithms.bottleneck.information import (
+    Lifts,
     Partition,
     Problem,
-    log_lifts,
     merge_closest,
     refine,
     surprise,
@@ -66,7 +66,7 @@ def choose_k(problem: Problem, rng: Generator) -> int:
         seen = part._replace(weights=part.weights * share).take(np.flatnonzero(share))
         gain = np.zeros_like(gains)
         for partition in _ladder(seen, MOST_CHOSEN // 2, rng):
-            best = part.rows.times(log_lifts(partition.sums)).max(axis=1)
+            best = Lifts(partition.sums).gains(part.rows).max(axis=1)
             gain[partition.k] = (best * part.weights * (1 - share)).sum()
         gains += np.maximum.accumulate(gain)
     if gains.max() < 1e-6 * part.weights.sum():

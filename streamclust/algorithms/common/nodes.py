@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.intrinsics import popcount
 from streamclust.kernels import Bools, Float64s, Hashes, kernel, vector_kernel
+from streamclust.kernels.intrinsics import popcount
 
 
 class Means:

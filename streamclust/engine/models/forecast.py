@@ -12,15 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.algorithms.protocol import UNASSIGNED
-from streamclust.kernels import Float32s, Float64s, Int32s, Int64s, lean_kernel
+from streamclust.kernels import Float32s, Float64s, Int32s, Int64s, kernel, lean_kernel
 from streamclust.sequences.packed import Sequences
 from streamclust.sequences.ragged import row_numbers, starts_of
 
 LONGEST = 256  # events of a sequence that are learnt from
 _LENGTHS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 15, 20, 30, 50, 100])  # where each band begins
 _BANDS = np.searchsorted(_LENGTHS, np.arange(1, LONGEST + 1), "right") - 1
+_FADING = np.arange(1, LONGEST + 1) ** -0.25  # what the sum of so many events is scaled by
 _PAIRS = 1 << 13  # lines that pairs are hashed into
-_EVENTS_TO_TRAIN = 600_000
+_EVENTS_TO_TRAIN = 150_000
 _RATE = 0.5
 _TRUSTS = np.array([0, 0.25, 0.5, 0.75, 1, 1.3, 1.7])
 _CAUTION = 8.0  # nats of held-out likelihood that trust must gain over the plain odds
@@ -36,8 +37,7 @@ class Forecast(NamedTuple):
         evidence = np.zeros((prefixes.size, self.weights.shape[1]))
         _evidence(self.weights, prefixes, hints, False, *_scratch(self.weights), evidence)
         bands = _BANDS[np.minimum(prefixes.lengths, LONGEST) - 1]
-        chances = _softmax(self.odds[bands] + self.trust[bands, None] * evidence)
-        return chances.argmax(axis=1).astype(np.int32), chances.max(axis=1)
+        return _chances(self.odds, self.trust, bands, evidence, np.full_like(hints, UNASSIGNED))
 
 
 def learn_forecast(
@@ -56,16 +56,17 @@ def learn_forecast(
         np.bincount(bands * k + labels[owners], minlength=len(_LENGTHS) * k).reshape(-1, k)
     )
 
-    def trained(stop: int) -> Float32s:
-        weights = np.zeros((2 * alphabet + _PAIRS + k, k), np.float32)
-        part, squares = sequences.between(0, stop), np.full(len(weights), 0.1)
-        for _ in range(np.clip(_EVENTS_TO_TRAIN // max(len(owners), 1), 2, 5)):
-            work = np.zeros((LONGEST, k)), np.zeros(k)
-            _train(weights, squares, odds, part, hints, labels, *_scratch(weights), *work)
-        return weights
+    weights = np.zeros((2 * alphabet + _PAIRS + k, k), np.float32)
+    squares, work = np.full(len(weights), 0.1), (np.zeros((LONGEST, k)), np.zeros(k))
+
+    def train(stop: int) -> None:
+        part = sequences.between(0, stop)
+        _train(weights, squares, odds, part, hints, labels, *_scratch(weights), *work)
 
     cut = sequences.size * 3 // 4
-    weights, held_out = trained(cut), slice(sequences.starts[cut], None)
+    for _ in range(np.clip(_EVENTS_TO_TRAIN // max(len(owners), 1), 2, 5)):
+        train(cut)
+    held_out = slice(sequences.starts[cut], None)
     evidence = np.zeros((len(owners) - held_out.start, k))
     rest = sequences.between(cut, sequences.size)
     _evidence(weights, rest, hints[cut:], True, *_scratch(weights), evidence)
@@ -74,12 +75,13 @@ def learn_forecast(
     reached = np.bincount(bands, minlength=len(_LENGTHS))
     caution = np.minimum(_CAUTION, reached / 10)
     for line, trust in zip(losses, _TRUSTS, strict=True):
-        chances = _softmax(odds[bands] + trust * evidence)[np.arange(len(truth)), truth]
+        _, chances = _chances(odds, np.full(len(odds), trust), bands, evidence, truth)
         line += np.bincount(bands, -np.log(chances + 1e-9), len(_LENGTHS)) + caution * (trust > 0)
     trusts = _TRUSTS[losses.argmin(axis=0)]
     for band in np.flatnonzero(reached[1:] < 100) + 1:
         trusts[band] = max(trusts[band], trusts[band - 1])  # too few to judge by
-    return Forecast(trained(sequences.size), odds, trusts)
+    train(sequences.size)
+    return Forecast(weights, odds, trusts)
 
 
 def first_events(sequences: Sequences, count: int) -> Sequences:
@@ -98,10 +100,23 @@ def _odds(counts: Int64s) -> Float64s:
     return np.log(np.maximum(smoothed, 1e-4))
 
 
-def _softmax(logits: Float64s) -> Float64s:
-    powers = np.exp(logits - logits.max(axis=1, keepdims=True))
-    chances: Float64s = powers / powers.sum(axis=1, keepdims=True)
-    return chances
+@kernel
+def _chances(
+    odds: Float64s, trust: Float64s, bands: Int64s, evidence: Float64s, asked: Int32s
+) -> tuple[Int32s, Float64s]:
+    """The labels asked about (the likeliest for UNASSIGNED), and their probabilities."""
+    labels, chances, logits = asked.copy(), np.empty(len(asked)), np.empty(odds.shape[1])
+    for row in range(len(asked)):
+        best = 0
+        for c in range(len(logits)):
+            logits[c] = odds[bands[row], c] + trust[bands[row]] * evidence[row, c]
+            best = c if logits[c] > logits[best] else best
+        labels[row] = best if asked[row] == UNASSIGNED else asked[row]
+        whole = 0.0
+        for c in range(len(logits)):
+            whole += np.exp(np.float32(logits[c] - logits[best]))
+        chances[row] = np.exp(np.float32(logits[labels[row]] - logits[best])) / whole
+    return labels, chances
 
 
 def _scratch(weights: Float32s) -> tuple[Int32s, Float64s]:
@@ -133,10 +148,12 @@ def _run(
         if item >= 0:
             seen[item] += 1
             seen[pair] += 1
+            of_item, of_pair = 1 / seen[item], 1 / seen[pair]
             for c in range(k):
-                total[c] += weights[item, c] / seen[item] + weights[pair, c] / seen[pair]
+                total[c] += weights[item, c] * of_item + weights[pair, c] * of_pair
         if len(out) > 1 or at == len(items) - 1:
-            line, scale = out[min(at, len(out) - 1)], (at + 1) ** -0.25
+            line = out[min(at, len(out) - 1)]
+            scale = _FADING[at] if at < LONGEST else (at + 1) ** -0.25
             for c in range(k):
                 line[c] = scale * total[c]
                 line[c] += (weights[latest, c] if item >= 0 else 0) + (
@@ -175,8 +192,10 @@ def _step(
     weights: Float32s, squares: Float64s, line: int, gradient: Float64s, scale: float
 ) -> None:
     """AdaGrad, with one rate for a line."""
-    for slope in gradient:
-        squares[line] += (scale * slope) ** 2
+    square = 0.0
+    for c in range(len(gradient)):
+        square += gradient[c] * gradient[c]
+    squares[line] += scale * scale * square
     rate = _RATE * scale / np.sqrt(squares[line])
     for c in range(len(gradient)):
         weights[line, c] -= rate * gradient[c]
@@ -205,11 +224,11 @@ def _train(
         for at in range(len(items) - 1, -1, -1):
             errors, whole = work[at], 0.0
             for c in range(k):
-                errors[c] = np.exp(min(errors[c] + odds[_BANDS[at], c], 50.0)) + 1e-30
+                errors[c] = np.exp(np.float32(min(errors[c] + odds[_BANDS[at], c], 50.0))) + 1e-30
                 whole += errors[c]
             for c in range(k):
                 errors[c] = errors[c] / whole - (c == labels[row])
-                later[c] += errors[c] * (at + 1) ** -0.25
+                later[c] += errors[c] * _FADING[at]
             item, pair, latest = _lines(weights, items, at)
             _step(weights, squares, latest, errors, 1.0)
             if hints[row] >= 0:

@@ -13,6 +13,7 @@ from streamclust.engine.events import FOREVER, NEVER
 from streamclust.engine.sequencing.extras import Extras
 from streamclust.engine.traces import DURATION, END_ITEM, GAP, LENGTH, OPEN
 from streamclust.kernels import Int32s, Int64s, lean_kernel
+from streamclust.kernels.intrinsics import AHEAD, prefetch
 from streamclust.sequences.texts import Texts
 
 NIL = -1
@@ -80,6 +81,7 @@ def insert(
     """Fill and link nodes, first closing what each finds overdue. Returns (cuts, late events)."""
     n_cuts = n_late = 0
     for row in range(len(slots)):
+        _fetch_ahead(chains, slots, events.nodes, row)
         number, watermark = slots[row], watermarks[row]
         slot, node, time = chains.slots[number], chains.nodes[events.nodes[row]], events.times[row]
         node.time, node.position, node.item = time, events.positions[row], events.items[row]
@@ -98,6 +100,18 @@ def insert(
             _close_first(chains, rules, number, LENGTH, cuts[n_cuts])
             n_cuts += 1
     return n_cuts, n_late
+
+
+@lean_kernel
+def _fetch_ahead(chains: Chains, slots: Int32s, nodes: Int32s, row: int) -> None:
+    """What later events will need: first their slots, and then the nodes that those point to."""
+    if row + 2 * AHEAD < len(slots):
+        prefetch(chains.slots, slots[row + 2 * AHEAD])
+        prefetch(chains.slots, slots[row + 2 * AHEAD] + 1)  # a slot spans two cache lines
+        prefetch(chains.due, slots[row + 2 * AHEAD])
+        prefetch(chains.nodes, nodes[row + AHEAD])
+        prefetch(chains.nodes, chains.slots[slots[row + AHEAD]].head)
+        prefetch(chains.nodes, chains.slots[slots[row + AHEAD]].tail)
 
 
 @lean_kernel
@@ -145,6 +159,7 @@ def gather(nodes: NDArray[Any], cursors: NDArray[Any], out: Listing) -> None:
             for row in range(len(active)):
                 number, at, end = active[row, 0], active[row, 1], active[row, 2]
                 node = nodes[number]
+                prefetch(nodes, node.next)
                 out.nodes[at], out.items[at] = number, node.item
                 out.times[at], out.positions[at] = node.time, node.position
                 active[kept, 0], active[kept, 1], active[kept, 2] = node.next, at + 1, end

@@ -17,16 +17,6 @@ _BYTES, _INT = ir.IntType(8).as_pointer(), ir.IntType(32)
 
 
 @intrinsic
-def bits_of(_: Any, number: Any) -> Any:
-    """A float32's bits, as an int32."""
-
-    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.bitcast(values[0], _INT)
-
-    return types.int32(number), generate
-
-
-@intrinsic
 def popcount(_: Any, word: Any) -> Any:
     return word(word), lambda context, builder, signature, values: builder.ctpop(values[0])
 
@@ -36,8 +26,8 @@ def word_at(_: Any, data: Any, at: Any) -> Any:
     """Eight bytes as one number. Every platform that numba runs on is little-endian."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address = _address(context, builder, data, *values)
-        return builder.load(builder.bitcast(address, ir.IntType(64).as_pointer()), align=1)
+        start = address(context, builder, data, *values)
+        return builder.load(builder.bitcast(start, ir.IntType(64).as_pointer()), align=1)
 
     return types.uint64(data, types.intp), generate
 
@@ -48,8 +38,8 @@ def copy(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         ends = (
-            _address(context, builder, target, *values[:2]),
-            _address(context, builder, source, *values[2:4]),
+            address(context, builder, target, *values[:2]),
+            address(context, builder, source, *values[2:4]),
         )
         size = context.get_abi_sizeof(context.get_data_type(target.dtype))
         cgutils.raw_memcpy(builder, *ends, values[4], size)  # type: ignore[no-untyped-call]
@@ -65,13 +55,13 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         kind = ir.FunctionType(ir.VoidType(), [_BYTES, _INT, _INT, _INT])
         function = builder.module.declare_intrinsic("llvm.prefetch", [_BYTES], kind)
         to_read, keep_near, as_data = _INT(0), _INT(3), _INT(1)
-        address = _address(context, builder, array, *values)
-        builder.call(function, [address, to_read, keep_near, as_data])
+        start = address(context, builder, array, *values)
+        builder.call(function, [start, to_read, keep_near, as_data])
 
     return types.void(array, types.intp), generate
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+def address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
     if kind.layout != "C":
         raise TypeError("the array must be contiguous")
     data = context.make_array(kind)(context, builder, array).data

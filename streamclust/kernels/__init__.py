@@ -64,7 +64,7 @@ def _compile(function: Function, **options: Any) -> Function:
 @functools.cache
 def _fingerprint(module: str) -> str:
     """Hash a module with all that it imports: numba misses a change to a callee's file."""
-    path = Path(__file__).parents[1] / module.replace(".", "/")
+    path = Path(__file__).parents[2] / module.replace(".", "/")
     if module.startswith("streamclust.settings"):  # often edited, and no kernel reads it
         return ""
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
