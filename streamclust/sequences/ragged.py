@@ -1,5 +1,6 @@
 """Ragged arrays: rows of any length stored end to end, with an array of where each starts."""
 
+import mmap
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -9,6 +10,9 @@ from streamclust.kernels import Int64s, lean_kernel
 from streamclust.kernels.intrinsics import AHEAD, copy, prefetch
 
 Array = TypeVar("Array", bound=NDArray[Any])
+
+_WORTH_MAPPING = 1 << 20  # bytes
+_MAPPED_BY_MALLOC = 32 << 20
 
 
 def starts_of(lengths: NDArray[Any]) -> Int64s:
@@ -48,9 +52,16 @@ def with_room(array: Array, size: int) -> Array:
     """The array itself if it holds `size` entries, or else a longer copy padded with zeros."""
     if size <= len(array):
         return array
-    grown = np.zeros(max(size, 2 * len(array)), array.dtype)
+    grown = _zeros(max(size, 2 * len(array)), array.dtype)
     grown.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # quicker than by fields
     return cast(Array, grown)
+
+
+def _zeros(size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Mapped if need be, or all the sizes that an array has outgrown would stay resident."""
+    if not _WORTH_MAPPING <= size * dtype.itemsize < _MAPPED_BY_MALLOC:
+        return np.zeros(size, dtype)
+    return np.frombuffer(mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY), dtype)
 
 
 @lean_kernel
