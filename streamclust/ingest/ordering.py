@@ -10,34 +10,72 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclust.engine.events import NEVER, Events
+from streamclust.engine.events import FOREVER, NEVER, Events
 from streamclust.ingest.arrow import texts_from
-from streamclust.ingest.files.database import connect
 from streamclust.sequences.texts import Texts
 
-_SORT_MEMORY = "256MB"
+RUN_EVENTS = 1 << 19  # sorted in memory at once
+BLOCK_EVENTS = 1 << 11  # of a run, read back at once
+_FEWEST_BLOCKS = 64  # merged at once
 
 
 @contextlib.contextmanager
-def in_time_order(batches: Iterable[Events], threads: int | None) -> Iterator[Iterator[Events]]:
+def in_time_order(batches: Iterable[Events]) -> Iterator[Iterator[Events]]:
     """Takes in all of `batches` on entry. Ties keep the order of their positions."""
     with tempfile.TemporaryDirectory(prefix="streamclust-") as folder:
-        spool = str(Path(folder, "events.arrows"))
         ordered, newest = True, NEVER
-        batches = iter(batches)
-        first = next(batches)
-        with pa.ipc.new_stream(spool, to_arrow(first).schema) as writer:
-            for events in itertools.chain([first], batches):
-                ordered = ordered and bool(np.all(np.diff(events.times, prepend=newest) >= 0))
-                newest = events.times[-1]
-                writer.write_batch(to_arrow(events))
-        with pa.ipc.open_stream(pa.OSFile(spool)) as spooled:
-            if ordered:
-                yield map(from_arrow, spooled)
-                return
-            with connect(threads, memory_limit=_SORT_MEMORY, temp_directory=folder) as connection:
-                by_time = connection.from_arrow(spooled).order("times, positions")
-                yield map(from_arrow, by_time.to_arrow_reader(1 << 16))
+
+        def watched(events: Events) -> Events:
+            nonlocal ordered, newest
+            ordered = ordered and bool(np.all(np.diff(events.times, prepend=newest) >= 0))
+            newest = events.times[-1]
+            return events
+
+        with _spooled(map(watched, batches), Path(folder, "events")) as spool:
+            again = (from_arrow(spool.get_batch(n)) for n in range(spool.num_record_batches))
+            yield again if ordered else _merge_sorted(again, Path(folder, "runs"))
+
+
+def _merge_sorted(batches: Iterator[Events], path: Path) -> Iterator[Events]:
+    """Sorted runs are stored in blocks, which are read back in the order of their first events.
+
+    All before the next block's first event is then complete, and at most a block a run must wait.
+    DuckDB's sort is as quick, but outgrows its memory limit.
+    """
+    firsts: list[tuple[int, int]] = []
+
+    def blocks() -> Iterator[Events]:
+        for run in map(_sorted, in_steps(batches, itertools.repeat(RUN_EVENTS))):
+            for first in range(0, run.size, BLOCK_EVENTS):
+                firsts.append((int(run.times[first]), int(run.positions[first])))
+                yield run.between(first, first + BLOCK_EVENTS)
+
+    with _spooled(blocks(), path) as spool:
+        order = sorted(range(len(firsts)), key=firsts.__getitem__)
+        step = max(_FEWEST_BLOCKS, len(order) * BLOCK_EVENTS // RUN_EVENTS)
+        waiting: list[Events] = []
+        for done in range(step, len(order) + step, step):
+            read = [from_arrow(spool.get_batch(number)) for number in order[done - step : done]]
+            held = _sorted(Events.join(waiting + read))
+            time, position = firsts[order[done]] if done < len(order) else (FOREVER, 0)
+            ready = np.count_nonzero(held.times - (held.positions < position) < time)
+            waiting = [held.between(int(ready), held.size)]
+            if ready:
+                yield held.between(0, int(ready))
+
+
+def _sorted(events: Events) -> Events:
+    return events.take(np.lexsort((events.positions, events.times)))
+
+
+@contextlib.contextmanager
+def _spooled(batches: Iterator[Events], path: Path) -> Iterator[Any]:
+    first = to_arrow(next(batches))
+    with pa.ipc.new_file(str(path), first.schema) as writer:
+        for batch in itertools.chain([first], map(to_arrow, batches)):
+            writer.write_batch(batch)
+    with pa.OSFile(str(path)) as file:
+        yield pa.ipc.open_file(file)
 
 
 def in_steps(batches: Iterable[Events], sizes: Iterator[int]) -> Iterator[Events]:

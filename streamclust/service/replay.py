@@ -30,7 +30,7 @@ from streamclust.sequences.texts import Texts
 from streamclust.service.models import saving_model, starting_model
 from streamclust.settings import Settings
 
-Report = Callable[[str, int, int | None], None]  # the stage, events done, and events in all
+OnProgress = Callable[[str, int, int | None], None]  # the stage, events done, and events in all
 Sink = Callable[[Assignments], None]
 
 _LARGEST_STEP = 1 << 17
@@ -39,7 +39,7 @@ _FINALS_AT_ONCE = 1 << 13
 
 
 class Replay:
-    def __init__(self, source: Source, settings: Settings, progress: Report) -> None:
+    def __init__(self, source: Source, settings: Settings, progress: OnProgress) -> None:
         self.model, self.census = starting_model(settings), Census()
         self._source, self._settings, self._progress = source, settings, progress
         self._pool = ThreadPoolExecutor((settings.threads or os.cpu_count() or 1) + 1)  # one learns
@@ -63,6 +63,8 @@ class Replay:
 
     def _sinks(self, outputs: contextlib.ExitStack) -> Iterator[Sink]:
         settings, source = self._settings, self._source
+        if settings.report:  # entered first, it is written only when all the rest has been
+            yield outputs.enter_context(self._reporting(settings.report))
         if settings.out:
             out = outputs.enter_context(table_writer(settings.out))
             yield outputs.enter_context(
@@ -78,8 +80,6 @@ class Replay:
         if settings.events_out:
             writer = outputs.enter_context(table_writer(settings.events_out))
             yield outputs.enter_context(annotating(source, writer))
-        if settings.report:
-            yield outputs.enter_context(self._reporting(settings.report))
 
     @contextlib.contextmanager
     def _reporting(self, path: Path) -> Iterator[Sink]:
@@ -113,7 +113,7 @@ class Replay:
         )
         learning: Future[Model] | None = None
         ready_at = 0
-        with in_time_order(self._events(), self._settings.threads) as ordered:
+        with in_time_order(self._events()) as ordered:
             total = self._source.ledger.events
             for events in in_steps(ordered, _step_sizes()):
                 yield from engine.feed(events, provisional=False)

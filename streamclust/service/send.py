@@ -7,19 +7,19 @@ from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.ingest.sending import as_messages
 from streamclust.kafka.blocking import topic_sink
-from streamclust.service.replay import Report
+from streamclust.service.replay import OnProgress
 from streamclust.settings import Settings
 
 _STEP_EVENTS = 20_000
 _PACED_STEPS_A_SECOND = 50
 
 
-def send(source: FileSource, topic: str, settings: Settings, report: Report) -> None:
+def send(source: FileSource, topic: str, settings: Settings, progress: OnProgress) -> None:
     """The files are read to their end first, so that a bad one sends nothing."""
     rate = settings.rate
     step = min(max(1, int(rate / _PACED_STEPS_A_SECOND)), _STEP_EVENTS) if rate else _STEP_EVENTS
     with (
-        in_time_order(as_messages(source, settings), settings.threads) as ordered,
+        in_time_order(as_messages(source, settings)) as ordered,
         topic_sink(topic, settings) as sink,
     ):
         started, sent = time.monotonic(), 0
@@ -28,4 +28,4 @@ def send(source: FileSource, topic: str, settings: Settings, report: Report) -> 
                 time.sleep(max(0, started + sent / rate - time.monotonic()))
             sink(messages.keys.to_bytes(), messages.items.to_bytes())
             sent += messages.size
-            report("Sending", sent, source.ledger.events)
+            progress("Sending", sent, source.ledger.events)

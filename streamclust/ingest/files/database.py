@@ -3,10 +3,10 @@
 import duckdb
 
 
-def connect(threads: int | None, **options: str) -> duckdb.DuckDBPyConnection:
+def connect(threads: int | None) -> duckdb.DuckDBPyConnection:
     config = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
     config |= {"threads": str(threads)} if threads else {}
-    connection = duckdb.connect(config={**config, **options})
+    connection = duckdb.connect(config=dict(config))
     connection.execute("SET enable_progress_bar = false")
     return connection
 
