@@ -11,11 +11,15 @@ from streamclust.settings import Settings, flag_for, load_settings
 _SINGULARS = {"attributes": ["--attribute"]}
 
 
-def add_settings(parser: argparse.ArgumentParser, *groups: type[BaseModel]) -> None:
+def add_settings(
+    parser: argparse.ArgumentParser, *groups: type[BaseModel], without: tuple[str, ...] = ()
+) -> None:
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
     for group in groups:
         section = parser.add_argument_group(group.__doc__)
         for name, field in group.model_fields.items():
+            if name in without:
+                continue
             text = (field.description or "").replace("%", "%%")
             if field.annotation is bool:
                 section.add_argument(flag_for(name), action="store_true", default=None, help=text)

@@ -26,6 +26,15 @@ def strings_from(texts: Texts) -> pa.Array:
     return pa.Array.from_buffers(pa.large_string(), texts.size, buffers)
 
 
+def as_strings(array: pa.Array) -> pa.Array:
+    """Bytes that are not UTF-8, such as a binary UUID's, are spelt as escapes."""
+    try:
+        return array.cast(pa.large_string())
+    except pa.ArrowInvalid:
+        texts = [each and each.decode(errors="backslashreplace") for each in array.to_pylist()]
+        return pa.array(texts, pa.large_string())
+
+
 def batch_of(columns: dict[str, Texts]) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(list(map(strings_from, columns.values())), list(columns))
 

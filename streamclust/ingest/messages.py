@@ -3,6 +3,7 @@
 import codecs
 import contextlib
 import json
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, Protocol
 
@@ -57,17 +58,29 @@ class MessageReader:
         return events
 
     def trouble(self, ledger: Ledger) -> str | None:
-        """A warning if most messages were skipped. It is for logs, so it holds no values."""
-        return ledger.trouble(paths_in(self._sample))
+        """A warning if most messages were skipped, or lacked their time field. It is for logs.
+
+        A nested or rare name may be a user's id in a map, so it gives only the usual outer ones.
+        """
+        counts = Counter(name for each in self._sample for name in each)
+        usual = [name for name, count in counts.items() if count > max(1, len(self._sample) // 2)]
+        mistimed = self._settings.given("time") and 2 * self._mapping.stamped > ledger.events
+        warning = ledger.trouble(usual) or (self._stamped(usual) if mistimed else None)
+        return warning and f"{warning}. `streamclust inspect --topic` lists all the fields."
 
     def notes(self, ledger: Ledger) -> list[str]:
         """For the end of a finite read: what stood in for missing values, and the warning."""
-        stamped = self._mapping.time and self._mapping.stamped
-        note = stamped and (
-            f"{stamped:,} messages had no {self._settings.time!r} and took Kafka's timestamp "
-            f"(see --time). Fields seen: {listed(paths_in(self._sample))}"
+        seen = list(paths_in(self._sample))
+        lines = self._stamped(seen), *self._mapping.notes(), ledger.trouble(seen)
+        return [line for line in lines if line]
+
+    def _stamped(self, seen: list[str]) -> str | None:
+        if not (self._mapping.time and self._mapping.stamped):
+            return None
+        return (
+            f"{self._mapping.stamped:,} messages had no {self._settings.time!r} and took Kafka's "
+            f"timestamp (see --time). Fields seen: {listed(seen)}"
         )
-        return [line for line in (note, *self._mapping.notes(), self.trouble(ledger)) if line]
 
 
 def _objects(bodies: list[Any]) -> tuple[list[dict[str, Any]], Flaws]:

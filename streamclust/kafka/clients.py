@@ -26,12 +26,11 @@ logging.getLogger("aiokafka").addHandler(logging.NullHandler())
 def options(settings: Settings) -> dict[str, Any]:
     brokers = [broker.strip() for broker in settings.brokers.split(",")]
     chosen: dict[str, Any] = {"bootstrap_servers": brokers, "client_id": "streamclust"}
-    tls = settings.tls or settings.tls_ca or settings.tls_cert
-    if tls:
+    if settings.encrypted:
         chosen |= {"security_protocol": "SSL", "ssl_context": _tls(settings)}
     if settings.sasl_user:
         chosen |= {
-            "security_protocol": "SASL_SSL" if tls else "SASL_PLAINTEXT",
+            "security_protocol": "SASL_SSL" if settings.encrypted else "SASL_PLAINTEXT",
             "sasl_mechanism": settings.sasl_mechanism,
             "sasl_plain_username": settings.sasl_user,
             "sasl_plain_password": _password(settings),
@@ -72,7 +71,7 @@ def as_one_line(settings: Settings) -> Iterator[None]:
     try:
         yield
     except TROUBLE as error:
-        secured = settings.sasl_user or settings.tls or settings.tls_ca
+        secured = settings.sasl_user or settings.encrypted
         advice = "the address, certificate and credentials" if secured else "--brokers"
         detail = str(error) or "no answer in time"
         raise StreamclustError(

@@ -4,7 +4,6 @@ The first record of the layout topic is the decision, so instances that race to 
 """
 
 import asyncio
-import logging
 from typing import Any, NamedTuple
 
 import orjson
@@ -18,8 +17,6 @@ from streamclust.kafka.producer import producer
 from streamclust.kafka.reading import bounds, read
 from streamclust.kafka.topics import Topics
 from streamclust.settings import Settings
-
-log = logging.getLogger(__name__)
 
 _SAMPLE = 1000  # messages from each end of each partition
 _WAY_OUT = "start under a new --name, with --model to keep the cluster ids"

@@ -12,12 +12,13 @@ import pyarrow.csv
 import pyarrow.json
 
 from streamclust.errors import StreamclustError
+from streamclust.ingest.arrow import as_strings
 from streamclust.output.atomic import STANDARD_OUTPUT, writing
 from streamclust.sequences.texts import Texts
 
 FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet"}
 _FORMULA = r"^([=+\-@\t\r])"
-_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+_NUMBER = r"^[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?$"
 
 
 class TableWriter:
@@ -83,7 +84,7 @@ def _for_spreadsheet(column: Any) -> Any:
         return column
     if pa.types.is_nested(column.type):
         column = pa.array([_json(value).decode() for value in column.to_pylist()], pa.string())
-    column = column.cast(pa.string())
+    column = as_strings(column)
     guarded = pc.replace_substring_regex(column, _FORMULA, r"'\1")
     return pc.if_else(pc.match_substring_regex(column, _NUMBER), column, guarded)
 
@@ -92,12 +93,16 @@ def _json_rows(table: pa.Table) -> Iterator[bytes]:
     columns = [
         [value and orjson.Fragment(value) for value in column.to_pylist()]
         if isinstance(column.type, pa.JsonType)
-        else column.to_pylist()
+        else (as_strings(column) if _is_binary(column.type) else column).to_pylist()
         for column in table.columns
     ]
     names = table.column_names
     for row in zip(*columns, strict=True):
         yield _json(dict(zip(names, row, strict=True))) + b"\n"
+
+
+def _is_binary(kind: pa.DataType) -> bool:
+    return kind in (pa.binary(), pa.large_binary()) or pa.types.is_fixed_size_binary(kind)
 
 
 def _json(value: Any) -> bytes:

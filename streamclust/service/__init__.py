@@ -1,1 +1,1 @@
-"""The two shells around the engine: the daemon loop and the replay loop."""
+"""The loops around the engine: the daemon, the demo, replay and send."""

@@ -1,5 +1,6 @@
 """All the groups as one model, read from flags, the environment and a file."""
 
+import contextlib
 import difflib
 import functools
 import os
@@ -53,17 +54,20 @@ class Settings(
     )
 
     @model_validator(mode="after")
-    def _cohorts_have_values(self) -> Self:
+    def _have_their_companions(self) -> Self:
         if self.cohorts and not self.value:
             raise StreamclustError("--cohorts needs --value: the field with each event's number")
+        if self.tls_key and not self.tls_cert:
+            raise StreamclustError("--tls-key needs --tls-cert: the certificate that it belongs to")
         return self
 
     def secret(self, name: str) -> str | None:
         """A secret, from the file that its setting names or else from the setting itself."""
         if path := getattr(self, f"{name}_file"):
-            if text := str(path.read_text()).rstrip("\r\n"):
-                return text
-            raise StreamclustError(f"{path} is empty, and should hold a secret")
+            with contextlib.suppress(UnicodeDecodeError):
+                if text := str(path.read_text("utf-8")).rstrip("\r\n"):
+                    return text
+            raise StreamclustError(f"{path} is empty or binary, and should hold a secret as text")
         return str(value.get_secret_value()) if (value := getattr(self, name)) else None
 
     def given(self, name: str) -> bool:
@@ -99,8 +103,12 @@ class Settings(
 def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings:
     in_file = _read_toml(config) if config else {}
     variables = {
-        name[len(PREFIX) :].lower(): name for name in os.environ if name.startswith(PREFIX)
+        name[len(PREFIX) :].lower(): name for name in os.environ if name.upper().startswith(PREFIX)
     }
+    if "key_secret" in variables and not os.environ[variables["key_secret"]]:
+        raise StreamclustError(
+            f"{variables['key_secret']} is empty; unset it to leave keys unhashed"
+        )
     places = (
         {name: f"{name} in {config}" for name in in_file}
         | variables

@@ -13,6 +13,12 @@ Regroup = Annotated[
     BeforeValidator(lambda value: ("no", "yes")[value] if isinstance(value, bool) else value),
 ]
 
+# Left to pydantic, 20260301 would be seconds since 1970.
+Moment = Annotated[
+    datetime,
+    BeforeValidator(lambda text: datetime.fromisoformat(text) if isinstance(text, str) else text),
+]
+
 
 class KafkaSettings(BaseModel):
     """Kafka"""
@@ -32,6 +38,10 @@ class KafkaSettings(BaseModel):
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = setting(
         "PLAIN", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
     )
+
+    @property
+    def encrypted(self) -> bool:
+        return bool(self.tls or self.tls_ca or self.tls_cert)
 
 
 class Secrets(BaseModel):
@@ -73,8 +83,8 @@ class ReplaySettings(BaseModel):
     out_topic: TopicName | None = setting(None, "write finals to this topic")
     events_out: Name | None = setting(None, "write the input rows with their sequence and cluster")
     report: Path | None = setting(None, "write a page about the clusters to this .html file")
-    since: datetime | None = setting(None, "leave out events before this time (UTC if no offset)")
-    until: datetime | None = setting(None, "and those from this time on")
+    since: Moment | None = setting(None, "leave out events before this ISO time (UTC if no offset)")
+    until: Moment | None = setting(None, "and those from this time on")
     threads: int | None = setting(None, "threads to use (default: one a core)", ge=1, le=1024)
 
 

@@ -116,7 +116,19 @@ def test_input_rows_come_back_with_their_sequence_and_cluster(finals, events, tm
 
 
 def test_users_text_stays_text(cli, tmp_path):
-    keys = ["=1+1", "@x", "-2", 'quote"\\', "new\nline\x01", "né", "NA", "007"]
+    keys = [
+        "=1+1",
+        "@x",
+        "-2",
+        "-1.2e-05",
+        "-.5",
+        "-1,5",
+        'quote"\\',
+        "new\nline\x01",
+        "né",
+        "NA",
+        "007",
+    ]
     events = [{"key": key, "item": "\x1b[31m[bold]", "ts": -86_400.25} for key in keys]
     file = write_lines(tmp_path / "e.jsonl", events)
     outcome = cli("replay", file, "--out", tmp_path / "o.jsonl", "--events-out", tmp_path / "e.csv")
@@ -134,6 +146,28 @@ def test_keys_can_be_published_as_keyed_hashes(finals, events, shop, monkeypatch
     monkeypatch.setenv("STREAMCLUST_KEY_SECRET", "pepper")
     hashed = {hmac.new(b"pepper", e["key"].encode(), "sha256").hexdigest()[:32] for e in events}
     assert {final["key"] for final in finals(shop)} == hashed
+
+
+def test_an_unusable_secret_is_refused(cli, shop, monkeypatch, tmp_path):
+    (secret := tmp_path / "secret").write_bytes(b"\xff\xfe")
+    assert "binary" in cli("replay", shop, "--key-secret-file", secret).err
+    monkeypatch.setenv("STREAMCLUST_KEY_SECRET", "")
+    assert "STREAMCLUST_KEY_SECRET is empty" in cli("replay", shop).err
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_a_binary_column_is_read_and_written_as_text(cli, tmp_path, suffix):
+    file, out = tmp_path / "e.parquet", tmp_path / f"rows.{suffix}"
+    pq.write_table(pa.table({"key": [b"\xff1", b"\xfe1", b"plain"], "item": list("abc")}), file)
+    assert "3 sequences" in cli("replay", file, "--events-out", out).out
+    rows = read_lines(out) if suffix == "jsonl" else csv.DictReader(out.read_text().splitlines())
+    assert [row["key"] for row in rows] == [r"\xff1", r"\xfe1", "plain"]
+
+
+def test_from_standard_input_to_standard_output(shop, finals):
+    command = [*STREAMCLUST, "replay", "-", "--out", "-"]
+    piped = subprocess.run(command, input=shop.read_bytes(), capture_output=True, check=True)
+    assert list(map(orjson.loads, piped.stdout.splitlines())) == finals(shop)
 
 
 @MODES
@@ -165,6 +199,10 @@ def test_one_key_with_a_million_events(finals, tmp_path, gap):
         (["shop.jsonl", "--drop", "("], "--drop"),
         (["shop.jsonl", "--min-length", "500"], "--min-length"),
         (["shop.jsonl", "--since", "2100-01-01"], "--since"),
+        (["shop.jsonl", "--since", "21000101"], "no event is between"),
+        (["shop.jsonl", "--since", "2026"], "--since: Invalid isoformat"),
+        (["shop.jsonl", "--time", "none", "--max-duration", "1h"], "--max-duration needs times"),
+        (["shop.jsonl", "--tls-key", "shop.jsonl"], "--tls-cert"),
         (["shop.jsonl", "--freeze"], "--model"),
         (["shop.jsonl", "--cohorts"], "--value"),
         (["shop.jsonl", "--model", "shop.jsonl"], "not a streamclust model"),

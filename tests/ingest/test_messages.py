@@ -55,12 +55,20 @@ def test_a_message_without_a_time_takes_kafkas():
 
 
 def test_trouble_names_fields_and_no_values():
-    _, ledger, reader = read_messages([{"user": {"id": "secret"}, "item": "private"}] * 2 + [GOOD])
+    faulty = {"user": {"id": "secret"}, "item": "private", "carts": {"ann": 1}}
+    _, ledger, reader = read_messages([faulty, faulty | {"bob": 2}, GOOD])
     line = reader.trouble(ledger)
     assert "2 of 3 as missing_key" in line
-    assert "'user.id'" in line
-    assert "secret" not in line
-    assert "private" not in line
+    assert "'user', 'item', 'carts'" in line
+    assert not [word for word in ("secret", "private", "ann", "bob") if word in line]
+    assert "'user.id'" in reader.notes(ledger)[-1]
+
+
+def test_a_named_time_field_that_is_absent_is_trouble():
+    _, ledger, reader = read_messages([GOOD] * 2, time="when")
+    assert "had no 'when'" in reader.trouble(ledger)
+    _, ledger, reader = read_messages([{"key": "k", "item": "x"}] * 2)
+    assert reader.trouble(ledger) is None
 
 
 def test_filtering_is_trouble_only_when_nothing_is_left():

@@ -10,7 +10,12 @@ from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import KafkaSettings, ReplaySettings
-from streamclust.settings.tables import ColumnSettings, PClusterSettings, RecordSettings
+from streamclust.settings.tables import (
+    FOR_TABLES_ALONE,
+    ColumnSettings,
+    PClusterSettings,
+    RecordSettings,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -33,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ColumnSettings,
         RecordSettings,
         PClusterSettings,
+        without=FOR_TABLES_ALONE,
     )
 
 
@@ -74,7 +80,7 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
 def _refuse_clashes(inputs: list[Path], settings: Settings) -> None:
     if settings.out_topic and settings.out_topic == settings.topic:
         raise StreamclustError(f"cannot write to {settings.topic}: it is the topic of events")
-    taken = {path.resolve() for path in inputs}
+    taken = {path.resolve() for path in inputs if str(path) != "-"}
     outputs = settings.out, settings.events_out, settings.save_model, settings.report
     for target in map(str, filter(None, outputs)):
         if Path(target).resolve() in taken:

@@ -9,7 +9,12 @@ from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import DaemonSettings, KafkaSettings, ServiceSettings
-from streamclust.settings.tables import ColumnSettings, PClusterSettings, RecordSettings
+from streamclust.settings.tables import (
+    FOR_TABLES_ALONE,
+    ColumnSettings,
+    PClusterSettings,
+    RecordSettings,
+)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ColumnSettings,
         RecordSettings,
         PClusterSettings,
+        without=FOR_TABLES_ALONE,
     )
 
 

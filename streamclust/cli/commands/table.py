@@ -66,7 +66,11 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
 
 
 def _refuse_misuse(arguments: argparse.Namespace, settings: Settings) -> None:
-    if settings.out and Path(settings.out).resolve() == arguments.file.resolve():
+    if (
+        settings.out
+        and settings.out != "-"
+        and Path(settings.out).resolve() == arguments.file.resolve()
+    ):
         raise StreamclustError(f"cannot write {settings.out}: it is also the input")
     on_records, on_matrices = ["k", *RecordSettings.model_fields], [*PClusterSettings.model_fields]
     unused = {

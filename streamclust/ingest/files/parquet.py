@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from streamclust.ingest.arrow import strings_from
+from streamclust.ingest.arrow import as_strings, strings_from
 from streamclust.ingest.files.content import Content
 from streamclust.ingest.files.table import BATCH_ROWS, Block
 from streamclust.ingest.nested import as_texts, values_at
@@ -57,4 +57,4 @@ def _text(batch: pa.RecordBatch, name: str, path: str) -> pa.Array:
     if pa.types.is_timestamp(column.type) and column.type.tz:  # stored as UTC whatever its zone
         text = column.cast(pa.timestamp(column.type.unit)).cast(pa.large_string())
         return pc.binary_replace_slice(text, 99, 99, "Z")
-    return column.cast(pa.large_string())
+    return as_strings(column)

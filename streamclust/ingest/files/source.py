@@ -17,9 +17,11 @@ from streamclust.ingest.files.table import find_field
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records, advice, listed
 from streamclust.ingest.timing import TimeReader
-from streamclust.settings import Settings
+from streamclust.settings import Settings, flag_for
+from streamclust.settings.input import NONE
 
 _LIFECYCLE = "lifecycle:transition"
+_NEED_TIMES = "gap", "max_duration", "since", "until"
 
 
 class FileSource:
@@ -30,9 +32,12 @@ class FileSource:
         self._files = [BoundFile(path, self._mapping, settings, len(paths) > 1) for path in paths]
         self._firsts: list[int] = []
         self.timed = any(file.timed for file in self._files)
+        timed_by = next((name for name in _NEED_TIMES if getattr(settings, name)), None)
         for file in self._files:
-            if not file.timed and (self.timed or settings.gap):
+            if not file.timed and (self.timed or timed_by) and settings.time != NONE:
                 raise file.lacks("time", settings.time)
+        if timed_by and not self.timed:
+            raise StreamclustError(f"{flag_for(timed_by)} needs times, and --time is {NONE}")
 
     def events(self) -> Iterator[Events]:
         """Raises at the end if not one record was usable."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import functools
-import logging
 import time
 from collections.abc import Coroutine, Iterable
 from typing import Any
@@ -19,8 +18,6 @@ from streamclust.service.daemon.leader import lead
 from streamclust.service.daemon.watchdog import Watchdog
 from streamclust.service.daemon.worker import Parked, Worker
 from streamclust.service.runtime import cancel, first_of, persistently
-
-log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.2
 _HANDOVER_SECONDS = 20  # for last checkpoints; past it, the next owner redoes the work
