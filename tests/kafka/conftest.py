@@ -35,6 +35,9 @@ class Service(contextlib.ExitStack):
 
         return eventually(enough)[0]
 
+    def descriptions(self):
+        return self.broker.read(f"{self.name}.clusters")
+
     def checkpointed(self, records):
         eventually(lambda: self.broker.group_offset(self.name, self.topic) >= records)
 

@@ -1,6 +1,7 @@
 """The daemon at its ordinary work, on a real broker."""
 
 import asyncio
+import gzip
 import itertools
 import random
 import shutil
@@ -50,15 +51,21 @@ def test_the_nasa_log_gives_the_finals_of_replay(service_of, cli, data, tmp_path
     assert "uplherc" not in daemon.log
 
 
-def test_ids_survive_reclusters_of_the_nasa_log(service_of, cli, data):
-    service = service_of(4)
-    daemon = service.start(*NASA_FIELDS, "--gap", "30m")
+def test_ids_survive_reclusters_of_the_nasa_log(service_of, cli, data, tmp_path):
+    service, piece = service_of(4), tmp_path / "piece.tsv"
+    daemon = service.start(*NASA_FIELDS, "--gap", "30m", "--recluster-every", 200)
     eventually(lambda: daemon.get("/readyz")[0] == 200, 240)
-    log = data / "clickstream/nasa_19950801.tsv.gz"
-    assert cli("send", log, *NASA_FIELDS, *service.kafka, "--rate", 1700).code == 0
+    log = gzip.decompress((data / "clickstream/nasa_19950801.tsv.gz").read_bytes())
+    header, *rows = log.splitlines(keepends=True)
+    # Each piece waits for a recluster, so that their number does not depend on the machine's speed.
+    cuts = [0, *(len(rows) * eighth // 8 for eighth in range(3, 9))]
+    for first, last in itertools.pairwise(cuts):
+        before = len(service.descriptions())
+        piece.write_bytes(b"".join([header, *rows[first:last]]))
+        assert cli("send", piece, *NASA_FIELDS, *service.kafka, "--rate", 3400).code == 0
+        eventually(lambda before=before: len(service.descriptions()) > before)
     service.finals(3000)
-    descriptions = service.broker.read(f"{service.name}.clusters")
-    assert len(descriptions) >= 6
+    descriptions = service.descriptions()
     check_ids(descriptions)
     ids = [{cluster["cluster"] for cluster in each["clusters"]} for each in descriptions]
     assert all(len(old & new) >= 0.9 * len(old) for old, new in itertools.pairwise(ids)), ids
