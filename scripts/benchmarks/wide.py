@@ -8,10 +8,11 @@ import numpy as np
 import polars as pl
 
 from scripts.benchmarks._data import scratch
-from scripts.benchmarks._measure import Row, peak_and_seconds, verdict
+from scripts.benchmarks._measure import Row, peak_and_seconds, seconds, verdict
 from scripts.benchmarks.daemon import cpu_until, fill, start
 from scripts.harness import Broker, fresh_name
-from streamclust.algorithms.registry import ALGORITHMS
+from streamclust.algorithms.registry import ALGORITHMS, DEFAULT
+from streamclust.estimators.sequences import KSPAM, POPC, SCWSPS, Bottleneck, PSClu
 
 SMALL = 200_000
 GAP = ["--gap", "30m"]
@@ -55,11 +56,11 @@ def scaling(work: str, flags: list, small: int = SMALL, kind: str = "jsonl", **s
     )
 
 
-def partitions(broker: Broker, count: int, regroup: str) -> Row:
+def running(broker: Broker, count: int, regroup: str, algorithm: str = DEFAULT) -> Row:
     table, name = events(10 * SMALL), fresh_name("bench")
     keys, lines = table["key"].cast(pl.Binary).to_list(), table.write_ndjson().encode().splitlines()
     topic, visitors = fill(broker, keys, lines, broker.topic(count)), len(set(keys))
-    with start(broker, topic, name, *GAP, "--regroup", regroup) as daemon:
+    with start(broker, topic, name, *GAP, "--regroup", regroup, "--algorithm", algorithm) as daemon:
         started = time.monotonic()
 
         def done() -> bool:
@@ -70,9 +71,23 @@ def partitions(broker: Broker, count: int, regroup: str) -> Row:
                 >= visitors
             )
 
-        seconds = cpu_until(daemon, done)
-        text = f"{len(keys) / seconds:,.0f} a CPU-second, {time.monotonic() - started:.0f} s"
-    return Row(f"`run`, partitions: {count}, regrouped: {regroup}", text)
+        cpu = cpu_until(daemon, done)
+        text = f"{len(keys) / cpu:,.0f} a CPU-second, {time.monotonic() - started:.0f} s"
+    return Row(f"`run`, {algorithm}, partitions: {count}, regrouped: {regroup}", text)
+
+
+def in_python(kind: type) -> Row:
+    def fit(size: int) -> float:
+        lists = events(size).group_by("key", maintain_order=True).agg("item")["item"].to_list()
+        return seconds(lambda: kind(8).fit_predict(lists))
+
+    _, quick, slow = map(fit, (2000, SMALL, 10 * SMALL))  # the first compiles
+    return Row(
+        f"{kind.__name__}(8).fit_predict on lists: {SMALL:,} and {10 * SMALL:,} events",
+        f"{quick:.2f} s; {slow:.2f} s",
+        result=f"{slow / quick:.1f}x the time",
+        target=verdict("linear", slow < 12 * quick),
+    )
 
 
 def rows() -> Iterator[Row]:
@@ -89,6 +104,9 @@ def rows() -> Iterator[Row]:
         yield scaling(f"k = {k}, with a gap", [*GAP, "-k", k])
     for algorithm in ALGORITHMS:
         yield scaling(f"{algorithm}, with a gap", [*GAP, "--algorithm", algorithm])
+    yield from map(in_python, (Bottleneck, SCWSPS, KSPAM, POPC, PSClu))
     with Broker(scratch("kafka")) as broker:
         for count, regroup in (1, "no"), (64, "no"), (4, "yes"):
-            yield partitions(broker, count, regroup)
+            yield running(broker, count, regroup)
+        for algorithm in ALGORITHMS:
+            yield running(broker, 4, "no", algorithm)
