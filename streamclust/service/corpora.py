@@ -1,5 +1,6 @@
 """All the sequences in some files at once, for mining."""
 
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -21,6 +22,7 @@ class FileCorpus(FileSource):
 
     def __init__(self, paths: list[Path], settings: Settings) -> None:
         super().__init__(paths, settings)
+        self.set_aside: Counter[str] = Counter()
         self._passed: list[tuple[Int64s, Int64s]] = []
 
     def events(self) -> Iterator[Events]:
@@ -32,7 +34,8 @@ class FileCorpus(FileSource):
         if itemsets and (settings.collapse_repeats or not self.timed):
             raise StreamclustError("--itemsets needs times (see --time), and no --collapse-repeats")
         whole = not settings.cuts_sequences
-        traces, names = (group(self.events(), settings) if whole else inspect(self, settings))[:2]
+        found = group(self.events(), settings) if whole else inspect(self, settings)
+        traces, names, self.set_aside = found[:3]
         if not traces.size:
             raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
         corpus = Corpus(traces.sequences, names).canonical()

@@ -28,7 +28,7 @@ def _checked(pairs: list[str]) -> list[str]:
 Weights = Annotated[Names, AfterValidator(_checked)]
 
 
-FOR_TABLES_ALONE = "missing", "decimal", "pruning", "max_pclusters", "max_steps"
+FOR_TABLES_ALONE = "missing", "decimal", "fit_rows", "pruning", "max_pclusters", "max_steps"
 
 
 class ColumnSettings(BaseModel):

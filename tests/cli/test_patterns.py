@@ -57,6 +57,12 @@ def test_the_listing_is_plain_text(cli, events):
     assert "patterns in 3 sequences" in outcome.err
 
 
+def test_events_that_are_set_aside_are_counted(cli, tmp_path):
+    rows = [{"key": key, "item": "x", "ts": n} for n, key in enumerate("aabbc")]
+    file = write_lines(tmp_path / "short.jsonl", rows)
+    assert "Skipped: 1 too_short" in cli("patterns", file, "--min-length", 2).err
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from streamclust.cli.account import skips, totals
 from streamclust.cli.options import add_settings
 from streamclust.settings import Settings
 from streamclust.settings.engine import SequenceSettings
@@ -29,13 +30,9 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
 
     source = open_source(arguments.files, settings)
     traces, names, set_aside, key_sizes, pauses, longest_pauses = inspect(source, settings)
-    ledger = source.ledger
-    skipped = ledger.skipped.total() + set_aside.total()
     account = [
-        f"{ledger.read:,} records: {ledger.read - skipped:,} events in {traces.size:,} sequences, "
-        f"{skipped:,} skipped.",
-        *(f"Skipped: {skip}" for skip in source.skips()),
-        *(f"Skipped: {count:,} {reason}" for reason, count in set_aside.most_common()),
+        totals(source, traces.size, set_aside),
+        *skips(source, set_aside),
         *(
             f"Using --{role} {getattr(settings, role)!r}"
             for role in ("key", "item", "time")

@@ -4,6 +4,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from streamclust.cli.account import skips
 from streamclust.cli.options import add_settings
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import MiningSettings
@@ -47,6 +48,6 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
             steps = [" + ".join(step) for step in pattern] if arguments.itemsets else pattern
             print(f"{support:>10,} {support / total:6.1%}  {printable(' … '.join(steps))}")
     sys.stdout.flush()
-    notes = [f"Skipped: {skip}" for skip in source.skips()] + list(source.notes())
+    notes = skips(source, source.set_aside) + source.notes()
     summary = f"{len(found):,} patterns in {total:,} sequences."
     print(summary, *map(printable, notes), sep="\n", file=sys.stderr)

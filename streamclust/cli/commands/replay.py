@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from streamclust.cli.account import skips, totals
 from streamclust.cli.options import add_settings
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
@@ -56,11 +57,9 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
         replay = Replay(source, settings, progress)
         replay.run()
 
-    census, ledger = replay.census, source.ledger
-    skipped = ledger.skipped.total() + census.skipped.total()
+    census = replay.census
     lines = [
-        f"{ledger.read:,} records: {ledger.read - skipped:,} events in {census.sizes.total():,} "
-        f"sequences, {skipped:,} skipped. {census.outliers:,} outliers."
+        f"{totals(source, census.sizes.total(), census.skipped)} {census.outliers:,} outliers."
     ]
     if settings.gap or len(census.reasons) > 1:
         closings = ", ".join(f"{count:,} {why}" for why, count in census.reasons.most_common())
@@ -70,10 +69,9 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
             f"Cohort: {', '.join(cohort.items)} move together in {cohort.sequences:,} of the "
             f"{cohort.measured:,} sequences that have them all."
         )
-    skips = source.skips() + [f"{count:,} {why}" for why, count in (+census.skipped).items()]
     console = Console(stderr="-" in (settings.out, settings.events_out), highlight=False)
     console.print(census.table())
-    for line in [*lines, *(f"Skipped: {skip}" for skip in skips), *source.notes()]:
+    for line in [*lines, *skips(source, census.skipped), *source.notes()]:
         console.out(printable(line))
 
 

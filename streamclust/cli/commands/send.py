@@ -1,8 +1,10 @@
 """Put the events of files on a topic, keyed and in time order."""
 
 import argparse
+from collections import Counter
 from pathlib import Path
 
+from streamclust.cli.account import skips
 from streamclust.cli.options import add_settings
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
@@ -24,8 +26,8 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from streamclust.service.send import send
 
     source = FileSource(arguments.files, settings)
-    with progress_bar() as report:
-        send(source, settings.topic, settings, report)
+    with progress_bar() as progress:
+        send(source, settings.topic, settings, progress)
     print(f"Sent {source.ledger.events:,} events to {settings.topic}.")
-    for line in [f"Skipped: {skip}" for skip in source.skips()] + source.notes():
+    for line in skips(source, Counter()) + source.notes():
         print(printable(line))
