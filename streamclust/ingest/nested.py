@@ -1,5 +1,6 @@
 """Fields of parsed records: dictionaries that may hold lists and more dictionaries."""
 
+import contextlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -38,7 +39,7 @@ def as_texts(values: list[Any]) -> Texts:
     except TypeError:
         if values.count(None) == len(values):
             return Texts.blank(len(values))
-        values = [v if type(v) is str else str(v) if type(v) is int else _json(v) for v in values]
+        values = _spelt(values)
         joined = "".join(values)
     if not joined.isascii():
         return Texts.of(values)
@@ -59,6 +60,13 @@ def paths_in(records: Iterable[Any]) -> list[str]:
         paths |= dict.fromkeys(path for path, _ in found)
         level = [(f"{path}.", inner) for path, inner in found if type(inner) in (dict, list)]
     return list(paths)
+
+
+def _spelt(values: list[Any]) -> list[str]:
+    if {int, float}.issuperset(map(type, values)):  # epoch times, in one call
+        with contextlib.suppress(orjson.JSONEncodeError):  # an integer past 64 bits
+            return orjson.dumps(values)[1:-1].decode().split(",")
+    return [v if type(v) is str else str(v) if type(v) is int else _json(v) for v in values]
 
 
 def _json(value: Any) -> str:
