@@ -164,6 +164,14 @@ def test_a_binary_column_is_read_and_written_as_text(cli, tmp_path, suffix):
     assert [row["key"] for row in rows] == [r"\xff1", r"\xfe1", "plain"]
 
 
+def test_rows_come_back_whatever_their_fields_are_called(cli, tmp_path):
+    more = {"ID": 1, "id": "null", "": True, "a/b~": {"c": [1.5]}, "*": None, "0": 2**63}
+    rows = [{"key": "k", "item": item, "ts": 1} | more for item in "ab"]
+    out = tmp_path / "rows.jsonl"
+    assert cli("replay", write_lines(tmp_path / "e.jsonl", rows), "--events-out", out).code == 0
+    assert [{name: row[name] for name in rows[0]} for row in read_lines(out)] == rows
+
+
 def test_from_standard_input_to_standard_output(shop, finals):
     command = [*STREAMCLUST, "replay", "-", "--out", "-"]
     piped = subprocess.run(command, input=shop.read_bytes(), capture_output=True, check=True)

@@ -24,7 +24,7 @@ def projection(paths: list[Steps], value: str) -> Projection:
     names = list(dict.fromkeys(path[0] for path in paths if path))
     differ_by_case = len({name.lower() for name in names}) < len(names)
     if () in paths or differ_by_case or any(not name or name.isdecimal() for name in names):
-        texts = {path: f"json_extract_string({value}, {_pointer(path)})" for path in paths}
+        texts = {path: f"json_extract_string({value}, {pointer(path)})" for path in paths}
         return Projection("JSON", texts)
     members, texts = [], {}
     for name in names:
@@ -35,6 +35,6 @@ def projection(paths: list[Steps], value: str) -> Projection:
     return Projection(f"STRUCT({', '.join(members)})", texts)
 
 
-def _pointer(path: Steps) -> str:
+def pointer(path: Steps) -> str:
     steps = ("/" + step.replace("~", "~0").replace("/", "~1") for step in path)
     return literal("".join(steps) or "$")

@@ -13,7 +13,7 @@ import pyarrow as pa
 from streamclust.ingest.arrow import bools_from
 from streamclust.ingest.files.content import MAX_LINE_BYTES, Content
 from streamclust.ingest.files.database import connect, literal
-from streamclust.ingest.files.json_types import projection, spellings
+from streamclust.ingest.files.json_types import pointer, projection, spellings
 from streamclust.ingest.files.table import BATCH_ROWS, Block
 from streamclust.ingest.nested import paths_in
 from streamclust.ingest.records import FLAW, USABLE, Flaws
@@ -65,8 +65,13 @@ class JsonLines:
             WHERE json_type(line.json) = 'OBJECT' GROUP BY ALL ORDER BY min(each.id), each.key"""
         found = [row.values() for batch in self._batches(query) for row in batch.to_pylist()]
         types = {name: _plain_type(set(kinds or ["VARCHAR"])) for name, kinds in found}
-        typed = ", ".join(f"{literal(name)}: '{kind}'" for name, kind in types.items())
-        query = f"FROM read_json({self._source}, records=true, columns={{{typed}}})"
+        # By pointer, as DuckDB's columns cannot differ by letter case alone.
+        pointers = ", ".join(pointer((name,)) for name in types)
+        typed = ", ".join(_typed(f"cells[{n}]", kind) for n, kind in enumerate(types.values(), 1))
+        query = f"""
+            SELECT {typed} FROM (
+                SELECT json_extract(json, [{pointers}]) AS cells
+                FROM read_json_objects({self._source}))"""
         for batch in self._batches(query):
             columns = [
                 column.cast(pa.json_()) if kind == "JSON" else column
@@ -112,6 +117,10 @@ class JsonLines:
         except (duckdb.Error, OSError) as error:
             too_long = f"a line is longer than {MAX_LINE_BYTES >> 20} MB"
             raise ValueError(too_long if "maximum_object_size" in str(error) else error) from None
+
+
+def _typed(cell: str, kind: str) -> str:
+    return f"nullif({cell}, 'null')" if kind == "JSON" else f"({cell} ->> '$')::{kind}"
 
 
 def _plain_type(kinds: set[str]) -> str:
