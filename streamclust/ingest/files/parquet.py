@@ -20,7 +20,8 @@ class Parquet:
         self.path, self._content = content.path, content
         # Parquet is read by seeking, which a file compressed as a whole does not allow.
         whole = pa.BufferReader(content.open().read()) if content.compression else None
-        self._file = pq.ParquetFile(whole or pa.OSFile(str(content.location)))
+        source = whole or pa.OSFile(str(content.location))
+        self._file = pq.ParquetFile(source, pre_buffer=False)  # which would keep all it has read
         columns = list(self._file.schema_arrow)
         nested = [(path, top.name) for top in columns for path in _paths_below(top.name, top.type)]
         self._column_of = dict(nested) | {top.name: top.name for top in columns}
