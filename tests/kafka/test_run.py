@@ -66,6 +66,7 @@ def test_ids_survive_reclusters_of_the_nasa_log(service_of, cli, data, tmp_path)
         eventually(lambda before=before: len(service.descriptions()) > before)
     service.finals(3000)
     descriptions = service.descriptions()
+    assert len(descriptions) >= 6
     check_ids(descriptions)
     ids = [{cluster["cluster"] for cluster in each["clusters"]} for each in descriptions]
     assert all(len(old & new) >= 0.9 * len(old) for old, new in itertools.pairwise(ids)), ids
