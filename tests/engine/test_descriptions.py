@@ -111,6 +111,21 @@ def test_clusters_of_noise_are_unstable():
     assert max(each.stability for each in learnt(rows, k=4).descriptions) < 0.6
 
 
+def test_stability_is_carried_over_only_while_the_clusters_stay():
+    model = learnt(visits(), thorough=False, k=5)
+    doubted = tuple(
+        Description(each.cluster, each.share, stability=0) for each in model.descriptions
+    )
+    previous, draw = dataclasses.replace(model, descriptions=doubted), model.fitted.draw
+
+    def stabilities(k):
+        again = elaborate(fit(previous, draw, 400, Settings(k=k)), Settings())
+        return [each.stability for each in again.descriptions]
+
+    assert stabilities(5) == pytest.approx([0.5] * 5, abs=0.05)
+    assert max(stabilities(4)) > 0.8
+
+
 def test_two_audiences_are_named_but_a_fork_at_one_step_is_not():
     rows = ["sab"] * 20 + ["scd"] * 20 + ["uvwxy"] * 40 + ["uvwxz"] * 40
     model = learnt(rows, k=2)

@@ -17,7 +17,7 @@ from streamclust.engine.models.identity import match_ids
 from streamclust.engine.models.model import Model
 from streamclust.engine.summary import Draw, Summary, merge_draws
 from streamclust.engine.tally import FIXED_POINT
-from streamclust.kernels import Int32s
+from streamclust.kernels import Float64s, Int32s
 from streamclust.patterns.protocol import Matched
 from streamclust.sequences.packed import Corpus, Sample
 from streamclust.sequences.texts import Vocabulary
@@ -52,7 +52,8 @@ def fit(previous: Model | None, draw: Draw, population: int, settings: Settings)
     matched = Matched.of(sample.sequences, clusterer.patterns, sample.details)
     labels, _, fits = clusterer.assign(matched)
     ids, lineage = match_ids(old_ids, next_id, recognised, labels, clusterer.k, sample.weights)
-    fitted = Fitted(draw, sample, rows, matched, labels, ids, algorithm, clusterer)
+    earlier = _earlier_stabilities(None if lineage else previous, ids)
+    fitted = Fitted(draw, sample, rows, matched, labels, ids, algorithm, clusterer, earlier)
     descriptions, baseline, shown = describe(fitted, settings, thorough=False)
     known = np.sort(fits[rows][labels[rows] != UNASSIGNED])
     outlier_below = float(known[int(settings.outlier_share * len(known))]) if len(known) else 0
@@ -118,6 +119,11 @@ def refresh(
 
 def _digest(*arrays: NDArray[Any]) -> str:
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
+
+def _earlier_stabilities(previous: Model | None, ids: Int32s) -> Float64s:
+    known = {each.cluster: each.stability for each in previous.descriptions} if previous else {}
+    return np.array([known.get(id_) for id_ in ids.tolist()], np.float64)  # None becomes NaN
 
 
 def _previous_labels(previous: Model | None, corpus: Corpus) -> tuple[Int32s | None, Int32s]:

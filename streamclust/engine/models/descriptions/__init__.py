@@ -12,7 +12,7 @@ from streamclust.engine.models.descriptions.fields import Description, Path, Ske
 from streamclust.engine.models.descriptions.naming import Theme, name_of, theme_of, told_apart
 from streamclust.engine.models.descriptions.traits import Contrast, endings, lacks, rules, telling
 from streamclust.engine.summary import Draw
-from streamclust.kernels import Bools, Float32s, Int32s
+from streamclust.kernels import Bools, Float32s, Float64s, Int32s
 from streamclust.patterns.protocol import LONGEST_NAME, Matched
 from streamclust.sequences.packed import Sample
 from streamclust.settings import Settings
@@ -29,6 +29,7 @@ class Fitted(NamedTuple):
     ids: Int32s
     algorithm: Algorithm
     clusterer: Clusterer
+    earlier: Float64s  # each label's stability in the previous model; NaN if it is to be found anew
 
 
 def describe(
@@ -44,9 +45,8 @@ def describe(
     if thorough:
         from streamclust.engine.models.descriptions.stability import stabilities
 
-        k, merge = len(labels), fitted.sample.details is None
-        draw, seed = fitted.draw, settings.seed
-        stable = stabilities(fitted.algorithm, draw, describer.labels, k, merge, seed)
+        draw, merge, seed = fitted.draw, fitted.sample.details is None, settings.seed
+        stable = stabilities(fitted.algorithm, draw, describer.labels, fitted.earlier, merge, seed)
         descriptions = told_apart([describer.describe(label, stable[label]) for label in labels])
     shown = np.logical_or.reduce([counts.shown for counts in describer.pattern_counts])
     return descriptions, describer.baseline.astype(np.float32), shown
@@ -56,7 +56,7 @@ class _Describer:
     """Patterns are of the whole sample, as the fit was. All else is of the counted sequences."""
 
     def __init__(self, fitted: Fitted, min_keys: int, thorough: bool) -> None:
-        draw, sample, rows, matched, labels, ids, _, clusterer = fitted
+        draw, sample, rows, matched, labels, ids, _, clusterer, _ = fitted
         self._draw, self._sequences, self._clusterer = draw, sample.sequences, clusterer
         self._ids, self._thorough, self.labels = ids, thorough, labels[rows]
 

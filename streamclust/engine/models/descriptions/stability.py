@@ -2,6 +2,9 @@
 
 This is Hennig's clusterwise stability (2007): the mean Jaccard overlap with the most similar
 cluster of each fit. Resamples are small, to bound the cost, which makes the figure a cautious one.
+
+These fits cost more than the recluster itself. So while the clusters stay the same, one new fit is
+averaged with the earlier figure, which varies as little as a mean of three.
 """
 
 import numpy as np
@@ -20,13 +23,14 @@ _MOST_CLUSTERS = 32  # a resample has too few of each to judge more
 
 
 def stabilities(
-    algorithm: Algorithm, draw: Draw, labels: Int32s, k: int, merge: bool, seed: int
+    algorithm: Algorithm, draw: Draw, labels: Int32s, earlier: Float64s, merge: bool, seed: int
 ) -> list[float | None]:
-    """Of each label, given the label of each sequence of the draw."""
+    """Of each label, given the label of each sequence of the draw and its earlier figure or NaN."""
+    k = len(earlier)
     if not 1 < k <= _MOST_CLUSTERS:
         return [None] * k
-    rng, overlaps = np.random.default_rng(seed), []
-    for round_ in range(ROUNDS):
+    rng, overlaps = np.random.default_rng(seed), [earlier]
+    for round_ in range(ROUNDS if np.isnan(earlier).all() else 1):
         picks = rng.integers(len(labels), size=min(len(labels), RESAMPLE))
         sample, rows = Sample.of(draw.take(picks).first(RESAMPLE).corpus, merge)
         try:
