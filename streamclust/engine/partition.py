@@ -41,6 +41,7 @@ class Partition:
         self.scoring: Scoring | None = None
         self.events = self.closed = 0
         self.skipped: Counter[str] = Counter()  # of those events, once their sequence has closed
+        self._closed_at = 0  # the events taken in when all that was due was last closed
         self._compact_names_at = _FEWEST_NAMES_TO_COMPACT
 
     @property
@@ -54,21 +55,27 @@ class Partition:
             self.window.size, self.settings.first_fit_at
         )
 
-    def feed(self, events: Events, provisional: bool = True) -> list[Assignments]:
+    def feed(
+        self, events: Events, provisional: bool = True, patience: int = 0
+    ) -> list[Assignments]:
+        """Closing a few sequences costs nearly as much as closing many, so those that fall due
+        may be left until `patience` events have come, or until the next `wait`."""
         slots = self.open.slots_for(events.keys)
         touched = distinct(slots)
         self._uncount(touched)
         lengths = self.open.slots["events"][touched]
         cuts = self.open.insert(events, slots, touched)
         self.events += events.size
-        assignments = self._finalise(np.concatenate([cuts, self._close_due()]))
-        max_open = self._share(self.settings.max_open)
-        excess = self.open.excess(max_open, self._share(self.settings.max_open_events))
-        assignments += self._force(excess, CAPACITY)
+        limits = self._share(self.settings.max_open), self._share(self.settings.max_open_events)
+        assignments = []
+        if len(cuts) or self.events - self._closed_at >= patience or self.open.exceeds(*limits):
+            assignments += self._finalise(np.concatenate([cuts, self._close_due()]))
+        if self.open.exceeds(*limits):
+            assignments += self._force(self.open.excess(*limits), CAPACITY)
         if provisional and self.scoring:
             grown = _has_grown(lengths, self.open.slots["events"][touched])
             assignments += self._provisional(touched[grown], self.scoring)
-        self.open.compact(max_remembered=max_open)
+        self.open.compact(max_remembered=limits[0])
         self._compact_names()
         return assignments
 
@@ -163,6 +170,7 @@ class Partition:
         return Corpus(members.sequences, self.open.names.texts, members.details)
 
     def _close_due(self) -> Cuts:
+        self._closed_at = self.events
         slots, watermarks = self.open.due()
         self._uncount(slots)
         return self.open.close(slots, watermarks)

@@ -18,7 +18,7 @@ _MAPPED_BY_MALLOC = 32 << 20
 def starts_of(lengths: NDArray[Any]) -> Int64s:
     """Where each row starts, with one more entry for the end of the last."""
     starts = np.zeros(len(lengths) + 1, np.int64)
-    np.cumsum(lengths, out=starts[1:])
+    np.add.accumulate(lengths, out=starts[1:])  # `cumsum` takes longer to get started
     return starts
 
 

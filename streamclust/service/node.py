@@ -32,9 +32,9 @@ class Node:
     def remove(self, number: int) -> None:
         del self.status.partitions[number], self._publishers[number]
 
-    def feed(self, number: int, events: Events) -> None:
+    def feed(self, number: int, events: Events, patience: int = 0) -> None:
         self.status.last_event_at = time.time()
-        self._run(number, lambda partition: partition.feed(events))
+        self._run(number, lambda partition: partition.feed(events, patience=patience))
 
     def wait(self, number: int, seconds: float) -> None:
         self._run(number, lambda partition: partition.wait(seconds))

@@ -48,6 +48,23 @@ def test_disorder_within_the_lateness_gives_the_sequences_of_sorted_input(seed):
 
 
 @pytest.mark.parametrize("seed", range(4))
+def test_patience_delays_finals_and_changes_none(seed):
+    rng = np.random.default_rng(seed)
+    feed, model = list(batches(rng, random_feed(rng, 1500, disorder=60), 8)), Feed().engine.model
+
+    def finals(patience):
+        partition = Partition(Settings(gap=40, lateness=25, end_item="z", max_open=12))
+        partition.install(model)
+        out = [partition.feed(batch, False, patience) for batch in feed] + [partition.wait()]
+        found = rows([each for some in out for each in some])
+        return sum(map(bool, out)), sorted(found, key=lambda row: row["sequence"])
+
+    (often, prompt), (seldom, patient) = finals(0), finals(100)
+    assert patient == prompt
+    assert seldom < often
+
+
+@pytest.mark.parametrize("seed", range(4))
 def test_ordered_input_gives_the_same_finals_whatever_the_batches(seed):
     rng = np.random.default_rng(seed)
     events = random_feed(rng, 1500, keys=8)

@@ -2,6 +2,9 @@
 
 A list may hold several sequences, since an event still to come can join or part them. The first
 of them ends at the slot's `edge`, and closes when the watermark passes the slot's `due` time.
+
+Nodes are most of the memory, so both links share one field: `link` is the XOR of a node's two
+neighbours, and either of them gives the other. A walk therefore carries two adjacent nodes.
 """
 
 from typing import Any, NamedTuple
@@ -20,13 +23,12 @@ NIL = -1
 NOT_DUE = 4 * FOREVER
 _IN_STEP = 256
 
-NODE = np.dtype(
-    [("time", "i8"), ("position", "i8"), ("item", "i4"), ("prev", "i4"), ("next", "i4")]
-)
+NODE = np.dtype([("time", "i8"), ("position", "i8"), ("item", "i4"), ("link", "i4")])
 SLOT = np.dtype(
     [
         ("head", "i4"),
         ("edge", "i4"),
+        ("beyond", "i4"),  # the node after the edge
         ("tail", "i4"),
         ("events", "i4"),
         ("closed_due", "i8"),  # an event up to this time belonged to a sequence that has closed
@@ -39,11 +41,10 @@ SLOT = np.dtype(
         ("counted", "?"),  # whether the window's supports include these events
     ]
 )
-STORED = (SLOT.names or ())[3:]  # the links are rebuilt from the order of the events
-BLANK = np.array([(NIL, NIL, NIL, 0, NEVER, NEVER, 0, NEVER, NEVER, 0, 0, False)], SLOT)
-CUT = np.dtype(
-    [(name, "i8") for name in ("slot", "first", "position", "length", "ordinal", "due", "reason")]
-)
+STORED = (SLOT.names or ())[4:]  # the links are rebuilt from the order of the events
+BLANK = np.array([(NIL, NIL, NIL, NIL, 0, NEVER, NEVER, 0, NEVER, NEVER, 0, 0, False)], SLOT)
+_CUT_FIELDS = "slot", "before", "first", "position", "length", "ordinal", "due", "reason"
+CUT = np.dtype([(name, "i8") for name in _CUT_FIELDS])
 
 
 class Rules(NamedTuple):
@@ -135,20 +136,24 @@ def peek(chains: Chains, rules: Rules, slots: Int64s, cuts: NDArray[Any]) -> int
     n_cuts = 0
     for number in slots:
         slot = chains.slots[number]
-        first, last, start, ordinal = slot.head, slot.edge, slot.closed_start, slot.ordinal
+        before, first, last, beyond = NIL, slot.head, slot.edge, slot.beyond
+        start, ordinal = slot.closed_start, slot.ordinal
         while first != NIL:
             time = chains.nodes[first].time
-            last = _edge(chains.nodes, rules, last, time)
+            if before != NIL:
+                last, beyond = _edge(
+                    chains.nodes, rules, time, first, chains.nodes[first].link ^ before
+                )
             start, ordinal = time, ordinal + 1 if time == start else 0
-            _describe(chains, number, first, last, ordinal, cuts[n_cuts])
+            _describe(chains, number, before, first, last, ordinal, cuts[n_cuts])
             n_cuts += 1
-            first = last = chains.nodes[last].next
+            before, first = last, beyond
     return n_cuts
 
 
 @lean_kernel
 def gather(nodes: NDArray[Any], cursors: NDArray[Any], out: Listing) -> None:
-    """Copy out lists. A cursor is a list's first node, and where in `out` it begins and ends.
+    """Copy out lists. A cursor is a node's predecessor, the node, and a stretch of `out` to fill.
 
     Many are followed in step, so that their waits for memory overlap. The cursors are used up.
     """
@@ -157,12 +162,14 @@ def gather(nodes: NDArray[Any], cursors: NDArray[Any], out: Listing) -> None:
         while len(active):
             kept = 0
             for row in range(len(active)):
-                number, at, end = active[row, 0], active[row, 1], active[row, 2]
+                number, at, end = active[row, 1], active[row, 2], active[row, 3]
                 node = nodes[number]
-                prefetch(nodes, node.next)
+                after = node.link ^ active[row, 0]
+                prefetch(nodes, after)
                 out.nodes[at], out.items[at] = number, node.item
                 out.times[at], out.positions[at] = node.time, node.position
-                active[kept, 0], active[kept, 1], active[kept, 2] = node.next, at + 1, end
+                active[kept, 0], active[kept, 1] = number, after
+                active[kept, 2], active[kept, 3] = at + 1, end
                 kept += at + 1 < end
             active = active[:kept]
 
@@ -170,16 +177,17 @@ def gather(nodes: NDArray[Any], cursors: NDArray[Any], out: Listing) -> None:
 @lean_kernel
 def settle_all(chains: Chains, rules: Rules) -> None:
     for number in range(len(chains.slots)):
-        if chains.slots[number].events:
-            settle(chains, rules, number, chains.slots[number].head)
+        head = chains.slots[number].head
+        if head != NIL:
+            _settle(chains, rules, number, head, chains.nodes[head].link ^ NIL)
 
 
 @lean_kernel
-def settle(chains: Chains, rules: Rules, number: int, known: int) -> None:
-    """Find a slot's edge and due time, given a node known to be in its first sequence."""
+def _settle(chains: Chains, rules: Rules, number: int, known: int, after: int) -> None:
+    """Find a slot's edge and due time, given a node of its first sequence and the one after it."""
     slot = chains.slots[number]
     start = chains.nodes[slot.head].time
-    slot.edge = _edge(chains.nodes, rules, known, start)
+    slot.edge, slot.beyond = _edge(chains.nodes, rules, start, known, after)
     chains.due[number] = max(_deadline(chains.nodes[slot.edge], rules, start)[0], slot.hold)
 
 
@@ -194,12 +202,11 @@ def _deadline(last: Any, rules: Rules, start: int) -> tuple[int, int]:
 
 
 @lean_kernel
-def _edge(nodes: NDArray[Any], rules: Rules, node: int, start: int) -> int:
-    while nodes[node].next != NIL:
-        if nodes[nodes[node].next].time > _deadline(nodes[node], rules, start)[0]:
-            break
-        node = nodes[node].next
-    return node
+def _edge(nodes: NDArray[Any], rules: Rules, start: int, node: int, after: int) -> tuple[int, int]:
+    """Walk on to the last node of the sequence, and the one after it."""
+    while after != NIL and nodes[after].time <= _deadline(nodes[node], rules, start)[0]:
+        node, after = after, nodes[after].link ^ node
+    return node, after
 
 
 @lean_kernel
@@ -234,36 +241,40 @@ def _link(chains: Chains, rules: Rules, ties: Texts, number: int, new: int) -> N
     slot, nodes = chains.slots[number], chains.nodes
     before, after = slot.tail, NIL
     while before != NIL and _precedes(chains, ties, new, before):
-        before, after = nodes[before].prev, before
-    nodes[new].prev, nodes[new].next = before, after
+        before, after = nodes[before].link ^ after, before
+    nodes[new].link = before ^ after
     if before == NIL:
         slot.head = new
     else:
-        nodes[before].next = new
+        nodes[before].link ^= after ^ new
     if after == NIL:
         slot.tail = new
     else:
-        nodes[after].prev = new
+        nodes[after].link ^= before ^ new
     slot.events += 1
-    moves_edge = before == NIL or (
+    if before == NIL or (
         nodes[new].item < rules.end_items and _precedes(chains, ties, new, slot.edge)
-    )
-    settle(chains, rules, number, new if moves_edge else slot.edge)
+    ):
+        _settle(chains, rules, number, new, after)
+    else:
+        _settle(chains, rules, number, slot.edge, new if before == slot.edge else slot.beyond)
 
 
 @lean_kernel
-def _describe(chains: Chains, number: int, first: int, last: int, ordinal: int, cut: Any) -> None:
+def _describe(
+    chains: Chains, number: int, before: int, first: int, last: int, ordinal: int, cut: Any
+) -> None:
     nodes = chains.nodes
     slot = chains.slots[number]
     whole = first == slot.head and last == slot.tail
-    node, length = first, slot.events if whole else 1
+    behind, node, length = before, first, slot.events if whole else 1
     while node != last and not whole:
-        node, length = nodes[node].next, length + 1
+        behind, node, length = node, nodes[node].link ^ behind, length + 1
     if nodes[first].time <= slot.late_until:
         # A redelivered event has the key and time of a sequence already published.
         ordinal = -1 - nodes[first].position
-    cut.slot, cut.first, cut.position, cut.length = number, first, nodes[last].position, length
-    cut.ordinal, cut.due, cut.reason = ordinal, NOT_DUE, OPEN
+    cut.slot, cut.before, cut.first, cut.length = number, before, first, length
+    cut.position, cut.ordinal, cut.due, cut.reason = nodes[last].position, ordinal, NOT_DUE, OPEN
 
 
 @lean_kernel
@@ -271,16 +282,17 @@ def _close_first(chains: Chains, rules: Rules, number: int, forced: int, cut: An
     slot, nodes = chains.slots[number], chains.nodes
     start, last = nodes[slot.head].time, nodes[slot.edge]
     slot.ordinal = slot.ordinal + 1 if start == slot.closed_start else 0
-    _describe(chains, number, slot.head, slot.edge, slot.ordinal, cut)
+    _describe(chains, number, NIL, slot.head, slot.edge, slot.ordinal, cut)
     cut.due, cut.reason = _deadline(last, rules, start)
     if forced != OPEN and cut.reason != END_ITEM:
         cut.due, cut.reason = last.time - 1, forced
     slot.closed_start, slot.closed_due = start, max(slot.closed_due, cut.due)
     slot.events -= cut.length
-    slot.head = last.next
+    slot.head = slot.beyond
     if slot.head == NIL:
         slot.edge = slot.tail = NIL
         chains.due[number] = NOT_DUE
     else:
-        nodes[slot.head].prev = NIL
-        settle(chains, rules, number, slot.head)
+        after = nodes[slot.head].link ^ slot.edge
+        nodes[slot.head].link = NIL ^ after
+        _settle(chains, rules, number, slot.head, after)

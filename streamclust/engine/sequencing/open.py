@@ -114,10 +114,11 @@ class OpenSequences:
         """Close everything in these slots, due or not."""
         return self._close(slots, np.full(len(slots), NOT_DUE), reason)
 
+    def exceeds(self, max_keys: int, max_events: int) -> bool:
+        return self.events > max_events or (self.keys.size > max_keys and self.size > max_keys)
+
     def excess(self, max_keys: int, max_events: int) -> Int64s:
         """The longest-idle slots, as many as must close for the rest to be within the limits."""
-        if self.events <= max_events and (self.keys.size <= max_keys or self.size <= max_keys):
-            return np.zeros(0, np.int64)
         slots = self.occupied()
         tails = self._chains.nodes[self.slots["tail"][slots]]
         slots = slots[np.lexsort((-tails["position"], -self.slots["seen"][slots]))]
@@ -164,7 +165,9 @@ class OpenSequences:
     def to_arrays(self) -> Arrays:
         """Each key's events in order, with times and positions as steps, which compress well."""
         slots = self.slots
-        listing, extras = self._gather(slots["head"], starts_of(slots["events"]))
+        listing, extras = self._gather(
+            np.full(len(slots), NIL), slots["head"], starts_of(slots["events"])
+        )
         return {
             "keys": self.keys.texts.data,
             "key_lengths": np.diff(self.keys.texts.starts),
@@ -182,17 +185,15 @@ class OpenSequences:
             slots[name] = arrays[f"slot_{name}"]
         new = self._allocate(len(arrays["items"]))
         nodes = self._chains.nodes
-        nodes["item"], nodes["prev"], nodes["next"] = arrays["items"], new - 1, new + 1
-        nodes["time"] = np.cumsum(arrays["time_steps"])
+        nodes["item"], nodes["time"] = arrays["items"], np.cumsum(arrays["time_steps"])
         nodes["position"] = np.cumsum(arrays["position_steps"])
         extras = Extras._make(arrays[f"extra_{name}"] for name in Extras._fields)
         self._chains = self._chains._replace(extras=extras)
         occupied, starts = np.flatnonzero(slots["events"]), starts_of(slots["events"])
-        slots["head"][occupied], slots["tail"][occupied] = (
-            starts[occupied],
-            starts[occupied + 1] - 1,
-        )
-        nodes["prev"][starts[occupied]] = nodes["next"][starts[occupied + 1] - 1] = NIL
+        heads, tails, before, after = starts[occupied], starts[occupied + 1] - 1, new - 1, new + 1
+        slots["head"][occupied], slots["tail"][occupied] = heads, tails
+        before[heads] = after[tails] = NIL
+        nodes["link"] = before ^ after
         chains.settle_all(self._chains, self.rules)
         self._ahead = self._still_ahead(occupied)
 
@@ -210,15 +211,19 @@ class OpenSequences:
 
     def _runs(self, cuts: Cuts) -> tuple[Runs, Int32s]:
         starts = starts_of(cuts["length"])
-        (listed, items, times, positions), extras = self._gather(cuts["first"], starts)
+        (listed, items, times, positions), extras = self._gather(
+            cuts["before"], cuts["first"], starts
+        )
         keys, sequences = self.keys.texts.take(cuts["slot"]), Sequences(items, starts)
         ordinals = cuts["ordinal"].copy()
         return Runs(keys, sequences, times, positions, extras, cuts["reason"], ordinals), listed
 
-    def _gather(self, firsts: NDArray[Any], starts: Int64s) -> tuple[Listing, Extras]:
+    def _gather(
+        self, befores: Int64s, firsts: NDArray[Any], starts: Int64s
+    ) -> tuple[Listing, Extras]:
         _, _, nodes, extras = self._chains
         listing = Listing(*(np.empty(starts[-1], kind) for kind in ("i4", "i4", "i8", "i8")))
-        cursors = np.column_stack([firsts, starts[:-1], starts[1:]])
+        cursors = np.column_stack([befores, firsts, starts[:-1], starts[1:]])
         chains.gather(nodes, cursors.compress(firsts != NIL, axis=0), listing)
         return listing, extras.take(listing.nodes)
 

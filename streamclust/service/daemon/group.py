@@ -20,6 +20,7 @@ from streamclust.service.daemon.worker import Parked, Worker
 from streamclust.service.runtime import cancel, first_of, persistently
 
 _TICK_SECONDS = 0.2
+_BREATHER_SECONDS = 0.005  # between pieces of a recount: a send takes many turns of the loop
 _HANDOVER_SECONDS = 20  # for last checkpoints; past it, the next owner redoes the work
 _REBALANCE_SECONDS = 60
 _BATCH_RECORDS = 10_000
@@ -102,10 +103,10 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
     async def _consume(self) -> None:
         node, ticked = self._context.node, 0.0
         while True:
-            patience = int(_TICK_SECONDS * 1000) if node.recount() else 0
+            patience = _TICK_SECONDS if node.recount() else _BREATHER_SECONDS
             try:
                 polled = await self._consumer.getmany(
-                    timeout_ms=patience, max_records=_BATCH_RECORDS
+                    timeout_ms=int(patience * 1000), max_records=_BATCH_RECORDS
                 )
             except OffsetOutOfRangeError as error:
                 [(place, offset), *_] = error.args[0].items()

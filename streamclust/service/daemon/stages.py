@@ -94,6 +94,7 @@ class Stage(ABC):
 
 class Clustering(Stage):
     CPU_SHARE = 1 / 30  # of the time, spent on snapshots; sending them costs a little more
+    PATIENCE = 8192  # events; a final waits for the next checkpoint in any case
 
     def __init__(self, context: Context, number: int) -> None:
         super().__init__(context, number)
@@ -121,7 +122,7 @@ class Clustering(Stage):
         if isinstance(self._clock, MergedClock):
             self._take_regrouped(records, self._clock)
         elif (events := self._events(records)).size:
-            self.context.node.feed(self.number, events)
+            self.context.node.feed(self.number, events, self.PATIENCE)
 
     def wait(self, seconds: float) -> None:
         if not isinstance(self._clock, MergedClock):  # whose sources report their own idleness
@@ -131,6 +132,7 @@ class Clustering(Stage):
         return max(self.context.settings.checkpoint_interval, cost / self.CPU_SHARE)
 
     def capture(self) -> Callable[[], Checkpoint]:
+        self._pass_time(0)
         context, partition = self.context, self._partition
         snapshot, summary, finals = snapshot_of(partition), partition.summary(), self._finals
         outputs, self._finals = self._hand_over(), []

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import logging
 import time
 from collections.abc import Callable
@@ -151,9 +152,12 @@ class Worker:
 
     async def _keep_checkpointing(self, stage: Stage, store: Store) -> None:
         status, saved, saved_at = self._context.node.status, self.offset, time.monotonic()
-        while True:
+        # Partitions take turns, or reading would pause for all their snapshots at once.
+        turn = (self.place.partition + 1) / self._context.layout.partitions
+        for share in itertools.chain([turn], itertools.repeat(1)):
+            pause = share * stage.interval(self._cost * len(status.partitions))
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(stage.interval(self._cost * len(status.partitions))):
+                async with asyncio.timeout(pause):
                     await self._wake.wait()
             self._wake.clear()
             last, started = self._leaving, time.monotonic()
