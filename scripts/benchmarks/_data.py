@@ -41,6 +41,19 @@ def as_events(sequences: list[list[str]], seed: int = 0) -> pl.DataFrame:
     return named.sort("ts", maintain_order=True)
 
 
+def generated(size: int, items: int = 200, length: int = 10, hot: float = 0) -> pl.DataFrame:
+    """Eight kinds of key, each with its own skewed taste; a thousand keys are active at once."""
+    rng, numbers = np.random.default_rng(0), np.arange(size)
+    active = max(1, min(1000, size // length))
+    keys = numbers // (active * length) * active + rng.integers(active, size=size)
+    keys[rng.random(size) < hot] = 0
+    pages = (keys % 8 * (items // 8) + (items * rng.random(size) ** 4).astype(int)) % items
+    table = pl.DataFrame({"key": keys, "item": pages, "ts": 1_700_000_000 + numbers // 20})
+    return table.with_columns(
+        key="u" + pl.col("key").cast(pl.String), item="/p" + pl.col("item").cast(pl.String)
+    )
+
+
 def event_file(name: str) -> Path:
     path = scratch(f"{name}.jsonl")
     if not path.exists():

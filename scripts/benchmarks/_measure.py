@@ -33,10 +33,22 @@ def process(*command: object) -> Callable[[], str]:
 
 def peak_and_seconds(*words: object) -> tuple[float, float]:
     """The most megabytes that a command held, and how long it took."""
-    program = "from streamclust.cli.main import main; main(); "
-    program += "print(open('/proc/self/status').read())"
+    program = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read())); "
+    program += "from streamclust.__main__ import run; run()"
     start, status = time.perf_counter(), process(sys.executable, "-c", program, *words)()
     return int(status.partition("VmHWM:")[2].split()[0]) / 1000, time.perf_counter() - start
+
+
+def growth(work: str, words: Callable[[int], list[object]], small: int) -> Row:
+    """A command on so many events and on ten times as many, after a run that compiles."""
+    sizes = 2000, small, 10 * small
+    _, (low, quick), (high, slow) = (peak_and_seconds(*words(size)) for size in sizes)
+    return Row(
+        f"{work}: {small:,} and {10 * small:,} events",
+        f"{quick:.1f} s, {low:.0f} MB; {slow:.1f} s, {high:.0f} MB",
+        result=f"{slow / quick:.1f}x the time",
+        target=verdict("linear", slow < 12 * quick and high < 12 * low),
+    )
 
 
 def spread(times: list[float]) -> str:

@@ -4,11 +4,10 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import polars as pl
 
-from scripts.benchmarks._data import scratch
-from scripts.benchmarks._measure import Row, peak_and_seconds, seconds, verdict
+from scripts.benchmarks._data import generated, scratch
+from scripts.benchmarks._measure import Row, growth, seconds, verdict
 from scripts.benchmarks.daemon import cpu_until, fill, start
 from scripts.harness import Broker, fresh_name
 from streamclust.algorithms.registry import ALGORITHMS, DEFAULT
@@ -16,19 +15,6 @@ from streamclust.estimators.sequences import KSPAM, POPC, SCWSPS, Bottleneck, PS
 
 SMALL = 200_000
 GAP = ["--gap", "30m"]
-
-
-def events(size: int, items: int = 200, length: int = 10, hot: float = 0) -> pl.DataFrame:
-    """Eight kinds of key, each with its own skewed taste; a thousand keys are active at once."""
-    rng, numbers = np.random.default_rng(0), np.arange(size)
-    active = max(1, min(1000, size // length))
-    keys = numbers // (active * length) * active + rng.integers(active, size=size)
-    keys[rng.random(size) < hot] = 0
-    pages = (keys % 8 * (items // 8) + (items * rng.random(size) ** 4).astype(int)) % items
-    table = pl.DataFrame({"key": keys, "item": pages, "ts": 1_700_000_000 + numbers // 20})
-    return table.with_columns(
-        key="u" + pl.col("key").cast(pl.String), item="/p" + pl.col("item").cast(pl.String)
-    )
 
 
 def written(table: pl.DataFrame, kind: str) -> Path:
@@ -40,24 +26,15 @@ def written(table: pl.DataFrame, kind: str) -> Path:
 
 
 def scaling(work: str, flags: list, small: int = SMALL, kind: str = "jsonl", **shape: float) -> Row:
-    replay = ["--out", scratch("finals.jsonl"), *flags]
-    peak_and_seconds("replay", written(events(2000), kind), *replay)  # compiles
-    (low, quick), (high, slow) = (
-        peak_and_seconds("replay", written(events(size, **shape), kind), *replay)
-        for size in (small, 10 * small)
-    )
-    text = f"{quick:.1f} s, {low:.0f} MB; {slow:.1f} s, {high:.0f} MB"
-    goal = verdict("linear", slow < 12 * quick and high < 12 * low)
-    return Row(
-        f"{work}: {small:,} and {10 * small:,} events",
-        text,
-        result=f"{slow / quick:.1f}x the time",
-        target=goal,
-    )
+    def words(size: int) -> list[object]:
+        path = written(generated(size, **shape), kind)
+        return ["replay", path, "--out", scratch("finals.jsonl"), *flags]
+
+    return growth(work, words, small)
 
 
 def running(broker: Broker, count: int, regroup: str, algorithm: str = DEFAULT) -> Row:
-    table, name = events(10 * SMALL), fresh_name("bench")
+    table, name = generated(10 * SMALL), fresh_name("bench")
     keys, lines = table["key"].cast(pl.Binary).to_list(), table.write_ndjson().encode().splitlines()
     topic, visitors = fill(broker, keys, lines, broker.topic(count)), len(set(keys))
     with start(broker, topic, name, *GAP, "--regroup", regroup, "--algorithm", algorithm) as daemon:
@@ -78,7 +55,7 @@ def running(broker: Broker, count: int, regroup: str, algorithm: str = DEFAULT) 
 
 def in_python(kind: type) -> Row:
     def fit(size: int) -> float:
-        lists = events(size).group_by("key", maintain_order=True).agg("item")["item"].to_list()
+        lists = generated(size).group_by("key", maintain_order=True).agg("item")["item"].to_list()
         return seconds(lambda: kind(8).fit_predict(lists))
 
     _, quick, slow = map(fit, (2000, SMALL, 10 * SMALL))  # the first compiles

@@ -20,6 +20,8 @@ def values_at(records: list[dict[str, Any]], path: str) -> list[Any]:
         return values
     inner: list[Any] = records
     for step in path.split("."):
+        if not any(inner):  # a preset names many fields that a given feed lacks
+            return values
         index = int(step) if step.isdecimal() and len(step) < 10 else None
         inner = [
             each.get(step)

@@ -47,5 +47,6 @@ def find_field(name: str, fields: Iterable[str]) -> str | None:
 def blocks_of(records: Iterator[tuple[dict[str, str], Any]], fields: list[str]) -> Iterator[Block]:
     """For readers that make one record at a time, each with its flaw."""
     while rows := list(itertools.islice(records, BATCH_ROWS // 8)):
-        columns = {name: as_texts([record.get(name, "") for record, _ in rows]) for name in fields}
-        yield Block(batch_of(columns), np.array([flaw for _, flaw in rows], np.int8))
+        found, flaws = zip(*rows, strict=True)
+        columns = {name: as_texts([record.get(name, "") for record in found]) for name in fields}
+        yield Block(batch_of(columns), np.array(flaws, np.int8))
