@@ -1,5 +1,6 @@
 """Write docs/settings.md from the settings themselves: `python -m scripts.settings_page`."""
 
+import inspect
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -27,7 +28,9 @@ def page() -> str:
             "" if field.default in (None, []) or field.default is False else f"`{field.default}`"
         )
         text = (field.description or "").replace("|", "\\|").replace("*", "\\*")
-        sections.setdefault(str(group.__doc__), []).append(f"| `{name}` | {default} | {text} |")
+        sections.setdefault(str(inspect.getdoc(group)), []).append(
+            f"| `{name}` | {default} | {text} |"
+        )
     head = "| setting | default | meaning |\n|---|---|---|"
     tables = (
         "\n".join([f"\n## {title}\n", head, *rows, ""])

@@ -137,11 +137,8 @@ def latency(
         eventually(lambda: daemon.metric("partitions") == PARTITIONS)
         reached = paced(broker, topic, keys, lines, rate)
         reclusters = daemon.metric("recluster_duration_seconds_count")
-    ours, topic, out = (
-        delays(broker, live),
-        broker.topic(PARTITIONS),
-        broker.topic(PARTITIONS, config=_STAMPED),
-    )
+    ours = delays(broker, live)
+    topic, out = broker.topic(PARTITIONS), broker.topic(PARTITIONS, config=_STAMPED)
     with start_peer(broker, "bare", topic, out, share):
         time.sleep(1)
         paced(broker, topic, keys, lines, rate)

@@ -3,16 +3,14 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import orjson
 import polars as pl
 
 from scripts.benchmarks._data import as_events, scratch, sessions
-from scripts.benchmarks._measure import Row, process, race, seconds
+from scripts.benchmarks._measure import Row, process, race
+from scripts.benchmarks.feeds import messages
 from scripts.harness import STREAMCLUST
-from streamclust.ingest.messages import MessageReader
-from streamclust.ingest.records import Ledger
 from streamclust.settings import Settings
 
 MESSAGES = 100_000
@@ -29,12 +27,6 @@ duckdb.sql(f'''
 """
 
 
-class Message(NamedTuple):
-    value: bytes
-    offset: int
-    timestamp: int = 0
-
-
 def rows() -> Iterator[Row]:
     out = scratch("finals.jsonl")
     for name in "fifa", "msnbc":
@@ -48,22 +40,8 @@ def rows() -> Iterator[Row]:
     plain = as_events(sessions("fifa")).head(MESSAGES).write_ndjson().encode().splitlines()
     with _wide_file("fifa").open("rb") as file:
         calls = [next(file) for _ in range(MESSAGES // 10)]
-    for name, bodies, preset in ("Plain", plain, None), ("Segment", calls, "segment"):
-        for size in 10, 2000:
-            cost = _microseconds(bodies, size, Settings(preset=preset))
-            yield Row(f"{name} messages in batches of {size:,}", f"{cost:.2f} µs each")
-
-
-def _microseconds(bodies: list[bytes], size: int, settings: Settings) -> float:
-    messages = [Message(body, offset) for offset, body in enumerate(bodies)]
-    batches = [messages[first : first + size] for first in range(0, len(messages), size)]
-    reader, ledger = MessageReader(settings), Ledger()
-
-    def read() -> None:
-        for batch in batches:
-            reader.events(batch, ledger)
-
-    return min(seconds(read) for _ in range(3)) * 1e6 / len(messages)
+    yield messages("plain", plain, Settings())
+    yield messages("segment", calls, Settings(preset="segment"))
 
 
 def _wide_file(name: str) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.features import PatternBased
 from streamclust.algorithms.common.nodes import Sets
-from streamclust.algorithms.protocol import Verdicts
+from streamclust.algorithms.protocol import Verdicts, cluster_sizes
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
@@ -105,8 +105,8 @@ class Overlaps:
             centres = centres.moved(*self._means(labels, len(centres.sizes)))
 
     def _means(self, labels: Int64s, k: int) -> Centres:
-        counts = self._bits.totals(labels.astype(np.int32), self.weights, (k, self._width))
-        return Centres(counts, np.bincount(labels + 1, self.weights, k + 1)[1:].astype(np.float64))
+        counts = self._bits.totals(labels, self.weights, (k, self._width))
+        return Centres(counts, cluster_sizes(labels, self.weights, k))
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from streamclust.algorithms.common.features import BUDGET, PatternBased
 from streamclust.algorithms.common.merging import Merge, groups_after, merges
 from streamclust.algorithms.common.nodes import Averages, Sets
 from streamclust.algorithms.common.starts import number_of_clusters
-from streamclust.algorithms.protocol import UNASSIGNED, Verdicts, clearly_better
+from streamclust.algorithms.protocol import UNASSIGNED, Verdicts, clearly_better, cluster_sizes
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
@@ -80,7 +80,7 @@ class Families:
         return Verdicts.by_similarity(shares.argmax(axis=1), shares, matched.counts)
 
     def vectors(self, matched: Matched) -> Rows:
-        return Rows(np.zeros_like(matched.counts.starts), np.zeros(0, np.int32), np.zeros(0))
+        return Rows.room(matched.counts.size, 0)
 
     def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
         return self
@@ -100,8 +100,8 @@ class Families:
 
 def _overlaps(counts: Rows, weights: Int64s, labels: Int32s | Int64s, width: int) -> Float64s:
     """Jaccard's similarity of each cluster's sequences to each pattern's."""
-    shared = counts.present().totals(labels.astype(np.int32), weights, (labels.max() + 1, width))
-    sizes = np.bincount(labels + 1, weights)[1:, None]
+    shared = counts.present().totals(labels, weights, (labels.max() + 1, width))
+    sizes = cluster_sizes(labels, weights)[:, None]
     return np.asarray(shared / np.maximum(sizes + shared.sum(axis=0) - shared, 1))
 
 

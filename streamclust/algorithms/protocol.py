@@ -75,3 +75,8 @@ class Algorithm(Protocol):
 def clearly_better(fresh: float, warm: float) -> bool:
     """Whether a fresh fit's quality is worth the changed cluster meanings that it brings."""
     return fresh - warm > CLEAR_MARGIN * abs(warm)
+
+
+def cluster_sizes(labels: Int32s | Int64s, weights: Int64s, k: int = 0) -> Float64s:
+    """The weight under each label, of at least `k`. The unassigned are left out."""
+    return np.bincount(labels + 1, weights, k + 1)[1:].astype(np.float64)

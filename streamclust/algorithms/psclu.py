@@ -14,7 +14,7 @@ from numpy.random import Generator
 
 from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.edits import Words
-from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
+from streamclust.algorithms.protocol import UNASSIGNED, Verdicts, cluster_sizes
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.grams import Grams
 from streamclust.patterns.protocol import Matched
@@ -112,10 +112,8 @@ class Edits:
 
     def _halved(self) -> Run:
         lengths = self._words.sequences.lengths
-        longest, shortest = (
-            lengths.argmax(0, keepdims=True),
-            np.flatnonzero(lengths == lengths.min()),
-        )
+        longest = lengths.argmax(0, keepdims=True)
+        shortest = np.flatnonzero(lengths == lengths.min())
         farthest = self._words.take(shortest).distances(self._words.take(longest)).argmax()
         return self.iterate(np.append(longest, shortest[farthest]))
 
@@ -128,8 +126,8 @@ class Edits:
     def _centres(self, labels: Int64s, current: Int64s) -> Int64s:
         """Each cluster's centre. A tie goes to the current one, and then to the first row."""
         profiles, shape = self._words.profiles, (len(current), 2 * self._words.alphabet)
-        sums = profiles.totals(labels.astype(np.int32), self.weights, shape)
-        sizes = np.bincount(labels + 1, self.weights, len(current) + 1)[1:].astype(np.float64)
+        sums = profiles.totals(labels, self.weights, shape)
+        sizes = cluster_sizes(labels, self.weights, len(current))
         gaps, centres = _gaps(profiles, labels, sums, sizes), current.copy()
         for label, centre in enumerate(current):
             members = np.flatnonzero(labels == label)
@@ -205,12 +203,8 @@ def _gaps(profiles: Rows, labels: Int64s, sums: Float64s, sizes: Float64s) -> Fl
 
 def _medoid(words: Words, candidates: Int64s, members: Int64s, weights: Int64s) -> int:
     cluster = words.take(members)
-    costs = [
-        (cluster.distances(words.take(candidates[first : first + _AT_ONCE])).T * weights).sum(
-            axis=1
-        )
-        for first in range(0, len(candidates), _AT_ONCE)
-    ]
+    blocks = np.split(candidates, range(_AT_ONCE, len(candidates), _AT_ONCE))
+    costs = [weights @ cluster.distances(words.take(block)) for block in blocks]
     return int(candidates[np.concatenate(costs).argmin()])
 
 

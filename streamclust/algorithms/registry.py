@@ -17,7 +17,6 @@ ALGORITHMS = {
     "modex": "streamclust.algorithms.records.live:ModEx",
     "seed-detective": "streamclust.algorithms.records.live:SeedDetective",
 }
-ON_RECORDS = ("ex-detective", "modex", "seed-detective")  # read details as well as items
 
 
 def algorithm_named(name: str, settings: dict[str, Any] | None = None) -> Algorithm:

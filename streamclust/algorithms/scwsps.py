@@ -96,7 +96,7 @@ class Cosines:
         return Run(first_best(cosines), centres, medoids, errors, quality)
 
     def _totals(self, rows: Rows, labels: Int64s, k: int) -> Float64s:
-        return rows.totals(labels.astype(np.int32), self.weights, (k, self._width))
+        return rows.totals(labels, self.weights, (k, self._width))
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,12 +121,8 @@ class Medoids:
         return weighted(matched.counts, self.rarities).unit()
 
     def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
-        labels, units, medoids = (
-            self.assign(recent).labels,
-            self.vectors(recent),
-            self.medoids.copy(),
-        )
-        typical = units.along(labels, sums)
+        labels, units = self.assign(recent).labels, self.vectors(recent)
+        medoids, typical = self.medoids.copy(), units.along(labels, sums)
         for label in np.flatnonzero(sizes):
             members = np.flatnonzero(labels == label)
             best = members[np.argsort(-typical[members], kind="stable")[:1]]
@@ -140,8 +136,7 @@ class Medoids:
 
 
 def rarities_of(counts: Rows, weights: Int64s, total: int, width: int) -> Float64s:
-    [supports] = counts.present().totals(np.zeros(counts.size, np.int32), weights, (1, width))
-    return np.asarray(np.log2(total / supports) + 1)
+    return np.asarray(np.log2(total / counts.supports(weights, width)) + 1)
 
 
 def weighted(counts: Rows, rarities: Float64s) -> Rows:

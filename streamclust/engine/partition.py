@@ -129,9 +129,8 @@ class Partition:
         members, progress = self.window.all(), self.progress
         keys = np.zeros(0, np.int64)
         if self._of > 1:
-            keys = distinct(np.append(members.owners, self.open.keys.texts.hashes()))[
-                :_KEYS_COMPARED
-            ]
+            everyone = np.append(members.owners, self.open.keys.texts.hashes())
+            keys = distinct(everyone)[:_KEYS_COMPARED]
         if progress.window < min(progress.open, size):
             members = Closed.join([members, self._stand_ins(size, rng)])
         closed = np.arange(len(members.owners)) < progress.window

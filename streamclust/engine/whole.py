@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.registry import ON_RECORDS
 from streamclust.engine.events import NEVER, Events
 from streamclust.engine.models.learning import fit
 from streamclust.engine.models.model import Map, Model
@@ -20,6 +19,7 @@ from streamclust.sequences.packed import Corpus, Sequences
 from streamclust.sequences.ragged import starts_of
 from streamclust.sequences.texts import Texts, Vocabulary
 from streamclust.settings import Settings
+from streamclust.settings.algorithms import ON_RECORDS
 
 
 class Grouped(NamedTuple):
@@ -49,12 +49,8 @@ def group(batches: Iterable[Events], settings: Settings) -> Grouped:
     if len(extras.ties) or not _in_order(times, starts):
         ties = [_ranks(names.texts)[extras.ties]] if len(extras.ties) else []
         order = np.lexsort((*ties, times, np.repeat(np.arange(keys.size), np.diff(starts))))
-        items, times, positions, extras = (
-            items[order],
-            times[order],
-            positions[order],
-            extras.take(order),
-        )
+        items, times, positions = items[order], times[order], positions[order]
+        extras = extras.take(order)
 
     if np.array_equal(times, positions):  # the events have no times, only their row order
         times = positions

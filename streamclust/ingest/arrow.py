@@ -1,11 +1,14 @@
-"""Between Arrow's string arrays and ours, which have the same layout.
+"""Between Arrow's arrays and ours, which have the same layout.
 
 Arrays and scalars are built from buffers: making them from Python objects has Arrow import pandas.
 """
 
+from typing import Any
+
 import numpy as np
 import pyarrow as pa
 
+from streamclust.engine.events import Events
 from streamclust.kernels import Bools
 from streamclust.sequences.texts import Texts
 
@@ -41,3 +44,22 @@ def batch_of(columns: dict[str, Texts]) -> pa.RecordBatch:
 
 def bools_from(array: pa.Array) -> Bools:
     return np.from_dlpack(array.cast(pa.uint8())).astype(np.bool_)
+
+
+def to_arrow(events: Events) -> pa.RecordBatch:
+    def array(column: Any) -> pa.Array:
+        if isinstance(column, Texts):
+            return strings_from(column).view(pa.large_binary())
+        kind = pa.from_numpy_dtype(column.dtype)
+        return pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column)])
+
+    columns = {name: array(each) for name, each in events._asdict().items() if each is not None}
+    return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
+
+
+def from_arrow(batch: pa.RecordBatch) -> Events:
+    def column(array: pa.Array) -> Any:
+        is_number = pa.types.is_primitive(array.type)
+        return np.from_dlpack(array).copy() if is_number else texts_from(array)
+
+    return Events(**{name: column(batch[name]) for name in batch.schema.names})

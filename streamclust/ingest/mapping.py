@@ -12,8 +12,8 @@ from streamclust.ingest import columns
 from streamclust.ingest.expressions import Condition, Expression, Parser
 from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records
 from streamclust.ingest.rewrites import parse_pattern, parse_rule, rewritten
+from streamclust.ingest.time_reader import UNSETTLED, TimeReader
 from streamclust.ingest.times import BAD
-from streamclust.ingest.timing import UNSETTLED, TimeReader
 from streamclust.ingest.urls import url_paths
 from streamclust.kernels import Bools, Float64s, Hashes, Int64s
 from streamclust.sequences.texts import Texts

@@ -15,8 +15,8 @@ from streamclust.ingest.access_log import parse_line
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.nested import as_texts, paths_in, values_at
 from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records, listed
+from streamclust.ingest.time_reader import TimeReader
 from streamclust.ingest.times import BAD, LATEST
-from streamclust.ingest.timing import TimeReader
 from streamclust.kernels import Int64s
 from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings

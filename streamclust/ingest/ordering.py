@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.engine.events import FOREVER, NEVER, Events
-from streamclust.ingest.arrow import texts_from
-from streamclust.sequences.texts import Texts
+from streamclust.ingest.arrow import from_arrow, to_arrow
 
 RUN_EVENTS = 1 << 19  # sorted in memory at once
 BLOCK_EVENTS = 1 << 11  # of a run, read back at once
@@ -92,28 +91,3 @@ def in_steps(batches: Iterable[Events], sizes: Iterator[int]) -> Iterator[Events
                 parts, wanted = [], next(sizes)
     if parts:
         yield Events.join(parts)
-
-
-def to_arrow(events: Events) -> pa.RecordBatch:
-    columns = {
-        name: pa.Array.from_buffers(
-            pa.large_binary(), events.size, [None, *map(pa.py_buffer, column[::-1])]
-        )
-        if isinstance(column, Texts)
-        else pa.Array.from_buffers(
-            pa.from_numpy_dtype(column.dtype), events.size, [None, pa.py_buffer(column)]
-        )
-        for name, column in events._asdict().items()
-        if column is not None
-    }
-    return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
-
-
-def from_arrow(batch: pa.RecordBatch) -> Events:
-    columns: dict[str, Any] = {
-        name: np.from_dlpack(column).copy()
-        if pa.types.is_primitive(column.type)
-        else texts_from(column)
-        for name, column in zip(batch.schema.names, batch.columns, strict=True)
-    }
-    return Events(**columns)

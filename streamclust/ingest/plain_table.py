@@ -1,6 +1,5 @@
 """A file that is a plain table, a record to a row, read whole into typed columns."""
 
-import csv
 import re
 from collections import Counter
 from collections.abc import Iterator
@@ -15,12 +14,9 @@ from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import texts_from
 from streamclust.ingest.files.formats import open_table, reading
 from streamclust.ingest.files.table import find_field
-from streamclust.ingest.records import FLAW, USABLE
+from streamclust.ingest.records import FLAW, USABLE, listed
 from streamclust.settings import Settings
 
-_SEPARATORS = "\t;|,"  # the comma last: a file of decimal commas has as many of them in each line
-_HEAD_LINES, _LONGEST_CELL = 50, 1 << 22
-_SPACED_NUMBERS = re.compile(r" *[-\d.]+( +[-\d.]+)+ *")
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _SPACES = " \u00a0\u202f'\u2019"
 _GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
@@ -32,7 +28,7 @@ class PlainTable:
         self._settings = settings
         self.notes: list[str] = []
         with reading(path):
-            self._file = open_table(path, settings, _fields_in)
+            self._file = open_table(path, settings)
             fields = list(dict.fromkeys(self._file.fields))
             for field in filter(None, Counter(self._file.fields) - Counter(fields)):
                 raise StreamclustError(f"{path} has more than one column named {field!r}")
@@ -57,10 +53,8 @@ class PlainTable:
         """The column that a setting names."""
         field = find_field(name, self._cells)
         if field is None:
-            found = ", ".join(repr(field[:60]) for field in list(self._cells)[:60])
-            raise StreamclustError(
-                f"{self._file.path} has no column {name!r} (see {flag}); found {found}"
-            )
+            path, found = self._file.path, listed(self._cells)
+            raise StreamclustError(f"{path} has no column {name!r} (see {flag}); found {found}")
         return field
 
     def typed(self) -> TypedTable:
@@ -117,34 +111,6 @@ class PlainTable:
                 "decimals or thousands; give --decimal , or --decimal ."
             )
         return "," if lead < 0 else "."
-
-
-def _fields_in(head: bytes) -> list[str]:
-    """Readers find a header by the fields that are wanted, so it is first found by its shape."""
-    lines = [line.decode(errors="replace") for line in head.splitlines()[:_HEAD_LINES]]
-    if len(lines) > 1 and all(_SPACED_NUMBERS.fullmatch(line) for line in lines[1:]):
-        raise ValueError("its columns must be separated by commas, semicolons or tabs, not spaces")
-    return _header(lines)
-
-
-def _header(lines: list[str]) -> list[str]:
-    """The first line of the usual width that is mostly filled, under the steadiest separator."""
-    csv.field_size_limit(_LONGEST_CELL)
-    best, header = 0, []
-    for separator in _SEPARATORS:
-        rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
-        filled = [[cell.strip() for cell in row if cell.strip()] for row in rows]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        for width, count in widths.most_common(1):
-            fullest = min(width, max(map(len, filled)))
-            if count > best:
-                best = count
-                header = next(
-                    cells
-                    for row, cells in zip(rows, filled, strict=True)
-                    if len(cells) >= fullest or (len(row) == width and 2 * len(cells) > fullest)
-                )
-    return header
 
 
 def _spelled(column: pa.Array, mark: str) -> pa.Array:

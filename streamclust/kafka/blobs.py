@@ -15,6 +15,7 @@ from streamclust.errors import StreamclustError
 from streamclust.kafka.clients import consumer
 from streamclust.kafka.producer import Messages, Producer
 from streamclust.kafka.reading import bounds, read
+from streamclust.kafka.topics import where
 from streamclust.settings import Settings
 
 FORMAT = 1
@@ -123,10 +124,6 @@ def _joined(chunks: dict[bytes, bytes], manifest: Manifest, place: TopicPartitio
     if not blob or zlib.crc32(blob) != manifest.checksum:
         raise _damaged(place)
     return bytes(cramjam.zstd.decompress(blob))
-
-
-def where(place: TopicPartition) -> str:
-    return f"partition {place.partition} of {place.topic}"
 
 
 def _damaged(place: TopicPartition) -> StreamclustError:

@@ -8,7 +8,7 @@ import orjson
 import pyarrow as pa
 
 from streamclust.engine.events import Events
-from streamclust.ingest.ordering import from_arrow, to_arrow
+from streamclust.ingest.arrow import from_arrow, to_arrow
 
 _OFFSET_BITS = 48
 _PARCEL_BYTES = 512 * 1024

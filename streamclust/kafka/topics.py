@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, NamedTuple
 
-from aiokafka import errors
+from aiokafka import TopicPartition, errors
 from aiokafka.admin import NewTopic
 
 from streamclust.errors import StreamclustError
@@ -94,3 +94,7 @@ async def ensure(
             await asyncio.sleep(0.1)
             found = await shapes(admin)
     return found
+
+
+def where(place: TopicPartition) -> str:
+    return f"partition {place.partition} of {place.topic}"

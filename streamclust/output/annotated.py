@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from streamclust.engine.traces import Assignments
 from streamclust.ingest.source import Source
-from streamclust.output.tables import TableWriter
+from streamclust.output.tables import TableWriter, with_columns
 
 _MARK = np.dtype([("used", "?"), ("sequence", ">u8"), ("cluster", "i4")])
 
@@ -45,5 +45,4 @@ def _annotated(batch: pa.RecordBatch, marks: NDArray[Any]) -> pa.Table:
         "sequence": pa.array(ids, mask=~marks["used"]).cast(pa.string()),
         "cluster": pa.array(marks["cluster"], mask=~marks["used"] | (marks["cluster"] < 0)),
     }
-    names = [f"input_{name}" if name in added else name for name in batch.schema.names]
-    return pa.table([*batch.columns, *added.values()], [*names, *added])
+    return with_columns(batch, added)

@@ -4,15 +4,14 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
-from rich import box
 from rich.table import Table
 from rich.text import Text
 
 from streamclust.algorithms.pcluster.mining import PCluster
 from streamclust.algorithms.records.model import RecordClusters
 from streamclust.kernels import Int32s
-from streamclust.output.tables import TableWriter
-from streamclust.output.terminal import printable
+from streamclust.output.tables import TableWriter, with_columns
+from streamclust.output.terminal import new_table, printable
 
 SHOWN = 20  # clusters, the largest first
 _SEED_COLUMNS = 6
@@ -20,7 +19,7 @@ _SEED_COLUMNS = 6
 
 def record_summary(model: RecordClusters, labels: Int32s) -> Table:
     sizes = np.bincount(labels[labels >= 0])
-    table = _table("cluster", "size", "share", "tree rules (support, precision)")
+    table = new_table("cluster", "size", "share", "tree rules (support, precision)")
     for cluster in np.argsort(-sizes, kind="stable")[:SHOWN].tolist():
         lines = [
             Text.assemble(
@@ -44,12 +43,11 @@ def write_labelled(rows: Iterable[pa.RecordBatch], labels: Int32s, writer: Table
     done = 0
     for batch in rows:
         own, done = labels[done : done + batch.num_rows], done + batch.num_rows
-        names = ["input_cluster" if name == "cluster" else name for name in batch.schema.names]
-        writer.write(pa.table([*batch.columns, pa.array(own, mask=own < 0)], [*names, "cluster"]))
+        writer.write(with_columns(batch, {"cluster": pa.array(own, mask=own < 0)}))
 
 
 def pcluster_summary(clusters: list[PCluster], columns: list[str]) -> Table:
-    table = _table("cluster", "rows", "columns")
+    table = new_table("cluster", "rows", "columns")
     cells = [len(cluster.rows) * len(cluster.columns) for cluster in clusters]
     for number in np.argsort(np.negative(cells), kind="stable")[:SHOWN].tolist():
         rows, places = clusters[number]
@@ -71,14 +69,6 @@ def pcluster_rows(
         "rows": pa.array(rows, pa.list_(pa.int64())),
     }
     return pa.table(fields | ({"row_names": named(row_names, rows)} if row_names else {}))
-
-
-def _table(*headings: str) -> Table:
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in headings[:-1]:
-        table.add_column(heading, justify="right", no_wrap=True)
-    table.add_column(headings[-1], overflow="fold")
-    return table
 
 
 def _some(words: list[str], most: int) -> str:

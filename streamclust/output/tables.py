@@ -67,6 +67,12 @@ def table_writer(target: str) -> Iterator[TableWriter]:
         yield writer
 
 
+def with_columns(rows: pa.RecordBatch, added: dict[str, pa.Array]) -> pa.Table:
+    """A column of the input that has one of our names is kept under another."""
+    names = [f"input_{name}" if name in added else name for name in rows.schema.names]
+    return pa.table([*rows.columns, *added.values()], [*names, *added])
+
+
 def _assignment_schema(time: pa.DataType) -> pa.Schema:
     text, count, flag = pa.string(), pa.int64(), pa.bool_()
     trace = {"sequence": text, "key": text, "start": time, "end": time, "length": count}

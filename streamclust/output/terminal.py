@@ -41,10 +41,7 @@ class Census:
             self._model = model
 
     def table(self) -> Table:
-        table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
-        for heading in "cluster", "size", "share":
-            table.add_column(heading, justify="right", no_wrap=True)
-        table.add_column("name, then support, lift and pattern", overflow="fold")
+        table = new_table("cluster", "size", "share", "name, then support, lift and pattern")
         worded = told_apart([each.worded() for each in self._descriptions.values()])
         descriptions = {each.cluster: each for each in worded}
         for cluster, size in self.sizes.most_common():
@@ -71,3 +68,12 @@ def _summary(described: Description | None) -> Text:
 def printable(text: str) -> str:
     """Users' text without the control characters that a terminal would obey."""
     return "".join(letter if letter.isprintable() else repr(letter)[1:-1] for letter in text)
+
+
+def new_table(*headings: str) -> Table:
+    """Figures, and then a column of text."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in headings[:-1]:
+        table.add_column(heading, justify="right", no_wrap=True)
+    table.add_column(headings[-1], overflow="fold")
+    return table

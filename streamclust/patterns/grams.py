@@ -69,15 +69,12 @@ class Grams:
     def count(self, sequences: Sequences) -> Rows:
         lengths = sequences.lengths
         most = int(np.minimum(lengths * (3 + np.minimum(lengths, REACH)), self.size).sum()) + 1
-        rows = Rows(
-            np.zeros(sequences.size + 1, np.int64), np.empty(most, np.int32), np.empty(most)
-        )
+        rows = Rows.room(sequences.size, most)
         tally = np.zeros(self.size + 1, np.int64)
         tables = self._pairs, self._triples, self._nearby
         places = self._nearby.places[sequences.items].view(np.uint32)
         _count(sequences, self._singles, *tables, places, tally, rows)
-        used = rows.starts[-1]
-        return Rows(rows.starts, rows.columns[:used], rows.values[:used])
+        return rows.filled()
 
     def to_arrays(self) -> Arrays:
         arrays = {"blocks": self.blocks, "parents": self.parents, "items": self.items}

@@ -14,9 +14,18 @@ class Rows(NamedTuple):
     columns: Int32s  # each at most once in a row, in no set order
     values: Float64s
 
+    @staticmethod
+    def room(size: int, values: int) -> "Rows":
+        """For a kernel to fill with so many rows, and at most so many values."""
+        return Rows(np.zeros(size + 1, np.int64), np.empty(values, np.int32), np.empty(values))
+
     @property
     def size(self) -> int:
         return len(self.starts) - 1
+
+    def filled(self) -> "Rows":
+        """Without the room that was not needed."""
+        return Rows(self.starts, self.columns[: self.starts[-1]], self.values[: self.starts[-1]])
 
     def take(self, rows: NDArray[Any]) -> "Rows":
         columns, starts = take_rows(self.columns, self.starts, rows)
@@ -25,6 +34,11 @@ class Rows(NamedTuple):
     def present(self) -> "Rows":
         """A one in place of every stored value."""
         return self._replace(values=np.ones(len(self.values)))
+
+    def supports(self, weights: NDArray[Any], width: int) -> Float64s:
+        """The weight of the rows that have each column."""
+        [supports] = self.present().totals(np.zeros(self.size, np.int32), weights, (1, width))
+        return np.asarray(supports)
 
     def unit(self) -> "Rows":
         """Each row scaled to a Euclidean length of one."""
@@ -48,10 +62,12 @@ class Rows(NamedTuple):
         _multiply(self, np.ascontiguousarray(table), product)
         return product
 
-    def totals(self, labels: Int32s, weights: NDArray[Any], shape: tuple[int, int]) -> Float64s:
+    def totals(
+        self, labels: NDArray[Any], weights: NDArray[Any], shape: tuple[int, int]
+    ) -> Float64s:
         """The weighted sum of each label's rows. Rows labelled -1 are left out."""
         totals = np.zeros(shape)
-        _add_by_label(self, labels, weights.astype(np.float64), totals)
+        _add_by_label(self, labels.astype(np.int32), weights.astype(np.float64), totals)
         return totals
 
 

@@ -62,12 +62,9 @@ class Subsequences:
     def count(self, sequences: Sequences) -> Rows:
         touched = starts_of(np.diff(self._endings.starts)[sequences.items + 1])[sequences.starts]
         most = int(np.minimum(np.diff(touched), self.size).sum()) + 1
-        rows = Rows(
-            np.zeros(sequences.size + 1, np.int64), np.empty(most, np.int32), np.empty(most)
-        )
+        rows = Rows.room(sequences.size, most)
         _count(sequences, self._endings, self.itemsets, rows)
-        used = rows.starts[-1]
-        return Rows(rows.starts, rows.columns[:used], rows.values[:used])
+        return rows.filled()
 
     def to_arrays(self) -> Arrays:
         arrays = {"parents": self.parents, "items": self.items}

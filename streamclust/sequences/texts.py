@@ -142,11 +142,8 @@ def _word(data: Bytes, at: int, stop: int) -> np.uint64:
 
 @lean_kernel
 def _same(one: Texts, row: int, other: Texts, its_row: int) -> bool:
-    start, stop, shift = (
-        one.starts[row],
-        one.starts[row + 1],
-        other.starts[its_row] - one.starts[row],
-    )
+    start, stop = one.starts[row], one.starts[row + 1]
+    shift = other.starts[its_row] - start
     if other.starts[its_row + 1] != stop + shift:
         return False
     differences = np.uint64(0)

@@ -12,6 +12,7 @@ MAX_TOP = 20_000
 AlgorithmName = Literal[
     "bottleneck", "scwsps", "kspam", "popc", "psclu", "ex-detective", "modex", "seed-detective"
 ]
+ON_RECORDS = "seed-detective", "modex", "ex-detective"  # these read details as well as items
 Init = Literal["spread", "overcut", "paper"]
 Linkage = Literal["average", "jaccard"]
 Center = Literal["shortlist", "profile", "medoid"]

@@ -45,7 +45,10 @@ class KafkaSettings(BaseModel):
 
 
 class Secrets(BaseModel):
-    """No flag sets these, as anyone on the machine can read a command line."""
+    """Secrets
+
+    No flag sets these, as anyone on the machine can read a command line.
+    """
 
     sasl_password: SecretStr | None = setting(None, "the password of the SASL user")
     key_secret: SecretStr | None = setting(None, "the secret that keys are hashed with")

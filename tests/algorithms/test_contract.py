@@ -6,10 +6,11 @@ from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Engine, Events, Settings
 from streamclust.algorithms.records.live import MOST_CLUSTERS
-from streamclust.algorithms.registry import ALGORITHMS, ON_RECORDS, algorithm_named
+from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.patterns.protocol import Matched
 from streamclust.sequences.packed import Corpus, Sequences
+from streamclust.settings.algorithms import ON_RECORDS
 from tests.algorithms.twin import planted
 from tests.engine.twin import rows
 from tests.patterns.twin import Packed

@@ -6,8 +6,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from streamclust.errors import StreamclustError
+from streamclust.ingest.time_reader import TimeReader
 from streamclust.ingest.times import BAD
-from streamclust.ingest.timing import TimeReader
 from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings
 from tests.ingest.helpers import iso, read_files, read_messages

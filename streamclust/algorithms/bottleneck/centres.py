@@ -33,8 +33,7 @@ class Bottleneck:
     def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Centres":
         grams = Grams.mine(sample)
         counts = grams.count(sample.sequences)
-        everyone = np.zeros(counts.size, np.int32)
-        [supports] = counts.present().totals(everyone, sample.weights, (1, grams.size))
+        supports = counts.supports(sample.weights, grams.size)
         rarities = np.sqrt(1 + np.log(sample.weights.sum() / supports))
         rows = _distributions(counts, grams, rarities, np.ones(counts.size))
         say = _say(sample.sequences.lengths)

@@ -38,9 +38,9 @@ class Words:
     def profiles(self) -> Rows:
         """How often item i occurs, in column i, and the sum of its positions, `alphabet` later."""
         most = 2 * int(np.minimum(self.sequences.lengths, self.alphabet).sum())
-        rows = Rows(np.zeros_like(self.sequences.starts), np.empty(most, np.int32), np.empty(most))
+        rows = Rows.room(self.sequences.size, most)
         _profile(self.sequences, self.alphabet, rows)
-        return Rows(rows.starts, rows.columns[: rows.starts[-1]], rows.values[: rows.starts[-1]])
+        return rows.filled()
 
     def take(self, rows: NDArray[Any]) -> "Words":
         taken = Words(self.sequences.take(rows), self.alphabet)

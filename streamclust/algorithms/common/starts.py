@@ -9,7 +9,7 @@ from numpy.random import Generator
 from streamclust.algorithms.bottleneck.centres import Bottleneck
 from streamclust.algorithms.common.merging import Merge, groups_after, merges
 from streamclust.algorithms.common.nodes import Means, Sets
-from streamclust.algorithms.protocol import UNASSIGNED, clearly_better
+from streamclust.algorithms.protocol import UNASSIGNED, clearly_better, cluster_sizes
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Float64s, Int32s, Int64s
 from streamclust.patterns.rows import Rows
@@ -72,7 +72,7 @@ def warm_or_fresh(
     """Keep the `k` largest of the previous clusters, and seed any that are missing."""
     if start is None or start.max() == UNASSIGNED:
         return fresh()
-    sizes = np.bincount(start + 1, space.weights)[1:]
+    sizes = cluster_sizes(start, space.weights)
     kept = np.sort(np.argsort(-sizes, kind="stable")[: min(k, np.count_nonzero(sizes))])
     labels = np.where(np.isin(start, kept), np.searchsorted(kept, start), UNASSIGNED)
     if len(kept) < k:
@@ -120,9 +120,7 @@ def _seeded(
         trials = space.distances(rng.choice(len(odds), 2 + int(np.log(k)), p=odds / odds.sum()))
         costs = (np.square(np.minimum(trials, nearest[:, None])) * weights[:, None]).sum(axis=0)
         distances = trials[:, costs.argmin()]
-        labels, nearest = (
-            np.where(distances < nearest, label, labels),
-            np.minimum(distances, nearest),
-        )
+        labels = np.where(distances < nearest, label, labels)
+        nearest = np.minimum(distances, nearest)
     used = np.unique(labels[labels != UNASSIGNED])
     return np.where(labels == UNASSIGNED, labels, np.searchsorted(used, labels))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from streamclust.cli.options import add_settings
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings, flag_for
+from streamclust.settings.algorithms import ON_RECORDS
 from streamclust.settings.tables import ColumnSettings, PClusterSettings, RecordSettings, weights_in
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from streamclust.ingest.plain_table import PlainTable
     from streamclust.output.tables import TableWriter
 
-_ON_RECORDS = "seed-detective", "modex", "ex-detective"
 _ON_MATRICES = "pcluster", "cohorts"
 
 
@@ -26,8 +26,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--algorithm",
         dest="method",
-        choices=_ON_RECORDS + _ON_MATRICES,
-        default=_ON_RECORDS[0],
+        choices=ON_RECORDS + _ON_MATRICES,
+        default=ON_RECORDS[0],
         help="(default: %(default)s)",
     )
     parser.add_argument("-k", help="at most this many clusters of rows (default: no bound)")
@@ -48,7 +48,7 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from streamclust.output.terminal import printable
 
     _refuse_misuse(arguments, settings)
-    find = _cluster_records if arguments.method in _ON_RECORDS else _cluster_matrix
+    find = _cluster_records if arguments.method in ON_RECORDS else _cluster_matrix
     with table_writer(settings.out) if settings.out else contextlib.nullcontext() as writer:
         source = PlainTable(arguments.file, settings)
         try:

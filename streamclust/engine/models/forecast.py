@@ -45,11 +45,8 @@ def learn_forecast(
 ) -> Forecast:
     """The sequences must be in random order."""
     rows = np.flatnonzero(labels != UNASSIGNED)
-    sequences, hints, labels = (
-        first_events(sequences.take(rows), LONGEST),
-        hints[rows],
-        labels[rows],
-    )
+    sequences = first_events(sequences.take(rows), LONGEST)
+    hints, labels = hints[rows], labels[rows]
     owners = row_numbers(sequences.starts)
     bands = _BANDS[np.arange(len(owners)) - sequences.starts[owners]]
     odds = _odds(

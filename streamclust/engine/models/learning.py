@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.algorithms.protocol import UNASSIGNED
-from streamclust.algorithms.registry import DEFAULT, ON_RECORDS, algorithm_named
+from streamclust.algorithms.registry import DEFAULT, algorithm_named
 from streamclust.engine.models.cohorts import find_cohorts
 from streamclust.engine.models.descriptions import Fitted, describe
 from streamclust.engine.models.drift import drift
@@ -22,6 +22,7 @@ from streamclust.patterns.protocol import Matched
 from streamclust.sequences.packed import Corpus, Sample
 from streamclust.sequences.texts import Vocabulary
 from streamclust.settings import Settings
+from streamclust.settings.algorithms import ON_RECORDS
 
 _RECENT = 2000  # sequences that drift is measured on, and that a medoid is picked from
 

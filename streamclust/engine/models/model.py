@@ -9,7 +9,6 @@ from typing import Any, TypeVar
 import numpy as np
 
 from streamclust.algorithms.protocol import UNASSIGNED, Clusterer, Verdicts
-from streamclust.algorithms.registry import ON_RECORDS
 from streamclust.engine.models.cohorts import Cohort
 from streamclust.engine.models.descriptions import Description, Fitted
 from streamclust.engine.models.forecast import Forecast, first_events
@@ -20,6 +19,7 @@ from streamclust.patterns.protocol import Matched
 from streamclust.sequences.details import Details
 from streamclust.sequences.packed import Corpus, Sequences
 from streamclust.sequences.texts import UNKNOWN, Vocabulary
+from streamclust.settings.algorithms import ON_RECORDS
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or a thread pool's
 Result = TypeVar("Result")

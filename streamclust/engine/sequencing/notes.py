@@ -28,10 +28,8 @@ def notes_of(sequences: Sequences, extras: Extras, names: Texts) -> Texts:
             notes[row]["attributes"] = orjson.loads(text) | notes[row]["attributes"]
     if len(extras.values):
         events = _once_each(rows, sequences.items, np.flatnonzero(np.isfinite(extras.values))[::-1])
-        items, values = (
-            names.take(sequences.items[events]).to_list(),
-            extras.values[events].tolist(),
-        )
+        items = names.take(sequences.items[events]).to_list()
+        values = extras.values[events].tolist()
         for row, item, value in zip(rows[events].tolist(), items, values, strict=True):
             notes[row]["values"][item] = value
     return Texts.of(orjson.dumps(note).decode() if note else "" for note in notes)

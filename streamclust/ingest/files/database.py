@@ -1,12 +1,14 @@
 """DuckDB, set up to stay offline and quiet."""
 
+from typing import Any
+
 import duckdb
 
 
 def connect(threads: int | None) -> duckdb.DuckDBPyConnection:
-    config = {"autoinstall_known_extensions": "false", "autoload_known_extensions": "false"}
-    config |= {"threads": str(threads)} if threads else {}
-    connection = duckdb.connect(config=dict(config))
+    config: dict[str, Any] = {"threads": threads} if threads else {}
+    config |= {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    connection = duckdb.connect(config=config)
     connection.execute("SET enable_progress_bar = false")
     return connection
 

@@ -1,10 +1,8 @@
-"""CSV and TSV, with the header and separator found by looking for the fields that are wanted."""
+"""CSV and TSV."""
 
 import codecs
-import csv
-import itertools
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,37 +13,27 @@ import pyarrow.csv
 from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import bools_from
 from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.header import LONGEST_ROW, WITHIN_LINES, cells_of, find_header
 from streamclust.ingest.files.table import Block
 from streamclust.ingest.records import FLAW
-
-SEPARATORS = ",\t;|"
-_HEADER_WITHIN = 50  # lines
-_BLOCK_BYTES = 1 << 21  # also the longest that a row may be
 
 
 class Delimited:
     sampled = False
 
-    def __init__(self, content: Content, wanted: list[str]) -> None:
+    def __init__(self, content: Content, wanted: Iterable[str]) -> None:
         self.path, self._content = content.path, content
         # Arrow would print a traceback on meeting another encoding in a ragged row.
         deque(codecs.iterdecode(content.chunks(), "utf-8"), maxlen=0)
-        top = content.head.splitlines()[:_HEADER_WITHIN]
+        top = content.head.splitlines()[:WITHIN_LINES]
         lines = [line.decode(errors="ignore") for line in top]  # the last may be cut short
-        names = {name.casefold() for name in wanted}
-
-        def likelihood(choice: tuple[int, str]) -> tuple[int, int]:
-            cells = {cell.strip().casefold() for cell in _cells(lines[choice[0]], choice[1])} - {""}
-            return len(cells & names), min(len(cells), 2)
-
-        choices = itertools.product(range(len(lines)), SEPARATORS)
-        self._header_line, self._separator = max(choices, key=likelihood)
-        self.fields = [cell.strip() for cell in _cells(lines[self._header_line], self._separator)]
+        self._header_line, self._separator = find_header(lines, wanted)
+        self.fields = [cell.strip() for cell in cells_of(lines[self._header_line], self._separator)]
         # Rows may be wider than their header; those that match the first take the fast path.
         below = next((line for line in lines[self._header_line + 1 :] if line), "")
-        self._width = max(len(self.fields), len(_cells(below, self._separator)))
+        self._width = max(len(self.fields), len(cells_of(below, self._separator)))
         self._spaced_quotes = f'{self._separator} "'.encode() in content.head
-        self._empty = not any(lines[self._header_line + 1 :]) and len(lines) < _HEADER_WITHIN
+        self._empty = not any(lines[self._header_line + 1 :]) and len(lines) < WITHIN_LINES
 
     def read(self, fields: list[str]) -> Iterator[Block]:
         places = [self.fields.index(field) for field in fields]
@@ -93,7 +81,7 @@ class Delimited:
                 self._content.open(),
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
-                    block_size=_BLOCK_BYTES,
+                    block_size=LONGEST_ROW,
                     skip_rows=self._header_line + 1,
                     column_names=names,
                 ),
@@ -109,7 +97,7 @@ class Delimited:
             )
         except pa.ArrowInvalid as error:
             if "straddl" in str(error):
-                longest = f"{_BLOCK_BYTES >> 20} MB"
+                longest = f"{LONGEST_ROW >> 20} MB"
                 raise ValueError(f"a row is longer than {longest}, or a quote is open") from None
             raise
         yield pa.RecordBatch.from_arrays([pa.nulls(0, pa.string())] * len(names), names)
@@ -121,7 +109,7 @@ class Delimited:
         rows: dict[int, list[str]] = {}
         while ragged and ragged[0][0] <= done + batch.num_rows + len(rows):
             row, text = ragged.popleft()
-            cells = rows[row - done] = _cells(text, self._separator)
+            cells = rows[row - done] = cells_of(text, self._separator)
             for cell in cells[self._width :]:
                 self._check_quotes(cell, row)
         flaws = np.zeros(batch.num_rows + len(rows), np.int8)
@@ -150,8 +138,3 @@ class Delimited:
             raise StreamclustError(
                 f"{self.path}, {self.place(row)}: a quote is not closed and swallows the rows below"
             )
-
-
-def _cells(text: str, separator: str) -> list[str]:
-    csv.field_size_limit(2 * _BLOCK_BYTES)
-    return next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])

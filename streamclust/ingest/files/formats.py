@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,6 +10,7 @@ import pyarrow as pa
 from streamclust.errors import StreamclustError
 from streamclust.ingest.access_log import parse_line
 from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.header import WITHIN_LINES
 from streamclust.ingest.files.table import Table
 from streamclust.settings import Settings
 from streamclust.settings.input import Format
@@ -20,33 +21,32 @@ _UNREAD = {
     b"Obj\1": "Avro: convert it to Parquet or JSON Lines",
 }
 _NOT_UTF8 = "its encoding is not the one expected: set --encoding, such as cp1252 or utf-16"
+_SPACED_NUMBERS = re.compile(rb" *[-\d.]+( +[-\d.]+)+ *")
 _SPMF_LINE = re.compile(r"^[\d <>-]* -1 +-2\s*$", re.MULTILINE)
 
 
 def open_table(
-    path: Path,
-    settings: Settings,
-    wanted: list[str] | Callable[[bytes], list[str]] | None = None,
-    several: bool = False,
+    path: Path, settings: Settings, wanted: Sequence[str] = (), several: bool = False
 ) -> Table:
     """Any file that we can read. Read from it inside `reading`, for errors of one line.
 
-    Fields that are `wanted` help to tell a header from a title; a function is asked for them with
-    the head of the file, which can be read only once if it is standard input.
-
-    Among `several` files, keys that
-    are made from line numbers also name the file.
+    Fields that are `wanted` help to tell a header from a title. Without any it is a plain table.
+    Among `several` files, keys that are made from line numbers also name the file.
     """
     with reading(path):
         content = Content(path, settings)
         if not content.head.strip():
             raise StreamclustError(f"{path} is empty")
-        wanted = wanted(content.head) if callable(wanted) else wanted
+        below_header = content.head.splitlines()[1:WITHIN_LINES] if not wanted else []
+        if below_header and all(map(_SPACED_NUMBERS.fullmatch, below_header)):
+            raise ValueError(
+                "its columns must be separated by commas, semicolons or tabs, not spaces"
+            )
         match kind := settings.format or _format_of(content, settings):
             case "csv":
                 from streamclust.ingest.files.delimited import Delimited
 
-                return Delimited(content, wanted or [])
+                return Delimited(content, wanted)
             case "jsonl":
                 from streamclust.ingest.files.jsonl import JsonLines
 

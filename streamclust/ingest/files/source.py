@@ -16,7 +16,7 @@ from streamclust.ingest.files.formats import reading
 from streamclust.ingest.files.table import find_field
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records, advice, listed
-from streamclust.ingest.timing import TimeReader
+from streamclust.ingest.time_reader import TimeReader
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.input import NONE
 

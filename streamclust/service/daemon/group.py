@@ -11,8 +11,8 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from streamclust.errors import StreamclustError
 from streamclust.kafka.assignor import StickyByTopic
-from streamclust.kafka.blobs import where
 from streamclust.kafka.clients import consumer
+from streamclust.kafka.topics import where
 from streamclust.service.daemon.context import Context
 from streamclust.service.daemon.leader import lead
 from streamclust.service.daemon.watchdog import Watchdog

@@ -7,10 +7,9 @@ from collections.abc import Mapping
 
 from aiokafka import TopicPartition
 
-from streamclust.kafka.blobs import where
 from streamclust.kafka.clients import CONNECT_SECONDS, TROUBLE, admin, consumer
 from streamclust.kafka.layout import check_partitions
-from streamclust.kafka.topics import shapes
+from streamclust.kafka.topics import shapes, where
 from streamclust.service.daemon.context import Context
 from streamclust.service.daemon.worker import Worker
 

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 from aiokafka import TopicPartition
 
 from streamclust.errors import StreamclustError
-from streamclust.kafka.blobs import Manifest, where
+from streamclust.kafka.blobs import Manifest
 from streamclust.kafka.checkpoints import Checkpoint, Store, open_store
 from streamclust.kafka.clients import CONNECT_SECONDS, TROUBLE
+from streamclust.kafka.topics import where
 from streamclust.service.daemon.context import Context, stored_model
 from streamclust.service.daemon.stages import Clustering, Forwarding, Stage
 from streamclust.service.runtime import in_thread, persistently
@@ -117,13 +118,10 @@ class Worker:
         parked, self.parked = self.parked, None
         if parked and parked.manifest == store.manifest:
             return parked.stage
-        stage = kind(self._context, self.place.partition)
+        context = self._context
+        stage = kind(context, self.place.partition)
         if (state := await store.load()) is not None:
-            settings, topics, node = (
-                self._context.settings,
-                self._context.topics,
-                self._context.node,
-            )
+            settings, topics, node = context.settings, context.topics, context.node
             # The snapshot may have been made with a first model that has not reached us yet.
             if node.status.model is None and (stored := await stored_model(settings, topics)):
                 node.install(node.status.model or stored)
