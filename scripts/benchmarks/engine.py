@@ -20,13 +20,15 @@ RIVER_EVENTS = 150_000
 SETTINGS = Settings(gap="30m", k=8)
 
 
-def ours(events: Events) -> float:
-    """With windows, refreshes and reclusters. A key gets an answer once in each batch."""
-    engine, started = Engine(SETTINGS), time.process_time()
+def ours(events: Events) -> tuple[float, float]:
+    """Events a second in all, and without learning. A key gets an answer once in each batch."""
+    engine, started, feeding = Engine(SETTINGS), time.process_time(), 0.0
     for first in range(0, events.size, BATCH):
+        before = time.process_time()
         engine.feed(events.between(first, first + BATCH))
+        feeding += time.process_time() - before
         engine.learn()
-    return events.size / (time.process_time() - started)
+    return events.size / (time.process_time() - started), events.size / feeding
 
 
 def theirs(events: Events, model) -> float:
@@ -54,7 +56,7 @@ def rows() -> Iterator[Row]:
     for name, target in ("msnbc", 30), ("fifa", 15):
         events = Events.join(list(FileSource([event_file(name)], SETTINGS).events()))
         ours(events.between(0, 300_000))
-        speeds = [ours(events) for _ in range(3)]
+        in_all, feeding = np.transpose([ours(events) for _ in range(3)])
         models = (
             cluster.KMeans(8, seed=0),
             cluster.STREAMKMeans(n_clusters=8, seed=0),
@@ -63,13 +65,12 @@ def rows() -> Iterator[Row]:
         peer, best = max(
             (theirs(events.between(0, RIVER_EVENTS), m), type(m).__name__) for m in models
         )
-        ratio = np.median(speeds) / peer
-        text = f"{np.median(speeds):,.0f} ({min(speeds):,.0f}-{max(speeds):,.0f})"
         work = f"{name.upper()} events a CPU-second, in batches of {BATCH:,}"
-        yield Row(
-            work,
-            text,
-            f"{best}: {peer:,.0f}",
-            f"{ratio:.1f}x",
-            verdict(f"{target}x", ratio >= target),
-        )
+        goal = verdict(f"{target}x", np.median(in_all) >= target * peer)
+        yield _row(work, in_all, best, peer)._replace(target=goal)
+        yield _row("the same, leaving out the time of learning", feeding, best, peer)
+
+
+def _row(work: str, speeds: np.ndarray, peer: str, its_speed: float) -> Row:
+    text = f"{np.median(speeds):,.0f} ({min(speeds):,.0f}-{max(speeds):,.0f})"
+    return Row(work, text, f"{peer}: {its_speed:,.0f}", f"{np.median(speeds) / its_speed:.1f}x")

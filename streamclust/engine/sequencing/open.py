@@ -86,7 +86,8 @@ class OpenSequences:
         )
         self.late += late
         self.slots["seen"][touched] = self.clock.elapsed
-        self._ahead = distinct(np.append(self._ahead, self._still_ahead(touched)))
+        if n_cuts or (events.times > self.clock.newest).any():
+            self._ahead = distinct(np.append(self._ahead, self._still_ahead(touched)))
         return cuts[:n_cuts]
 
     def due(self) -> tuple[Int64s, Int64s]:
