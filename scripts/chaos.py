@@ -95,25 +95,13 @@ def chaos(broker, folder, events, kills, frozen, seed, regroup=False):
 
     topic, name = broker.topic(PARTITIONS), fresh_name("chaos")
     kafka = ["--brokers", broker.address, "--topic", topic]
-    arguments = [
-        "run",
-        *kafka,
-        "--name",
-        name,
-        *GAP,
-        "--session-timeout",
-        "3s",
-        "--checkpoint-interval",
-        "1s",
-    ]
+    arguments = ["run", *kafka, "--name", name, *GAP]
+    arguments += ["--session-timeout", "3s", "--checkpoint-interval", "1s"]
     arguments += ["--regroup", "yes" if regroup else "no"]
     arguments += ["--model", model, "--freeze"] if frozen else ["--recluster-every", events // 200]
     with Fleet(folder, arguments, rng) as fleet:
-        faults = [fleet.kill] * kills + [
-            fleet.kill_leader,
-            fleet.freeze,
-            lambda: broker.control("restart"),
-        ]
+        faults = [fleet.kill_leader, fleet.freeze, lambda: broker.control("restart")]
+        faults += [fleet.kill] * kills
         rng.shuffle(faults)
         eventually(lambda: len(fleet.working()) == INSTANCES, 300)
         rate = str(events / (SECONDS_A_FAULT * len(faults)))

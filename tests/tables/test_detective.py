@@ -2,16 +2,17 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from streamclust.algorithms.records.detective import METHODS, Detective, seeds_of
+from streamclust.algorithms.records.detective import Detective, seeds_of
 from streamclust.algorithms.records.merging import dissolve
 from streamclust.algorithms.records.model import RecordClusters, Scale
 from streamclust.algorithms.records.seeds import Space, by_first_member, k_means
 from streamclust.algorithms.records.typed import TypedTable
+from streamclust.settings.algorithms import ON_RECORDS
 from tests.tables import naive
 from tests.tables.samples import golden, golden_table, texts, visitor_table, visitors
 
 CASES = golden("detective")["cases"]
-each_method = pytest.mark.parametrize("method", METHODS)
+each_method = pytest.mark.parametrize("method", ON_RECORDS)
 
 
 def in_space(table):

@@ -24,9 +24,10 @@ from streamclust.algorithms.records.trees import Tree, grow_trees
 from streamclust.algorithms.records.typed import Schema, TypedTable
 from streamclust.kernels import Float64s, Int32s
 from streamclust.settings import Settings
+from streamclust.settings.algorithms import ON_RECORDS
 from streamclust.settings.tables import weights_in
 
-METHODS = EX_DETECTIVE, MODEX, SEED_DETECTIVE = "ex-detective", "modex", "seed-detective"
+SEED_DETECTIVE, MODEX, EX_DETECTIVE = ON_RECORDS
 MAX_COLUMNS = 500
 _FIT_ROWS = 50_000
 _TREE_CELLS = 50_000_000  # that all the trees together read at each level
