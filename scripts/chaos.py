@@ -73,6 +73,11 @@ class Fleet(contextlib.ExitStack):
     def kill_leader(self):
         self.kill(eventually(lambda: [d for d in self.daemons if d.metric("leader")])[0])
 
+    def restart(self, broker):
+        """Not while an instance is starting: one that finds no broker then rightly exits."""
+        eventually(lambda: all('"serving"' in daemon.log for daemon in self.daemons))
+        broker.control("restart")
+
     def freeze(self):
         """For so long that the others take over, and it wakes as a zombie."""
         victim = self._rng.choice(eventually(self.working))
@@ -100,7 +105,7 @@ def chaos(broker, folder, events, kills, frozen, seed, regroup=False):
     arguments += ["--regroup", "yes" if regroup else "no"]
     arguments += ["--model", model, "--freeze"] if frozen else ["--recluster-every", events // 200]
     with Fleet(folder, arguments, rng) as fleet:
-        faults = [fleet.kill_leader, fleet.freeze, lambda: broker.control("restart")]
+        faults = [fleet.kill_leader, fleet.freeze, lambda: fleet.restart(broker)]
         faults += [fleet.kill] * kills
         rng.shuffle(faults)
         eventually(lambda: len(fleet.working()) == INSTANCES, 300)
