@@ -162,3 +162,5 @@ def rows() -> Iterator[Row]:
         found, top_speed, provisionals = throughput(broker, keys, lines)
         yield from found
         yield from latency(broker, keys, lines, top_speed / 2, provisionals)
+        for row in latency(broker, keys, lines, top_speed / 4, provisionals):
+            yield row._replace(target="")
