@@ -159,7 +159,7 @@ def _splits(problem: Problem, partition: Partition, rng: Generator) -> Iterator[
         labels = partition.labels.copy()
         labels[members[halves.labels == 1]] = partition.k
         smaller = np.bincount(halves.labels, part.copies).min()
-        supports = np.bincount(part.rows.columns, np.repeat(part.copies, np.diff(part.rows.starts)))
+        supports = part.rows.supports(part.copies, part.width)
         common = np.flatnonzero(supports >= max(smaller / 10, _RARE))
         bits, by_patterns = _apart(halves.sums, common)
         _, by_items = _apart(halves.sums[:, : problem.items], common[common < problem.items])
