@@ -6,6 +6,7 @@ from pathlib import Path
 
 from streamclust.cli.account import skips, totals
 from streamclust.cli.options import add_settings
+from streamclust.cli.progress import progress_bar
 from streamclust.settings import Settings
 from streamclust.settings.engine import SequenceSettings
 from streamclust.settings.input import InputSettings
@@ -29,7 +30,8 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from streamclust.service.sources import open_source
 
     source = open_source(arguments.files, settings)
-    traces, names, set_aside, key_sizes, pauses, longest_pauses = inspect(source, settings)
+    with progress_bar("Reading"):
+        traces, names, set_aside, key_sizes, pauses, longest_pauses = inspect(source, settings)
     account = [
         totals(source, traces.size, set_aside),
         *skips(source, set_aside),

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from streamclust.cli.account import skips
 from streamclust.cli.options import add_settings
+from streamclust.cli.progress import progress_bar
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import MiningSettings
 from streamclust.settings.engine import SequenceSettings
@@ -35,8 +36,9 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from streamclust.service.corpora import FileCorpus
 
     source = FileCorpus(arguments.files, settings)
-    corpus = source.corpus(settings, arguments.itemsets)
-    found = mine(Sample.of(corpus)[0], settings, arguments.itemsets, settings.threads)
+    with progress_bar("Mining"):
+        corpus = source.corpus(settings, arguments.itemsets)
+        found = mine(Sample.of(corpus)[0], settings, arguments.itemsets, settings.threads)
 
     names, total = corpus.names.to_list(), corpus.sequences.size
     for codes, support in found:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamclust.cli.options import add_settings
+from streamclust.cli.progress import progress_bar
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.algorithms import ON_RECORDS
@@ -52,7 +53,8 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     with table_writer(settings.out) if settings.out else contextlib.nullcontext() as writer:
         source = PlainTable(arguments.file, settings)
         try:
-            summary, outcome = find(arguments.method, source, settings, writer)
+            with progress_bar("Clustering"):
+                summary, outcome = find(arguments.method, source, settings, writer)
         except ValueError as error:
             raise StreamclustError(f"{arguments.file}: {error}") from None
 
