@@ -6,8 +6,8 @@ import time
 
 import orjson
 
+from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.kafka.blocking import topic_sink
-from streamclust.sequences.simulated import SCENARIOS, Feed
 from streamclust.settings import load_settings
 
 SHOP = SCENARIOS["shop"]._replace(pause=1)  # visits take seconds, so that some soon end

@@ -16,7 +16,7 @@ from pathlib import Path
 import orjson
 
 from scripts.harness import STREAMCLUST, Broker, Daemon, eventually, fresh_name
-from streamclust.sequences.simulated import SCENARIOS, Feed
+from streamclust.demo.simulated import SCENARIOS, Feed
 
 PARTITIONS, INSTANCES = 6, 3
 GAP = ["--gap", "10m"]

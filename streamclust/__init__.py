@@ -8,7 +8,7 @@ from typing import Any
 
 _EXPORTS = {
     "engine.engine": ["Engine"],
-    "engine.events": ["Events"],
+    "columns.events": ["Events"],
     "estimators.mining": ["mine_patterns"],
     "estimators.sequences": ["Bottleneck", "KSPAM", "POPC", "PSClu", "SCWSPS"],
     "estimators.tables": ["ExDetective", "ModEx", "PCluster", "SeedDetective"],

@@ -9,7 +9,7 @@ import pytest
 
 from scripts import settings_page
 from scripts.harness import ROOT, Daemon, eventually, fresh_name
-from streamclust.sequences.simulated import SCENARIOS, Feed
+from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.settings import load_settings
 from streamclust.web.metrics import COUNTS
 from tests.support import write_lines

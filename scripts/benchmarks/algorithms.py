@@ -14,14 +14,14 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from scripts.benchmarks._data import DATA, SEPSIS_FIELDS, event_file, labelled, scratch
 from scripts.benchmarks._measure import Row, compare, process, race, seconds, verdict
 from scripts.harness import STREAMCLUST
+from scripts.mutants import mutants
 from streamclust import KSPAM, POPC, SCWSPS, Bottleneck, PSClu
 from streamclust.algorithms.common.features import PatternBased
 from streamclust.algorithms.common.nodes import Means, Sets
 from streamclust.algorithms.common.starts import merged
 from streamclust.algorithms.scwsps import rarities_of, weighted
+from streamclust.columns.sequences import Corpus, Sample
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.mutants import mutants
-from streamclust.sequences.packed import Corpus, Sample
 
 SEEDS = range(3)
 START_ROWS = 20_000

@@ -9,8 +9,8 @@ from river import cluster
 
 from scripts.benchmarks._data import event_file
 from scripts.benchmarks._measure import Row, verdict
+from streamclust.columns.events import Events
 from streamclust.engine.engine import Engine
-from streamclust.engine.events import Events
 from streamclust.ingest.files.source import FileSource
 from streamclust.settings import Settings
 

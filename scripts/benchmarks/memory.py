@@ -12,8 +12,8 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from scripts.benchmarks._data import event_file, scratch
 from scripts.benchmarks._measure import Row, peak_and_seconds, verdict
+from streamclust.columns.events import SECOND, Events
 from streamclust.engine.engine import Engine
-from streamclust.engine.events import SECOND, Events
 from streamclust.engine.storage.snapshot import snapshot_of
 from streamclust.ingest.arrow import texts_from
 from streamclust.settings import Settings

@@ -12,8 +12,8 @@ from sklearn.preprocessing import normalize
 
 from scripts.benchmarks._data import labelled
 from scripts.benchmarks._measure import Row, verdict
+from streamclust.columns.events import Events
 from streamclust.engine.engine import Engine
-from streamclust.engine.events import Events
 from streamclust.engine.whole import answer_all, fit_whole, group
 from streamclust.settings import Settings
 
@@ -40,7 +40,7 @@ def streamed(sequences: list[list[str]], k: int, seed: int) -> np.ndarray:
     for first in range(0, events.size, step := events.size // 100):
         finals += engine.feed(events.between(first, first + step), provisional=False)
         finals += engine.learn()
-        fits.add(engine.model and engine.model.fit)
+        fits.add(engine.model and engine.model.digest)
     finals += engine.finish()
     assert len(fits - {None}) > 5, "fewer than five reclusters"
     return np.concatenate([each.answers.clusters for each in finals])

@@ -9,14 +9,14 @@ from sklearn.metrics import roc_auc_score
 
 from scripts.benchmarks._data import DATA, sessions
 from scripts.benchmarks._measure import Row, verdict
+from streamclust.columns.events import Events
+from streamclust.columns.sequences import Corpus
+from streamclust.demo.simulated import Feed, Kind, Scenario
 from streamclust.engine.engine import Engine
-from streamclust.engine.events import Events
-from streamclust.engine.models.learning import elaborate, fit
-from streamclust.engine.models.model import Model
+from streamclust.engine.learning import elaborate, fit
 from streamclust.engine.summary import Draw
 from streamclust.ingest.files.source import FileSource
-from streamclust.sequences.packed import Corpus
-from streamclust.sequences.simulated import Feed, Kind, Scenario
+from streamclust.model.model import Model
 from streamclust.settings import Settings
 
 SEEDS = range(20)
@@ -39,7 +39,7 @@ def random_scenario(rng: Generator) -> Scenario:
 
 
 def clusters(model: Model, sequences: list[list[str]]) -> np.ndarray:
-    return model.answers(model.judge(model.numbered(Corpus.of(sequences)))).clusters
+    return model.answers(model.predict(model.numbered(Corpus.of(sequences)))).clusters
 
 
 def simulate(seed: int) -> dict[str, float]:
@@ -55,14 +55,14 @@ def simulate(seed: int) -> dict[str, float]:
             before, now = engine.model, now + 100
             engine.feed(Events.of(feed.until(now), engine.partition.events), provisional=False)
             engine.learn()
-            if engine.model and (before is None or before.fit != engine.model.fit):
+            if engine.model and (before is None or before.digest != engine.model.digest):
                 yield engine.model
 
     models = [model for model, _ in zip(reclusters(), range(51), strict=False)]
     labels = [clusters(model, probes) for model in models]
     steady, old_ids = models[-1], set(models[-1].ids)
     strays = [list(rng.choice(PAGES, len(probe))) for probe in probes]
-    fits = steady.judge(steady.numbered(Corpus.of(probes + strays))).fits
+    fits = steady.predict(steady.numbered(Corpus.of(probes + strays))).fits
 
     feed.kinds.append(scenario.newcomer)
     limit, model = engine.partition.closed + WINDOW, steady
@@ -128,7 +128,7 @@ def early_answers(sequences: list[list[str]], seed: int) -> np.ndarray:
     for length in range(1, 31):
         rows = [row for row, sequence in enumerate(unseen) if len(sequence) >= length]
         prefixes = model.numbered(Corpus.of(unseen[row][:length] for row in rows))
-        right = model.foresee(prefixes).clusters == finals[rows]
+        right = model.predict_prefix(prefixes).clusters == finals[rows]
         counts.append((len(rows), right.sum(), (finals[rows] == largest).sum()))
     return np.array(counts)
 

@@ -16,8 +16,8 @@ from scripts.benchmarks._agreement import agreement
 from scripts.benchmarks._data import DATA
 from scripts.benchmarks._measure import Row, compare, process, race, seconds, spread
 from scripts.harness import STREAMCLUST
-from streamclust.algorithms.pcluster.cohorts import cohorts
 from streamclust.estimators.tables import ExDetective, ModEx, PCluster, SeedDetective
+from streamclust.tabular.pcluster.cohorts import cohorts
 
 TABLES = DATA / "tables"
 MIXED = "heart_statlog", "credit_approval", "german_credit", "contraceptive", "adult"

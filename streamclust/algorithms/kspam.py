@@ -12,12 +12,12 @@ import numpy as np
 from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.features import PatternBased
 from streamclust.algorithms.common.nodes import Sets
-from streamclust.algorithms.protocol import Verdicts, cluster_sizes
+from streamclust.algorithms.protocol import LabelScores, cluster_sizes
+from streamclust.columns.sequences import Sample
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 from streamclust.patterns.subsequences import Subsequences
-from streamclust.sequences.packed import Sample
 from streamclust.settings.algorithms import Init
 
 
@@ -122,9 +122,9 @@ class Shares:
     def width(self) -> int:
         return self.patterns.size
 
-    def assign(self, matched: Matched) -> Verdicts:
+    def assign(self, matched: Matched) -> LabelScores:
         similarities = self.centres.similarities(self.vectors(matched))
-        return Verdicts.by_similarity(similarities.argmax(axis=1), similarities, matched.counts)
+        return LabelScores.by_similarity(similarities.argmax(axis=1), similarities, matched.counts)
 
     def vectors(self, matched: Matched) -> Rows:
         return matched.counts.present()

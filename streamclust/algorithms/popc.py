@@ -13,13 +13,13 @@ from streamclust.algorithms.common.features import BUDGET, PatternBased
 from streamclust.algorithms.common.merging import Merge, groups_after, merges
 from streamclust.algorithms.common.nodes import Averages, Sets
 from streamclust.algorithms.common.starts import number_of_clusters
-from streamclust.algorithms.protocol import UNASSIGNED, Verdicts, clearly_better, cluster_sizes
+from streamclust.algorithms.protocol import UNASSIGNED, LabelScores, clearly_better, cluster_sizes
+from streamclust.columns.sequences import Sample
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 from streamclust.patterns.subsequences import Subsequences
-from streamclust.sequences.packed import Sample
 from streamclust.settings.algorithms import Linkage
 
 MOST_PATTERNS = 2 * BUDGET
@@ -75,9 +75,9 @@ class Families:
     def k(self) -> int:
         return int(self.homes.max()) + 1
 
-    def assign(self, matched: Matched) -> Verdicts:
+    def assign(self, matched: Matched) -> LabelScores:
         shares = self._shares(matched.counts)
-        return Verdicts.by_similarity(shares.argmax(axis=1), shares, matched.counts)
+        return LabelScores.by_similarity(shares.argmax(axis=1), shares, matched.counts)
 
     def vectors(self, matched: Matched) -> Rows:
         return Rows.room(matched.counts.size, 0)

@@ -4,31 +4,31 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from streamclust.columns.sequences import Sample
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched, Patterns
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.packed import Sample
 
 UNASSIGNED = -1
 CLEAR_MARGIN = 0.1
 
 
-class Verdicts(NamedTuple):
+class LabelScores(NamedTuple):
     labels: Int32s  # the nearest cluster, or UNASSIGNED if nothing in the sequence is known
     scores: Float64s  # from 0 to 1, higher for a surer answer
     fits: Float64s  # closeness to that cluster on any finite scale; the lowest are outliers
 
     @staticmethod
-    def by_similarity(labels: Int64s, similarities: Float64s, counts: Rows) -> "Verdicts":
+    def by_similarity(labels: Int64s, similarities: Float64s, counts: Rows) -> "LabelScores":
         """The score is the similarity to the cluster. A row without a pattern has no cluster."""
         scores = np.minimum(similarities[np.arange(len(labels)), labels], 1)
         labels = np.where(np.diff(counts.starts) > 0, labels, UNASSIGNED)
-        return Verdicts(labels.astype(np.int32), scores, scores)
+        return LabelScores(labels.astype(np.int32), scores, scores)
 
     @staticmethod
-    def join(parts: "list[Verdicts]") -> "Verdicts":
-        nothing = Verdicts(np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
-        return Verdicts(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+    def join(parts: "list[LabelScores]") -> "LabelScores":
+        nothing = LabelScores(np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
+        return LabelScores(*map(np.concatenate, zip(nothing, *parts, strict=True)))
 
 
 class Clusterer(Protocol):
@@ -45,7 +45,7 @@ class Clusterer(Protocol):
     def width(self) -> int:
         """The number of columns of `vectors`."""
 
-    def assign(self, matched: Matched) -> Verdicts: ...
+    def assign(self, matched: Matched) -> LabelScores: ...
 
     def vectors(self, matched: Matched) -> Rows:
         """What each sequence adds to its cluster's running sum: nothing negative."""

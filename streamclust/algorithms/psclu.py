@@ -14,13 +14,13 @@ from numpy.random import Generator
 
 from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.edits import Words
-from streamclust.algorithms.protocol import UNASSIGNED, Verdicts, cluster_sizes
+from streamclust.algorithms.protocol import UNASSIGNED, LabelScores, cluster_sizes
+from streamclust.columns.ragged import row_numbers
+from streamclust.columns.sequences import Sample, Sequences
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.grams import Grams
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.packed import Sample, Sequences
-from streamclust.sequences.ragged import row_numbers
 from streamclust.settings.algorithms import Center, Init
 
 SEARCHED = 100  # draws for each cluster, in the sample that the spread start searches
@@ -156,8 +156,8 @@ class Exemplars:
     def width(self) -> int:
         return 2 * self.centres.alphabet
 
-    def assign(self, matched: Matched) -> Verdicts:
-        return judged(matched.sequences, self.centres, self.prune)
+    def assign(self, matched: Matched) -> LabelScores:
+        return predicted(matched.sequences, self.centres, self.prune)
 
     def vectors(self, matched: Matched) -> Rows:
         profiles = Words(matched.sequences, self.centres.alphabet).profiles
@@ -183,14 +183,16 @@ class Exemplars:
         return self.patterns.to_arrays() | {"centre_items": items, "centre_starts": starts}
 
 
-def judged(sequences: Sequences, centres: Words, prune: bool) -> Verdicts:
+def predicted(sequences: Sequences, centres: Words, prune: bool) -> LabelScores:
     """The score is the share of the longer of sequence and centre that needs no edit."""
     words = Words(sequences, centres.alphabet)
     nearest = words.nearest(centres, prune)
     longer = np.maximum(sequences.lengths, centres.sequences.lengths[nearest.labels])
     scores = 1 - nearest.distances / np.maximum(longer, 1)
     unknown = (np.diff(words.profiles.starts) == 0) & (sequences.lengths > 0)
-    return Verdicts(np.where(unknown, UNASSIGNED, nearest.labels).astype(np.int32), scores, scores)
+    return LabelScores(
+        np.where(unknown, UNASSIGNED, nearest.labels).astype(np.int32), scores, scores
+    )
 
 
 def _gaps(profiles: Rows, labels: Int64s, sums: Float64s, sizes: Float64s) -> Float64s:

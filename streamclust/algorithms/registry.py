@@ -13,9 +13,9 @@ ALGORITHMS = {
     "kspam": "streamclust.algorithms.kspam:Kspam",
     "popc": "streamclust.algorithms.popc:Popc",
     "psclu": "streamclust.algorithms.psclu:Psclu",
-    "ex-detective": "streamclust.algorithms.records.live:ExDetective",
-    "modex": "streamclust.algorithms.records.live:ModEx",
-    "seed-detective": "streamclust.algorithms.records.live:SeedDetective",
+    "ex-detective": "streamclust.tabular.detectives.on_sequences:ExDetective",
+    "modex": "streamclust.tabular.detectives.on_sequences:ModEx",
+    "seed-detective": "streamclust.tabular.detectives.on_sequences:SeedDetective",
 }
 
 

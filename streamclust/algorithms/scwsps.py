@@ -14,12 +14,12 @@ from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.features import PatternBased
 from streamclust.algorithms.common.merging import TOLERANCE, first_best
 from streamclust.algorithms.common.nodes import Means
-from streamclust.algorithms.protocol import Verdicts
+from streamclust.algorithms.protocol import LabelScores
+from streamclust.columns.sequences import Sample
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 from streamclust.patterns.subsequences import Subsequences
-from streamclust.sequences.packed import Sample
 from streamclust.settings.algorithms import Init
 
 
@@ -113,9 +113,9 @@ class Medoids:
     def width(self) -> int:
         return self.patterns.size
 
-    def assign(self, matched: Matched) -> Verdicts:
+    def assign(self, matched: Matched) -> LabelScores:
         cosines = self.vectors(matched).times(self.medoids.T)
-        return Verdicts.by_similarity(first_best(cosines), cosines, matched.counts)
+        return LabelScores.by_similarity(first_best(cosines), cosines, matched.counts)
 
     def vectors(self, matched: Matched) -> Rows:
         return weighted(matched.counts, self.rarities).unit()

@@ -3,13 +3,13 @@
 import functools
 from collections.abc import Callable
 
-from streamclust.engine.events import Events
-from streamclust.engine.models.learning import recluster
-from streamclust.engine.models.model import Map, Model
-from streamclust.engine.models.schedule import Schedule
+from streamclust.columns.events import Events
+from streamclust.columns.traces import Assignments
+from streamclust.engine.learning import recluster
 from streamclust.engine.partition import Partition
-from streamclust.engine.sequencing.clock import ordered_clock
-from streamclust.engine.traces import Assignments
+from streamclust.engine.schedule import Schedule
+from streamclust.model.model import Map, Model
+from streamclust.sequencing.clock import ordered_clock
 from streamclust.settings import Settings
 
 

@@ -5,20 +5,21 @@ from collections import Counter
 import numpy as np
 from numpy.random import Generator
 
-from streamclust.engine.events import Events, microseconds
-from streamclust.engine.models.model import Map, Model
+from streamclust.columns.events import Events, microseconds
+from streamclust.columns.ragged import distinct
+from streamclust.columns.sequences import Corpus
+from streamclust.columns.texts import Texts, Vocabulary
+from streamclust.columns.traces import CAPACITY, END_OF_INPUT, Assignments, Traces
 from streamclust.engine.scoring import Scoring
-from streamclust.engine.sequencing.chains import Rules
-from streamclust.engine.sequencing.clock import Clock, live_clock
-from streamclust.engine.sequencing.open import Cuts, OpenSequences
-from streamclust.engine.sequencing.shaping import shape
-from streamclust.engine.summary import Draw, Progress, Summary
-from streamclust.engine.traces import CAPACITY, END_OF_INPUT, Assignments, Traces
+from streamclust.engine.summary import Progress, Summary
 from streamclust.engine.window import UNCOUNTED, Closed, Window
 from streamclust.kernels import Bools, Int32s, Int64s
-from streamclust.sequences.packed import Corpus
-from streamclust.sequences.ragged import distinct
-from streamclust.sequences.texts import Texts, Vocabulary
+from streamclust.model.model import Map, Model
+from streamclust.model.sampling import Draw
+from streamclust.sequencing.clock import Clock, live_clock
+from streamclust.sequencing.event_lists import Rules
+from streamclust.sequencing.open import OpenSequences, Spans
+from streamclust.sequencing.shaping import shape
 from streamclust.settings import Settings
 
 _FEWEST_NAMES_TO_COMPACT = 65_536
@@ -64,12 +65,12 @@ class Partition:
         touched = distinct(slots)
         self._uncount(touched)
         lengths = self.open.slots["events"][touched]
-        cuts = self.open.insert(events, slots, touched)
+        spans = self.open.insert(events, slots, touched)
         self.events += events.size
         limits = self._share(self.settings.max_open), self._share(self.settings.max_open_events)
         assignments = []
-        if len(cuts) or self.events - self._closed_at >= patience or self.open.exceeds(*limits):
-            assignments += self._finalise(np.concatenate([cuts, self._close_due()]))
+        if len(spans) or self.events - self._closed_at >= patience or self.open.exceeds(*limits):
+            assignments += self._finalise(np.concatenate([spans, self._close_due()]))
         if self.open.exceeds(*limits):
             assignments += self._force(self.open.excess(*limits), CAPACITY)
         if provisional and self.scoring:
@@ -89,7 +90,7 @@ class Partition:
 
     def install(self, model: Model) -> list[Assignments]:
         """Assign with this model from now on. After a recluster the tally has to catch up."""
-        if self.scoring and self.scoring.model.fit == model.fit:
+        if self.scoring and self.scoring.model.digest == model.digest:
             self.scoring.model = model
             return []
         self.scoring = Scoring(model, self._map)
@@ -139,9 +140,9 @@ class Partition:
             return Summary(
                 progress, draw, keys, None, np.zeros((0, 0), np.int64), np.zeros(0, np.int64)
             )
-        tally = self.scoring.tally
+        stats = self.scoring.stats
         return Summary(
-            progress, draw, keys, self.scoring.model.fit, tally.sums.copy(), tally.sizes.copy()
+            progress, draw, keys, self.scoring.model.digest, stats.sums.copy(), stats.sizes.copy()
         )
 
     def peek(self, slots: Int64s) -> tuple[Traces, Int64s]:
@@ -168,7 +169,7 @@ class Partition:
     def _named(self, members: Traces | Closed) -> Corpus:
         return Corpus(members.sequences, self.open.names.texts, members.details)
 
-    def _close_due(self) -> Cuts:
+    def _close_due(self) -> Spans:
         self._closed_at = self.events
         slots, watermarks = self.open.due()
         self._uncount(slots)
@@ -180,11 +181,11 @@ class Partition:
         self._uncount(slots)
         return self._finalise(self.open.force(slots, reason))
 
-    def _finalise(self, cuts: Cuts) -> list[Assignments]:
+    def _finalise(self, spans: Spans) -> list[Assignments]:
         assignments = []
-        if len(cuts):
+        if len(spans):
             traces, _, skipped = shape(
-                self.open.release(cuts), self.open.names.texts, self.settings
+                self.open.release(spans), self.open.names.texts, self.settings
             )
             self.skipped += skipped
             assignments = self._enter_window(traces) if traces.size else []
@@ -197,9 +198,9 @@ class Partition:
         # A wrong clock must not keep its sequence, and all behind it, from ageing.
         np.minimum(closed.ends, self.open.clock.newest, out=closed.ends)
         if self.scoring:
-            model, verdicts = self.scoring.model, self.scoring.enter(self._named(traces))
-            assignments = [Assignments(traces, model.answers(verdicts), True, model.number)]
-            closed.labels[:] = verdicts.labels
+            model, scored = self.scoring.model, self.scoring.enter(self._named(traces))
+            assignments = [Assignments(traces, model.answers(scored), True, model.number)]
+            closed.labels[:] = scored.labels
         else:
             self.waiting.append(traces)
         self.window.add(closed)
@@ -237,7 +238,7 @@ class Partition:
             )
             current = order[np.append(np.diff(slots[order]) != 0, True)]
             traces, slots = traces.take(current), slots[current]
-        answers = scoring.foresee(self._named(traces))
+        answers = scoring.predict_prefix(self._named(traces))
         digests = traces.facts["id"] + answers.clusters.astype(np.uint64)
         news = np.flatnonzero(digests != self.open.slots["told"][slots])
         self.open.slots["told"][slots] = digests

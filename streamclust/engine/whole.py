@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.engine.events import NEVER, Events
-from streamclust.engine.models.learning import fit
-from streamclust.engine.models.model import Map, Model
-from streamclust.engine.sequencing.extras import Extras
-from streamclust.engine.sequencing.shaping import Runs, shape
-from streamclust.engine.summary import Draw
-from streamclust.engine.traces import END_OF_INPUT, Answers, Traces
+from streamclust.columns.events import NEVER, Events
+from streamclust.columns.ragged import starts_of
+from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.texts import Texts, Vocabulary
+from streamclust.columns.traces import END_OF_INPUT, Answers, Traces
+from streamclust.engine.learning import fit
 from streamclust.kernels import Int32s, Int64s, kernel, lean_kernel
-from streamclust.sequences.packed import Corpus, Sequences
-from streamclust.sequences.ragged import starts_of
-from streamclust.sequences.texts import Texts, Vocabulary
+from streamclust.model.model import Map, Model
+from streamclust.model.sampling import Draw
+from streamclust.sequencing.extras import Extras
+from streamclust.sequencing.shaping import Runs, shape
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import ON_RECORDS
 
@@ -73,9 +73,9 @@ def fit_whole(previous: Model | None, traces: Traces, names: Texts, settings: Se
 def answer_all(model: Model, corpus: Corpus, map_blocks: Map = map) -> Answers:
     """Judges each different sequence once."""
     if model.algorithm in ON_RECORDS:
-        return model.answers(model.judge(model.numbered(corpus), corpus.details, map_blocks))
+        return model.answers(model.predict(model.numbered(corpus), corpus.details, map_blocks))
     distinct, which = model.numbered(corpus).distinct()
-    return model.answers(model.judge(distinct, None, map_blocks)).take(which)
+    return model.answers(model.predict(distinct, None, map_blocks)).take(which)
 
 
 def _count(parts: list[tuple[NDArray[Any], ...]], n_keys: int) -> Int64s:

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.engine.traces import Traces
+from streamclust.columns.details import Details
+from streamclust.columns.sequences import Sequences
+from streamclust.columns.traces import Traces
 from streamclust.kernels import Hashes, Int32s, Int64s
-from streamclust.sequences.details import Details
-from streamclust.sequences.packed import Sequences
 
 UNCOUNTED = -2  # the label of a sequence that is not in the tally of the present model
 EVENTS_PER_SEQUENCE = 200  # the window also ends at this many events for each sequence allowed

@@ -9,15 +9,15 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
+from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
 from streamclust.algorithms.registry import algorithm_named
-from streamclust.engine.models.identity import match_ids
-from streamclust.engine.models.model import BLOCK_EVENTS
+from streamclust.columns.sequences import Corpus, Sample, Sequences
+from streamclust.columns.texts import Vocabulary
 from streamclust.estimators.inputs import Columns, Given, as_value_errors, read
 from streamclust.kernels import Float64s, Int32s, Int64s
+from streamclust.model.identity import match_ids
+from streamclust.model.model import BLOCK_EVENTS
 from streamclust.patterns.protocol import Matched
-from streamclust.sequences.packed import Corpus, Sample, Sequences
-from streamclust.sequences.texts import Vocabulary
 from streamclust.settings.algorithms import AlgorithmSettings
 
 WINDOW = 10_000  # the earlier sequences that `partial_fit` learns from, beside the new ones
@@ -67,10 +67,10 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         self._k: int = self._clusterer.k
         return None
 
-    def _judge(self, sequences: Sequences) -> Verdicts:
+    def _predict(self, sequences: Sequences) -> LabelScores:
         blocks = (block for _, block in sequences.blocks(BLOCK_EVENTS))
         patterns = self._clusterer.patterns
-        return Verdicts.join([self._clusterer.assign(Matched.of(b, patterns)) for b in blocks])
+        return LabelScores.join([self._clusterer.assign(Matched.of(b, patterns)) for b in blocks])
 
     def _first_ids(self, labels: Int32s) -> Int32s:
         members = np.append(labels[labels != UNASSIGNED], np.arange(self._k))
@@ -94,7 +94,7 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
                 )
             labels = self._search(algorithm, sample, settings.k, settings.seed, start)
         self._names, self._items, self._nested = given.corpus.names, given.items, given.itemsets
-        return (self._judge(sample.sequences).labels if labels is None else labels)[which]
+        return (self._predict(sample.sequences).labels if labels is None else labels)[which]
 
     def _settings(self) -> AlgorithmSettings:
         values = {
@@ -125,11 +125,11 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("the model was fitted on items, not on sets of items")
         return given
 
-    def _verdicts(self, corpus: Corpus) -> Verdicts:
+    def _verdicts(self, corpus: Corpus) -> LabelScores:
         numbers = Vocabulary(self._names).find(corpus.names)
         distinct, which = corpus.sequences.renumbered(numbers).distinct()
-        labels, scores, fits = self._judge(distinct)
-        return Verdicts(labels[which], scores[which], fits[which])
+        labels, scores, fits = self._predict(distinct)
+        return LabelScores(labels[which], scores[which], fits[which])
 
     def _own_items(self) -> list[Any]:
         return [self._items.get(name) for name in self._names.to_list()]

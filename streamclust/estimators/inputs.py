@@ -11,12 +11,12 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from streamclust.columns.itemsets import with_itemsets
+from streamclust.columns.ragged import starts_of
+from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int64s
-from streamclust.sequences.itemsets import with_itemsets
-from streamclust.sequences.packed import Corpus, Sequences
-from streamclust.sequences.ragged import starts_of
-from streamclust.sequences.texts import Texts
 
 _SETS = (list, tuple, set, frozenset, np.ndarray)
 _TIMES = (pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.float64())

@@ -2,9 +2,9 @@
 
 from typing import Any, NamedTuple
 
+from streamclust.columns.sequences import Sample
 from streamclust.estimators.inputs import Columns, as_value_errors, read
 from streamclust.patterns.mining import mine, spelled
-from streamclust.sequences.packed import Sample
 from streamclust.settings.algorithms import MAX_PATTERNS, MiningSettings
 
 

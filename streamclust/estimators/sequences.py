@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.algorithms.protocol import Verdicts
-from streamclust.algorithms.psclu import judged
+from streamclust.algorithms.protocol import LabelScores
+from streamclust.algorithms.psclu import predicted
+from streamclust.columns.sequences import Sample, Sequences
 from streamclust.estimators.base import SequenceEstimator
 from streamclust.kernels import Int32s, Int64s
 from streamclust.patterns.mining import spelled
-from streamclust.sequences.packed import Sample, Sequences
 from streamclust.settings.algorithms import Center, Init, Linkage
 
 
@@ -181,5 +181,5 @@ class PSClu(SequenceEstimator):
         self._k = self._centres.sequences.size
         return None if labels is None else np.asarray(labels, np.int32)
 
-    def _judge(self, sequences: Sequences) -> Verdicts:
-        return judged(sequences, self._centres, self.prune)
+    def _predict(self, sequences: Sequences) -> LabelScores:
+        return predicted(sequences, self._centres, self.prune)

@@ -9,12 +9,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, BiclusterMixin, ClusterMixin
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from streamclust.algorithms.pcluster.mining import PRUNINGS, mine
-from streamclust.algorithms.records.detective import EX_DETECTIVE, MODEX, SEED_DETECTIVE, Detective
-from streamclust.algorithms.records.typed import LARGEST, Cells, TypedTable
+from streamclust.columns.texts import Texts
 from streamclust.kernels import Int32s
-from streamclust.sequences.texts import Texts
 from streamclust.settings.tables import MAX_PCLUSTERS, MAX_STEPS
+from streamclust.tabular.detectives.detective import EX_DETECTIVE, MODEX, SEED_DETECTIVE, Detective
+from streamclust.tabular.detectives.typed import LARGEST, Cells, TypedTable
+from streamclust.tabular.pcluster.mining import PRUNINGS, mine
 
 Label = str | int  # a column's name, or its position in an array
 

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
 from streamclust.kernels import Bools
-from streamclust.sequences.texts import Texts
 
 
 def texts_from(array: pa.Array) -> Texts:
@@ -53,7 +53,7 @@ def to_arrow(events: Events) -> pa.RecordBatch:
         kind = pa.from_numpy_dtype(column.dtype)
         return pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column)])
 
-    columns = {name: array(each) for name, each in events._asdict().items() if each is not None}
+    columns = {name: array(each) for name, each in events.columns().items()}
     return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
 
@@ -62,4 +62,4 @@ def from_arrow(batch: pa.RecordBatch) -> Events:
         is_number = pa.types.is_primitive(array.type)
         return np.from_dlpack(array).copy() if is_number else texts_from(array)
 
-    return Events(**{name: column(batch[name]) for name in batch.schema.names})
+    return Events.from_columns({name: column(batch[name]) for name in batch.schema.names})

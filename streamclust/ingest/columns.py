@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamclust.columns.texts import Texts
 from streamclust.ingest.arrow import bools_from, strings_from, texts_from
 from streamclust.kernels import Bools, Bytes, Float64s, Int64s, kernel, lean_kernel
 from streamclust.kernels.intrinsics import copy
-from streamclust.sequences.texts import Texts
 
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 

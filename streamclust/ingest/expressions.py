@@ -15,10 +15,10 @@ from typing import Protocol
 
 import numpy as np
 
+from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.records import Records
 from streamclust.kernels import Bools
-from streamclust.sequences.texts import Texts
 
 _OR_OUTSIDE_BRACES = re.compile(r" or (?![^{}]*\})")
 _BRACES = re.compile(r"\{([^{}]+)\}")

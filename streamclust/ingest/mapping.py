@@ -4,9 +4,9 @@ from collections.abc import Callable
 from typing import TypeVar
 
 import numpy as np
-import orjson
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
 from streamclust.ingest.expressions import Condition, Expression, Parser
@@ -16,7 +16,6 @@ from streamclust.ingest.time_reader import UNSETTLED, TimeReader
 from streamclust.ingest.times import BAD
 from streamclust.ingest.urls import url_paths
 from streamclust.kernels import Bools, Float64s, Hashes, Int64s
-from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.input import NONE
 
@@ -75,7 +74,7 @@ class Mapping:
             self._tie_order(records, items) if self._ties else None,
             self._identities(records) if self._ids else None,
             self._values(records, flaws) if self._value else None,
-            self._descriptions(records) if self._attributes else None,
+            self._attribute_columns(records) if self._attributes else None,
         )
         return events.take(np.flatnonzero(flaws == USABLE)) if np.count_nonzero(flaws) else events
 
@@ -121,11 +120,9 @@ class Mapping:
             hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + other.hashes()
         return np.where(columns.present(first), hashes, np.uint64(0))
 
-    def _descriptions(self, records: Records) -> Texts:
-        rows = zip(*(attribute(records).to_list() for attribute in self._attributes), strict=True)
-        names = self._settings.attributes
-        objects = ({n: v for n, v in zip(names, row, strict=True) if v} for row in rows)
-        return Texts.of(orjson.dumps(each).decode() if each else "" for each in objects)
+    def _attribute_columns(self, records: Records) -> dict[str, Texts]:
+        named = zip(self._settings.attributes, self._attributes, strict=True)
+        return {name: attribute(records) for name, attribute in named}
 
     def _parse(self, name: str, parse: Callable[[str], Parsed]) -> list[Parsed]:
         value = getattr(self._settings, name)

@@ -10,7 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 import orjson
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
 from streamclust.ingest.access_log import parse_line
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.nested import as_texts, paths_in, values_at
@@ -18,7 +19,6 @@ from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records, lis
 from streamclust.ingest.time_reader import TimeReader
 from streamclust.ingest.times import BAD, LATEST
 from streamclust.kernels import Int64s
-from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings
 
 MAX_MESSAGE_BYTES = 262_144

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from streamclust.sequences.ragged import starts_of
-from streamclust.sequences.texts import Texts
+from streamclust.columns.ragged import starts_of
+from streamclust.columns.texts import Texts
 
 _DEEPEST_LISTED = 6
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from streamclust.engine.events import FOREVER, NEVER, Events
+from streamclust.columns.events import FOREVER, NEVER, Events
 from streamclust.ingest.arrow import from_arrow, to_arrow
 
 RUN_EVENTS = 1 << 19  # sorted in memory at once

@@ -3,8 +3,8 @@
 import hashlib
 import hmac
 
-from streamclust.engine.events import Events
-from streamclust.sequences.texts import Texts, Vocabulary
+from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.settings import Settings
 
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.columns.texts import Texts
 from streamclust.kernels import Int64s
-from streamclust.sequences.texts import Texts
 
 SKIP_REASONS = (
     "malformed",

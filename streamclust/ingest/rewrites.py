@@ -2,8 +2,8 @@
 
 import re
 
+from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
-from streamclust.sequences.texts import Texts
 
 Rule = tuple[str, str]
 

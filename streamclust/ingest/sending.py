@@ -5,9 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 import orjson
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
 from streamclust.ingest.files.source import FileSource
-from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings
 
 

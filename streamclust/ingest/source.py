@@ -5,7 +5,7 @@ from typing import Protocol
 
 import pyarrow as pa
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
 from streamclust.ingest.records import Ledger
 
 

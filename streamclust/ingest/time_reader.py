@@ -6,12 +6,12 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 
-from streamclust.engine.events import SECOND
+from streamclust.columns.events import SECOND
+from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.dates import AMBIGUOUS, respell, respell_compact
 from streamclust.ingest.times import BAD, BY_SIZE, EARLIEST, LATEST, LOCAL, NUMBER, parse_times
 from streamclust.kernels import Bytes, Int64s
-from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings
 
 UNSETTLED = BAD + 1  # a date that needs an order

@@ -5,9 +5,9 @@ A kernel, because Arrow's parser gives up on a whole column at its first bad or 
 
 import numpy as np
 
-from streamclust.engine.events import NEVER, SECOND
+from streamclust.columns.events import NEVER, SECOND
+from streamclust.columns.texts import Texts
 from streamclust.kernels import Bytes, Int64s, lean_kernel
-from streamclust.sequences.texts import Texts
 
 BAD = NEVER
 ZONED, LOCAL, NUMBER = range(3)

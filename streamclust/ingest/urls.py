@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from streamclust.columns.texts import Texts
 from streamclust.kernels import Bytes, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import copy
-from streamclust.sequences.texts import Texts
 
 _SLASH, _SPACE, _QUERY, _FRAGMENT, _DASH = b"/ ?#-"
 _ZERO, _NINE, _A, _F, _UPPER_A, _UPPER_Z = b"09afAZ"

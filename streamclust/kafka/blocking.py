@@ -11,7 +11,7 @@ import pyarrow as pa
 from aiokafka import TopicPartition
 from aiokafka.partitioner import murmur2
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from streamclust.engine.traces import Assignments
+from streamclust.columns.traces import Assignments
 from streamclust.kafka.clients import options, running
 from streamclust.output.lines import json_messages
 from streamclust.settings import Settings

@@ -7,7 +7,9 @@ import numpy as np
 import orjson
 import pyarrow as pa
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
+from streamclust.engine.storage.format1 import attribute_columns
 from streamclust.ingest.arrow import from_arrow, to_arrow
 
 _OFFSET_BITS = 48
@@ -35,10 +37,10 @@ def wrap(events: Events | None, report: Report) -> tuple[list[bytes | None], lis
     return [None] * (len(values) - 1) + [orjson.dumps(report._asdict())], values
 
 
-def unwrap(record: Any) -> tuple[Events | None, Report | None]:
-    events = (
-        from_arrow(pa.ipc.open_stream(record.value).read_next_batch()) if record.value else None
-    )
+def unwrap(record: Any, attributes: list[str]) -> tuple[Events | None, Report | None]:
+    events: Any = record.value and from_arrow(pa.ipc.open_stream(record.value).read_next_batch())
+    if events and isinstance(events.attributes, Texts):  # sent before an upgrade from format 1
+        events = events._replace(attributes=attribute_columns(events.attributes, attributes))
     return events, Report(**orjson.loads(record.key)) if record.key else None
 
 

@@ -4,17 +4,14 @@ numba compiles anew for each dtype and for strided or read-only arrays, so kerne
 given contiguous, writable arrays of these types.
 """
 
-import functools
-import hashlib
-import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
+
+from streamclust.kernels.cache import Locator, is_writable
 
 Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
@@ -26,11 +23,6 @@ Float64s = NDArray[np.float64]
 Arrays = dict[str, NDArray[Any]]
 
 Function = TypeVar("Function", bound=Callable[..., Any])
-
-CACHE = Path(
-    os.environ.get("NUMBA_CACHE_DIR")
-    or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "streamclust")
-).expanduser()
 
 
 def kernel(function: Function) -> Function:
@@ -53,21 +45,10 @@ def lean_kernel(function: Function) -> Function:
 
 def _compile(function: Function, **options: Any) -> Function:
     config: Any = numba.config
-    theirs, config.CACHE_DIR = config.CACHE_DIR, str(CACHE / _fingerprint(function.__module__))
+    ours = f"{Locator.__module__}.{Locator.__name__}"
+    theirs, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, ours
     try:
-        decorate = numba.njit(cache=True, nogil=True, error_model="numpy", **options)
+        decorate = numba.njit(cache=is_writable(), nogil=True, error_model="numpy", **options)
         return cast(Function, decorate(function))
     finally:
-        config.CACHE_DIR = theirs
-
-
-@functools.cache
-def _fingerprint(module: str) -> str:
-    """Hash a module with all that it imports: numba misses a change to a callee's file."""
-    path = Path(__file__).parents[2] / module.replace(".", "/")
-    if module.startswith("streamclust.settings"):  # often edited, and no kernel reads it
-        return ""
-    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
-    imports = re.findall(rb"^from (streamclust\.[\w.]+) import", source, re.MULTILINE)
-    imported = "".join(_fingerprint(name.decode()) for name in imports)
-    return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
+        config.CACHE_LOCATOR_CLASSES = theirs

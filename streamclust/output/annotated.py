@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.engine.traces import Assignments
+from streamclust.columns.traces import Assignments
 from streamclust.ingest.source import Source
 from streamclust.output.tables import TableWriter, with_columns
 

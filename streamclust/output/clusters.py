@@ -5,7 +5,7 @@ from typing import Any
 
 import orjson
 
-from streamclust.engine.models.model import Model
+from streamclust.model.model import Model
 
 
 def clusters_of(model: Model | None) -> dict[str, Any]:

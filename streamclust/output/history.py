@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.engine.models.model import Model
-from streamclust.engine.traces import Assignments
+from streamclust.columns.ragged import distinct
+from streamclust.columns.traces import Assignments
 from streamclust.kernels import Int64s
-from streamclust.sequences.ragged import distinct
+from streamclust.model.model import Model
 
 MOST_PERIODS = 72
 MOST_CHANGES = 100
@@ -56,9 +56,9 @@ class History:
             del self._periods[period]
 
     def follow(self, model: Model, time: float) -> None:
-        if model.fit == self._fit:
+        if model.digest == self._fit:
             return
-        self._fit = model.fit
+        self._fit = model.digest
         self._changes.extend(asdict(c) | {"model": model.number, "at": time} for c in model.lineage)
         mentioned = {change[part] for change in self._changes for part in ("cluster", "other")}
         mentioned.update(*self._periods.values())

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 import orjson
 
-from streamclust.engine.events import SECOND, microseconds
-from streamclust.engine.traces import Traces
+from streamclust.columns.events import SECOND, microseconds
+from streamclust.columns.texts import Texts
+from streamclust.columns.traces import Traces
 from streamclust.kernels import Int64s
 from streamclust.output.terminal import printable
-from streamclust.sequences.texts import Texts
 
 _SEQUENCES_SHOWN, _ITEMS_SHOWN, _COMMONEST, _WIDEST = 5, 8, 15, 100
 _QUANTILES = {"median": 0.5, "75%": 0.75, "90%": 0.9, "99%": 0.99, "longest": 1.0}

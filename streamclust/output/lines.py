@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.engine.events import SECOND
-from streamclust.engine.traces import OPEN, REASONS, Answers, Assignments
+from streamclust.columns.events import SECOND
+from streamclust.columns.texts import Texts
+from streamclust.columns.traces import OPEN, REASONS, Answers, Assignments
 from streamclust.kernels import Bytes, lean_kernel
 from streamclust.kernels.intrinsics import copy
-from streamclust.sequences.texts import Texts
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _QUOTE, _BACKSLASH, _ZERO, _POINT, _U = b'"\\0.u'

@@ -11,10 +11,10 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import pyarrow.json
 
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import as_strings
 from streamclust.output.atomic import STANDARD_OUTPUT, writing
-from streamclust.sequences.texts import Texts
 
 FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet"}
 _FORMULA = r"^([=+\-@\t\r])"

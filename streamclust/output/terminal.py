@@ -6,10 +6,10 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from streamclust.engine.models.descriptions import Description
-from streamclust.engine.models.descriptions.naming import told_apart
-from streamclust.engine.models.model import Model
-from streamclust.engine.traces import Assignments
+from streamclust.columns.traces import Assignments
+from streamclust.model.descriptions import Description
+from streamclust.model.descriptions.naming import told_apart
+from streamclust.model.model import Model
 
 _PATTERNS = 2
 

@@ -8,16 +8,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclust.engine.models.descriptions.crowds import Crowd, Features
-from streamclust.engine.models.descriptions.traits import unlike
-from streamclust.engine.models.model import Model
-from streamclust.engine.summary import Draw
+from streamclust.columns.ragged import row_numbers, starts_of
+from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.texts import Texts
 from streamclust.engine.window import EMPTY, Closed
 from streamclust.kernels import Int32s, Int64s
+from streamclust.model.descriptions.groups import Features, SequenceGroup
+from streamclust.model.descriptions.traits import unlike
+from streamclust.model.model import Model
+from streamclust.model.sampling import Draw
 from streamclust.patterns.protocol import LONGEST_NAME
-from streamclust.sequences.packed import Corpus, Sequences
-from streamclust.sequences.ragged import row_numbers, starts_of
-from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings
 
 ITEMS = 14
@@ -57,21 +57,21 @@ class Dated(NamedTuple):
 def views_of(dated: Dated, model: Model, min_keys: int) -> dict[str, Any]:
     """By cluster id, and of "all"."""
     draw, ends = dated
-    everyone = Crowd.of(np.arange(len(ends)), draw.owners, min_keys)
+    everyone = SequenceGroup.of(np.arange(len(ends)), draw.owners, min_keys)
     if not everyone.shown:
         return {}
     numbered, names = model.numbered(draw.corpus), draw.corpus.names.to_list()
-    clusters = model.answers(model.judge(numbered, draw.details)).clusters
+    clusters = model.answers(model.predict(numbered, draw.details)).clusters
     patterns = model.clusterer.patterns
     matched = Features.of(patterns.count(numbered), patterns.size)
     latest = ends > np.quantile(ends, 1 - _LATEST)
     views = {}
     groups = {str(id_): clusters == id_ for id_ in sorted(model.ids.tolist())}
     for name, members in ({"all": np.ones(len(ends), bool)} | groups).items():
-        if (crowd := everyone.where(members)).shown:
+        if (group := everyone.where(members)).shown:
             views[name] = _flow(draw.take(np.flatnonzero(members)), names, min_keys) | {
-                "top": _top(crowd, matched, model),
-                "rising": _rising(crowd.where(~latest), crowd.where(latest), matched, model),
+                "top": _top(group, matched, model),
+                "rising": _rising(group.where(~latest), group.where(latest), matched, model),
             }
     return views
 
@@ -79,8 +79,8 @@ def views_of(dated: Dated, model: Model, min_keys: int) -> dict[str, Any]:
 def _flow(draw: Draw, names: list[str], min_keys: int) -> dict[str, Any]:
     """Two tables, whose columns are the commonest items, then "other", then "ended"."""
     sequences = draw.corpus.sequences
-    crowd = Crowd.of(np.arange(sequences.size), draw.owners, min_keys)
-    items = _in_order(crowd, sequences, len(names))
+    group = SequenceGroup.of(np.arange(sequences.size), draw.owners, min_keys)
+    items = _in_order(group, sequences, len(names))
     other, ended = len(items), len(items) + 1
     columns = np.full(len(names), other, np.int32)
     columns[items] = np.arange(other)
@@ -95,14 +95,14 @@ def _flow(draw: Draw, names: list[str], min_keys: int) -> dict[str, Any]:
     return {
         "sequences": sequences.size,
         "items": [names[item][:LONGEST_NAME] for item in items],
-        "steps": _table(crowd, np.tile(steps, sequences.size), by_step, len(steps), other),
-        "transitions": _table(crowd, events, Sequences(following, starts), other + 1, other),
+        "steps": _table(group, np.tile(steps, sequences.size), by_step, len(steps), other),
+        "transitions": _table(group, events, Sequences(following, starts), other + 1, other),
     }
 
 
-def _in_order(crowd: Crowd, sequences: Sequences, alphabet: int) -> list[int]:
+def _in_order(group: SequenceGroup, sequences: Sequences, alphabet: int) -> list[int]:
     """The commonest items, those that tend to come early first."""
-    counts = crowd.tally(Features.of(sequences, alphabet))
+    counts = group.count_features(Features.of(sequences, alphabet))
     items, starts = sequences
     steps = np.arange(len(items)) - starts[row_numbers(starts)]
     lateness = np.bincount(items, np.log1p(steps)) / np.maximum(np.bincount(items), 1)
@@ -110,13 +110,13 @@ def _in_order(crowd: Crowd, sequences: Sequences, alphabet: int) -> list[int]:
 
 
 def _table(
-    crowd: Crowd, lines: Int32s | Int64s, columns: Sequences, height: int, other: int
+    group: SequenceGroup, lines: Int32s | Int64s, columns: Sequences, height: int, other: int
 ) -> list[list[int | None]]:
     width = other + 2
 
     def shown(cells: Any) -> Any:
         rows = Sequences(cells.astype(np.int32), columns.starts)
-        return crowd.tally(Features.of(rows, height * width)).shown
+        return group.count_features(Features.of(rows, height * width)).shown
 
     cells = lines * width + columns.items
     cells = np.where(shown(cells)[cells], cells, lines * width + other)
@@ -124,9 +124,9 @@ def _table(
     return [[size or None for size in line] for line in sizes.tolist()]
 
 
-def _top(crowd: Crowd, matched: Features, model: Model) -> list[dict[str, Any]]:
+def _top(group: SequenceGroup, matched: Features, model: Model) -> list[dict[str, Any]]:
     """Of several items, as single ones are in the tables, unless there are no such patterns."""
-    counts = crowd.tally(matched)
+    counts = group.count_features(matched)
     shares = counts.shares
     best = partial(unlike, counts, shares, 0, model.clusterer.patterns, PATTERNS)
     return [
@@ -135,10 +135,12 @@ def _top(crowd: Crowd, matched: Features, model: Model) -> list[dict[str, Any]]:
     ]
 
 
-def _rising(earlier: Crowd, latest: Crowd, matched: Features, model: Model) -> list[dict[str, Any]]:
+def _rising(
+    earlier: SequenceGroup, latest: SequenceGroup, matched: Features, model: Model
+) -> list[dict[str, Any]]:
     if not (earlier.shown and latest.shown):
         return []
-    then, now = earlier.tally(matched), latest.tally(matched)
+    then, now = earlier.count_features(matched), latest.count_features(matched)
     pooled = (then.sequences + now.sequences) / (earlier.size + latest.size)
     error = np.sqrt(pooled * (1 - pooled) * (1 / earlier.size + 1 / latest.size))
     rises = now.shares - then.shares

@@ -6,8 +6,8 @@ there are too many. With a table of where each item next occurs, a pattern costs
 
 import numpy as np
 
+from streamclust.columns.sequences import Sample
 from streamclust.kernels import Int32s, Int64s, lean_kernel
-from streamclust.sequences.packed import Sample
 
 _ITEMS = 8  # the commonest
 _DENSE = 24  # of those items in the average sequence

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.columns.ragged import row_numbers, starts_of
+from streamclust.columns.sequences import Sample, Sequences
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s, kernel, lean_kernel
 from streamclust.patterns.protocol import Pattern
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.packed import Sample, Sequences
-from streamclust.sequences.ragged import row_numbers, starts_of
 
 ITEMS, PAIRS, TRIPLES, NEARBY = range(4)
 REACH = 30  # how far apart the items of a nearby pair may be

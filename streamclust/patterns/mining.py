@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from streamclust.columns.sequences import Sample
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int64s
 from streamclust.patterns.dense import at_least
@@ -22,7 +23,6 @@ from streamclust.patterns.projection import (
     reduced,
     supports_in,
 )
-from streamclust.sequences.packed import Sample
 from streamclust.settings.algorithms import MAX_PATTERNS, MiningSettings
 
 Found = dict[tuple[int, ...], int]  # each pattern's support: shortest first, then by item

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.columns.itemsets import SEPARATOR
 from streamclust.kernels import Bools, Int64s, kernel, lean_kernel
-from streamclust.sequences.itemsets import SEPARATOR
 
 TIED = 1 << 30  # added to an item of a pattern that shares an itemset with the one before
 Unsigned = NDArray[np.uint32]  # indexing with these needs no check for a negative index

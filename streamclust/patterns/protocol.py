@@ -2,9 +2,9 @@
 
 from typing import NamedTuple, Protocol
 
+from streamclust.columns.details import Details
+from streamclust.columns.sequences import Sequences
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.details import Details
-from streamclust.sequences.packed import Sequences
 
 LONGEST_NAME = 200  # letters of an item that are shown
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from streamclust.columns.ragged import row_numbers, take_rows
 from streamclust.kernels import Float64s, Int32s, Int64s, kernel
-from streamclust.sequences.ragged import row_numbers, take_rows
 
 
 class Rows(NamedTuple):

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclust.columns.itemsets import SEPARATOR
+from streamclust.columns.ragged import starts_of
+from streamclust.columns.sequences import Sequences
 from streamclust.kernels import Arrays, Bools, Float64s, Int32s, Int64s, kernel
 from streamclust.patterns.projection import TIED
 from streamclust.patterns.protocol import Pattern
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.itemsets import SEPARATOR
-from streamclust.sequences.packed import Sequences
-from streamclust.sequences.ragged import starts_of
 
 ROOT = -1
 MOST_WAYS = 1e100  # counts stop here, so that their squares stay finite

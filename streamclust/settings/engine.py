@@ -4,6 +4,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from streamclust.settings.carried import Carrier
 from streamclust.settings.kinds import (
     Count,
     Duration,
@@ -16,15 +17,23 @@ from streamclust.settings.kinds import (
 class SequenceSettings(BaseModel):
     """Sequences"""
 
-    gap: Duration | None = setting(None, "close a sequence after a longer pause than this")
+    gap: Duration | None = setting(
+        None, "close a sequence after a longer pause than this", Carrier.STATE
+    )
     lateness: DurationOrZero | None = setting(
         None, "wait this long for events that are out of order (default: 1m, or the gap if shorter)"
     )
-    end_item: Names = setting([], "close a sequence on this item")
-    collapse_repeats: bool = setting(False, "cluster a run of one item as a single event")
-    min_length: Count = setting(1, "set aside sequences with fewer events, such as bounces")
-    max_length: Count = setting(20_000, "close a sequence at this many events")
-    max_duration: Duration | None = setting(None, "close a sequence once it spans this long")
+    end_item: Names = setting([], "close a sequence on this item", Carrier.STATE)
+    collapse_repeats: bool = setting(
+        False, "cluster a run of one item as a single event", Carrier.MODEL
+    )
+    min_length: Count = setting(
+        1, "set aside sequences with fewer events, such as bounces", Carrier.STATE
+    )
+    max_length: Count = setting(20_000, "close a sequence at this many events", Carrier.STATE)
+    max_duration: Duration | None = setting(
+        None, "close a sequence once it spans this long", Carrier.STATE
+    )
     max_open: Count = setting(2_000_000, "keys open at once; past it the longest idle are closed")
     max_open_events: Count = setting(40_000_000, "the same limit, on the events of open sequences")
 

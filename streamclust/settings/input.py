@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator
 
+from streamclust.settings.carried import Carrier
 from streamclust.settings.kinds import Name, Names, setting
 
 NONE = "none"  # as a time: there is none; as another setting: not the preset's
@@ -44,33 +45,57 @@ class InputSettings(BaseModel):
         "settings for a known feed: "
         "access-log, debezium, fhir, ga4, omop, segment, snowplow or xes",
     )
-    key: Choice = setting("key", "whose event it is: a field, 'a.b or c', or '{a}:{b}'")
-    item: Choice = setting("item", "what happened, given like the key")
-    time: Choice = setting("ts", "when, given like the key; none for row order or Kafka's time")
-    value: Choice | None = setting(None, "a number that goes with each event")
-    attributes: Names = setting([], "a field that describes the sequence, such as an age")
-    event_id: Names = setting([], "a field that identifies an event, so that repeats are dropped")
-    tie_break: Names = setting([], "order events of the same time by this field, or by item")
-    envelope: Name | None = setting(None, "also look for every field inside this one")
+    key: Choice = setting(
+        "key", "whose event it is: a field, 'a.b or c', or '{a}:{b}'", Carrier.STATE
+    )
+    item: Choice = setting("item", "what happened, given like the key", Carrier.STATE)
+    time: Choice = setting(
+        "ts", "when, given like the key; none for row order or Kafka's time", Carrier.STATE
+    )
+    value: Choice | None = setting(None, "a number that goes with each event", Carrier.STATE)
+    attributes: Names = setting(
+        [], "a field that describes the sequence, such as an age", Carrier.STATE
+    )
+    event_id: Names = setting(
+        [], "a field that identifies an event, so that repeats are dropped", Carrier.STATE
+    )
+    tie_break: Names = setting(
+        [], "order events of the same time by this field, or by item", Carrier.MODEL
+    )
+    envelope: Name | None = setting(
+        None, "also look for every field inside this one", Carrier.STATE
+    )
 
-    keep_if: Names = setting([], "keep only records where FIELD=a,b or FIELD~REGEX")
-    drop_if: Names = setting([], "leave out records where FIELD=a,b or FIELD~REGEX")
+    keep_if: Names = setting([], "keep only records where FIELD=a,b or FIELD~REGEX", Carrier.STATE)
+    drop_if: Names = setting([], "leave out records where FIELD=a,b or FIELD~REGEX", Carrier.STATE)
     drop: Names = setting(
-        [], "leave out items that match this regular expression, or a glob such as *.gif"
+        [],
+        "leave out items that match this regular expression, or a glob such as *.gif",
+        Carrier.MODEL,
     )
-    placeholder: Names = setting([], "a value that stands for nothing, such as undefined")
+    placeholder: Names = setting(
+        [], "a value that stands for nothing, such as undefined", Carrier.STATE
+    )
     urls: Literal["raw", "path", "template"] = setting(
-        "raw", "items that are URLs: raw, their path, or a template such as /products/:id"
+        "raw",
+        "items that are URLs: raw, their path, or a template such as /products/:id",
+        Carrier.MODEL,
     )
-    rewrite: Names = setting([], "change items by 'REGEX => REPLACEMENT'")
-    rewrite_key: Names = setting([], "change keys likewise")
+    rewrite: Names = setting([], "change items by 'REGEX => REPLACEMENT'", Carrier.MODEL)
+    rewrite_key: Names = setting([], "change keys likewise", Carrier.STATE)
 
-    timezone: Annotated[str, AfterValidator(_zone)] = setting("UTC", "of times that name no zone")
+    timezone: Annotated[str, AfterValidator(_zone)] = setting(
+        "UTC", "of times that name no zone", Carrier.STATE
+    )
     date_order: DateOrder | None = setting(
-        None, "dmy, mdy or ymd, for dates like 02/03/2026 (default: what the whole column allows)"
+        None,
+        "dmy, mdy or ymd, for dates like 02/03/2026 (default: what the whole column allows)",
+        Carrier.STATE,
     )
     time_unit: TimeUnit | None = setting(
-        None, "of numbers: s, ms, us, ns, date (20260302) or spreadsheet (default: by their size)"
+        None,
+        "of numbers: s, ms, us, ns, date (20260302) or spreadsheet (default: by their size)",
+        Carrier.STATE,
     )
 
     format: Format | None = setting(

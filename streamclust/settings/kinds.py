@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from streamclust.settings.carried import Carrier
+
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _CENTURY = 3.2e9
 
@@ -26,5 +28,6 @@ TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
-def setting(default: Any, description: str, **limits: Any) -> Any:
-    return Field(default, description=description, **limits)
+def setting(default: Any, description: str, carrier: Carrier | None = None, **limits: Any) -> Any:
+    mark: Any = carrier and {"carrier": carrier}
+    return Field(default, description=description, json_schema_extra=mark, **limits)

@@ -8,11 +8,12 @@ import tomllib
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import ValidationError, model_validator
+from pydantic import ModelWrapValidatorHandler, PrivateAttr, ValidationError, model_validator
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from streamclust.errors import StreamclustError
 from streamclust.settings.algorithms import AlgorithmSettings, MiningSettings
+from streamclust.settings.carried import Carrier, carried_by
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import NONE, InputSettings
 from streamclust.settings.service import (
@@ -53,6 +54,8 @@ class Settings(
         env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
     )
 
+    _chosen: dict[str, Any] = PrivateAttr({})  # by the user, and not by a preset
+
     @model_validator(mode="after")
     def _have_their_companions(self) -> Self:
         if self.cohorts and not self.value:
@@ -71,7 +74,7 @@ class Settings(
         return str(value.get_secret_value()) if (value := getattr(self, name)) else None
 
     def given(self, name: str) -> bool:
-        """Whether the user chose this setting, rather than leaving the default."""
+        """Whether the user or their preset chose this setting, rather than leaving the default."""
         return name in self.model_fields_set
 
     @property
@@ -81,23 +84,50 @@ class Settings(
 
     def from_preset(self, name: str, value: str) -> bool:
         """Whether this is the preset's value for the setting, or one of its values."""
-        theirs = _preset(self.preset).get(name, []) if self.preset else []
+        theirs = _preset(self.preset).get(name, [])
         return value in ([theirs] if isinstance(theirs, str) else [*theirs, " or ".join(theirs)])
 
-    @model_validator(mode="before")
+    def carried(self, carrier: Carrier) -> dict[str, Any]:
+        """What a model or a service's state must keep of these settings, as JSON."""
+        return self.model_dump(mode="json", include=set(carried_by(carrier, type(self))))
+
+    def inheriting(self, stored: dict[str, Any], source: str, way_out: str) -> Self:
+        """With what `source` carries, which wins over defaults and presets, not over the user."""
+        if unknown := sorted(stored.keys() - type(self).model_fields.keys()):
+            raise StreamclustError(f"{source} needs {flag_for(unknown[0])}: upgrade streamclust")
+        changes = {name: value for name, value in stored.items() if value != getattr(self, name)}
+        for name in sorted(changes.keys() & self._chosen.keys()):
+            if not self._agrees(name, stored[name]):
+                raise StreamclustError(
+                    f"{source} was made with {flag_for(name)} {stored[name]!r}, not "
+                    f"{getattr(self, name)!r}: leave that setting out, or {way_out}"
+                )
+        return self.model_copy(update=changes)
+
+    def _agrees(self, name: str, stored: Any) -> bool:
+        if name == "end_item":  # the one list whose order means nothing
+            return set(stored) == set(self.end_item)
+        # What the user adds to a preset's list still agrees once that list has changed.
+        own = _listed(self._chosen[name])
+        added = name in _ADDED_TO_PRESET and name in _preset(self.preset) and NONE not in own
+        return added and stored[-len(own) :] == own
+
+    @model_validator(mode="wrap")
     @classmethod
-    def _over_preset(cls, given: dict[str, Any]) -> dict[str, Any]:
-        preset = _preset(str(given["preset"])) if given.get("preset") else {}
+    def _over_preset(cls, given: dict[str, Any], validate: ModelWrapValidatorHandler[Self]) -> Self:
+        preset = _preset(str(given.get("preset") or ""))
         merged = preset | given
         for name in preset.keys() & given.keys() - {"time"}:
-            own = given[name] if isinstance(given[name], list) else [given[name]]
+            own = _listed(given[name])
             if own == [NONE]:
                 del merged[name]
             elif own[:1] == [NONE]:
                 merged[name] = own[1:]
             elif name in _ADDED_TO_PRESET:
                 merged[name] = [rule for rule in preset[name] if rule not in own] + own
-        return merged
+        settings = validate(merged)
+        settings._chosen = given
+        return settings
 
 
 def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings:
@@ -132,8 +162,14 @@ def flag_for(name: str) -> str:
     return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
 
 
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
 @functools.cache
-def _preset(name: str) -> dict[str, Any]:
+def _preset(name: str | None) -> dict[str, Any]:
+    if not name:
+        return {}
     paths = {path.stem: path for path in sorted(PRESETS.glob("*.toml"))}
     if name not in paths:
         raise StreamclustError(f"there is no preset {name!r}; choose from {', '.join(paths)}")

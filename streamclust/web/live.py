@@ -29,7 +29,7 @@ class Live:
     async def json(self) -> bytes:
         async with self._turn:
             model, partitions = self._status.model, self._status.partitions.values()
-            fit = model.fit if model else None
+            fit = model.digest if model else None
             if fit != self._fit or time.monotonic() >= self._stale_at:
                 # Neither chunks nor names change in place, so ingest can carry on meanwhile.
                 held = [(list(each.window.chunks), each.open.names.texts) for each in partitions]

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamclust.engine.models.model import Model
-from streamclust.engine.sequencing import shaping
-from streamclust.engine.traces import REASONS
+from streamclust.columns.traces import REASONS
 from streamclust.ingest import records
+from streamclust.model.model import Model
+from streamclust.sequencing import shaping
 from streamclust.web.status import Status
 
 TOP_PATTERNS = 20
@@ -75,8 +75,8 @@ class Collector:
 
     def _of_model(self, model: Model) -> Iterator[Metric]:
         status, ids = self._status, model.ids.tolist()
-        tallies = [p.scoring.tally for p in status.partitions.values() if p.scoring]
-        sizes = sum((tally.sizes for tally in tallies), np.zeros(len(ids), np.int64))
+        tallies = [p.scoring.stats for p in status.partitions.values() if p.scoring]
+        sizes = sum((stats.sizes for stats in tallies), np.zeros(len(ids), np.int64))
         durations = {d.cluster: d.duration for d in model.descriptions if d.duration is not None}
         yield _gauge(
             "cluster_duration_seconds",
@@ -88,10 +88,9 @@ class Collector:
             "drift_score", "How far the window had moved from the last fit, 0 to 1.", model.drift
         )
         # The model picks them, so that every instance reports the same ones.
-        top = np.argsort(-model.baseline * model.shown, kind="stable")[:TOP_PATTERNS]
         supports = {
-            model.pattern_text(index): sum(int(tally.supports[index]) for tally in tallies)
-            for index in top[model.shown[top]].tolist()
+            text: sum(int(stats.supports[index]) for stats in tallies)
+            for index, text in model.top_patterns(TOP_PATTERNS).items()
         }
         yield _gauge(
             "model_age_seconds",

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from prometheus_client import Histogram
 
-from streamclust.engine.models.model import Model
 from streamclust.engine.partition import Partition
 from streamclust.ingest.records import Ledger
+from streamclust.model.model import Model
 from streamclust.output.history import History
 
 

@@ -8,7 +8,7 @@ from scipy.stats import entropy
 
 from streamclust.algorithms.bottleneck import information
 from streamclust.algorithms.bottleneck.centres import Bottleneck
-from streamclust.algorithms.bottleneck.information import Lifts, Problem, refine, surprise
+from streamclust.algorithms.bottleneck.information import Lifts, Problem, refine, weighted_entropy
 from streamclust.patterns.protocol import Matched
 from tests.algorithms import twin
 from tests.patterns.twin import Packed, random_words
@@ -33,7 +33,7 @@ def test_the_fast_logarithm_is_close():
 
 def test_surprise_is_weight_times_entropy():
     sums = np.append(np.random.default_rng(0).exponential(size=100), [0, 0]).astype("f4")
-    assert surprise(sums) == pytest.approx(sums.sum() * entropy(sums, base=2), rel=1e-3)
+    assert weighted_entropy(sums) == pytest.approx(sums.sum() * entropy(sums, base=2), rel=1e-3)
 
 
 @pytest.mark.parametrize("k", [1, 15, 16, 17, 40])

@@ -5,12 +5,12 @@ import pytest
 from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Engine, Events, Settings
-from streamclust.algorithms.records.live import MOST_CLUSTERS
 from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
+from streamclust.columns.sequences import Corpus, Sequences
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.patterns.protocol import Matched
-from streamclust.sequences.packed import Corpus, Sequences
 from streamclust.settings.algorithms import ON_RECORDS
+from streamclust.tabular.detectives.on_sequences import MOST_CLUSTERS
 from tests.algorithms.twin import planted
 from tests.engine.twin import rows
 from tests.patterns.twin import Packed
@@ -137,7 +137,7 @@ def test_a_live_engine_keeps_its_tally_its_ids_and_its_model(name):
     assert adjusted_rand_score(kinds, [str(finals[key]) for key in range(400)]) > 0.9
 
     saved, corpus = load_model(dump_model(engine.model), "here"), Corpus.of([*sequences, "q", "aq"])
-    before, after = (model.judge(model.numbered(corpus)) for model in (engine.model, saved))
+    before, after = (model.predict(model.numbered(corpus)) for model in (engine.model, saved))
     assert np.array_equal(before, after)
 
 
@@ -154,7 +154,7 @@ def check_tally(engine):
         for part in (window, still_open)
     )
     tally, present = (
-        partition.scoring.tally,
+        partition.scoring.stats,
         np.append(closed.counts.columns, opened.counts.columns),
     )
     sums, sizes = sums_of(model.clusterer, closed, window.labels)

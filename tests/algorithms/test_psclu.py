@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
+from scripts.mutants import mutants
 from streamclust import PSClu
 from streamclust.algorithms.common.edits import Words
 from streamclust.algorithms.psclu import Edits, Psclu
-from streamclust.sequences.mutants import mutants
-from streamclust.sequences.packed import Sequences
+from streamclust.columns.sequences import Sequences
 from tests.algorithms import twin
 from tests.patterns.twin import Packed, golden, random_words
 

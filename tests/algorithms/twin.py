@@ -5,8 +5,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from streamclust.columns.ragged import starts_of
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.ragged import starts_of
 
 
 def sparse(dense):

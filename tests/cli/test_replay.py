@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from scripts.harness import ROOT, STREAMCLUST
-from streamclust.sequences.simulated import SCENARIOS, Feed
+from streamclust.demo.simulated import SCENARIOS, Feed
 from tests.support import read_lines, write_lines
 
 SEPSIS = ["--key", "case:concept:name", "--item", "concept:name", "--time", "time:timestamp"]

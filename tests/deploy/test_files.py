@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from streamclust.service.daemon.group import _HANDOVER_SECONDS
+from streamclust.daemon.group import _HANDOVER_SECONDS
 from streamclust.settings import load_settings
 from tests.deploy.files import DEPLOY, compose_environment, read_yaml, tool
 

@@ -8,16 +8,16 @@ import orjson
 import pytest
 
 from streamclust.algorithms.registry import ALGORITHMS
-from streamclust.engine.models.descriptions import Description, paths
-from streamclust.engine.models.descriptions.crowds import Crowd, Features
-from streamclust.engine.models.descriptions.naming import told_apart
-from streamclust.engine.models.learning import elaborate, fit
+from streamclust.columns.details import Details
+from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.demo.simulated import SCENARIOS
+from streamclust.engine.learning import elaborate, fit
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.summary import Draw
+from streamclust.model.descriptions import Description, paths
+from streamclust.model.descriptions.groups import Features, SequenceGroup
+from streamclust.model.descriptions.naming import told_apart
 from streamclust.output.clusters import clusters_json
-from streamclust.sequences.details import Details
-from streamclust.sequences.packed import Corpus, Sequences
-from streamclust.sequences.simulated import SCENARIOS
 from streamclust.settings import Settings, load_settings
 
 SHOP = SCENARIOS["shop"]
@@ -57,28 +57,28 @@ def random_crowd(seed):
     which, owners = rng.integers(25, size=70), rng.integers(9, size=70).astype(np.uint64)
     min_keys = int(rng.integers(1, 7))
     members = [(rows[row], owner) for row, owner in zip(which, owners, strict=True)]
-    return Sequences.of(rows), Crowd.of(which, owners, min_keys), members
+    return Sequences.of(rows), SequenceGroup.of(which, owners, min_keys), members
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_counts_equal_those_of_sets(seed):
-    sequences, crowd, members = random_crowd(seed)
-    counts = crowd.tally(Features.of(sequences, 6))
+    sequences, group, members = random_crowd(seed)
+    counts = group.count_features(Features.of(sequences, 6))
     for item in range(6):
         owners = [owner for row, owner in members if item in row]
         assert counts.sequences[item] == len(owners)
-        assert counts.shown[item] == (len(set(owners)) >= crowd.min_keys)
+        assert counts.shown[item] == (len(set(owners)) >= group.min_keys)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_typical_path_has_its_support_and_cannot_grow(seed):
-    sequences, crowd, members = random_crowd(seed)
+    sequences, group, members = random_crowd(seed)
 
     def support(path):
         owners = [owner for row, owner in members if contains(row, path)]
-        return len(owners) / len(members) * (len(set(owners)) >= crowd.min_keys)
+        return len(owners) / len(members) * (len(set(owners)) >= group.min_keys)
 
-    found = paths.typical_path(crowd, sequences, list("01234"), None)
+    found = paths.typical_path(group, sequences, list("01234"), None)
     path = list(map(int, found.items))
     least = paths.KEPT * max(support([item]) for item in range(5))
     assert found.support == round(support(path), 3)
@@ -177,7 +177,7 @@ def test_record_clusters_are_named_by_their_rules():
 
 def test_thoroughness_changes_neither_clusters_nor_words():
     quick, full = (learnt(visits(), thorough=thorough) for thorough in (False, True))
-    assert (quick.fit, quick.shown.tolist()) == (full.fit, full.shown.tolist())
+    assert (quick.digest, quick.shown.tolist()) == (full.digest, full.shown.tolist())
     assert [each.share for each in quick.descriptions] == [each.share for each in full.descriptions]
     plain = [dataclasses.replace(each, paths=(), stability=None) for each in full.descriptions]
     assert [each.worded() for each in quick.descriptions] == plain

@@ -6,18 +6,18 @@ import zipfile
 import numpy as np
 import pytest
 
+from streamclust.columns.events import Events
+from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.engine import Engine
-from streamclust.engine.events import Events
-from streamclust.engine.models import forecast
-from streamclust.engine.models.identity import Change, match_ids
-from streamclust.engine.models.learning import recluster, refresh
+from streamclust.engine.learning import recluster, refresh
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage import archive
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.summary import merge_draws
 from streamclust.errors import StreamclustError
-from streamclust.sequences.packed import Corpus, Sequences
-from streamclust.sequences.simulated import SCENARIOS, Feed
+from streamclust.model import forecast
+from streamclust.model.identity import Change, match_ids
 from streamclust.settings import Settings
 from tests.engine.twin import rows
 
@@ -83,7 +83,7 @@ def test_drift_brings_a_recluster_forward():
     stream.engine.install(model)
     stream.run(1500, learn=False)
     steady = refresh(model, stream.summaries(), stream.settings)
-    assert (steady.fit, steady.number) == (model.fit, model.number + 1)
+    assert (steady.digest, steady.number) == (model.digest, model.number + 1)
     assert steady.drift < 0.1
     stream.feed.kinds.append(SHOP.newcomer)
     stream.run(1800, learn=False)
@@ -102,7 +102,7 @@ def test_a_refresh_moves_the_centres_to_the_window():
     moved, recent = refresh(model, [summary], stream.settings), model.numbered(summary.draw.corpus)
     assert np.array_equal(moved.ids, model.ids)
     assert np.allclose(moved.clusterer.sums, summary.sums / 2**24, rtol=1e-6)
-    assert not np.allclose(moved.judge(recent).fits, model.judge(recent).fits)
+    assert not np.allclose(moved.predict(recent).fits, model.predict(recent).fits)
 
 
 def test_a_well_founded_model_is_not_replaced_from_a_handful_of_sequences():
@@ -141,10 +141,10 @@ def test_an_early_answer_is_a_forecast_with_its_probability():
         Corpus.of([["arrive", "triage"], ["arrive", "triage", "admit"], ["x"]])
     )
     admitted = model.answers(
-        model.judge(model.numbered(Corpus.of([max(paths, key=len)])))
+        model.predict(model.numbered(Corpus.of([max(paths, key=len)])))
     ).clusters[0]
-    clusters, scores, _ = model.foresee(prefixes)
-    assert model.answers(model.judge(prefixes)).clusters[0] != admitted
+    clusters, scores, _ = model.predict_prefix(prefixes)
+    assert model.answers(model.predict(prefixes)).clusters[0] != admitted
     assert clusters.tolist() == [admitted, admitted, -1]
     assert scores.tolist() == pytest.approx([0.8, 1, 0], abs=0.05)
 

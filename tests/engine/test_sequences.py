@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
+from streamclust.columns.events import SECOND, Events
+from streamclust.columns.sequences import Corpus
+from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
-from streamclust.engine.events import SECOND, Events
 from streamclust.engine.partition import Partition
-from streamclust.engine.sequencing.clock import live_clock
 from streamclust.engine.whole import group
-from streamclust.sequences.packed import Corpus
-from streamclust.sequences.texts import Texts
+from streamclust.sequencing.clock import live_clock
 from streamclust.settings import Settings
 from tests.engine.twin import batches, cut, random_feed, rows, sequences_of
 

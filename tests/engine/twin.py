@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import orjson
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
 from streamclust.output.lines import json_lines
 
 

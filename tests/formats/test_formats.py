@@ -12,6 +12,8 @@ import pytest
 
 from streamclust import Engine, Events, Settings
 from streamclust.algorithms.registry import ALGORITHMS
+from streamclust.columns.texts import Texts
+from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.archive import FORMAT
 from streamclust.engine.storage.model_format import dump_model, load_model
@@ -23,8 +25,6 @@ from streamclust.engine.storage.snapshot import (
 )
 from streamclust.output.clusters import clusters_json
 from streamclust.output.lines import json_messages
-from streamclust.sequences.simulated import SCENARIOS, Feed
-from streamclust.sequences.texts import Texts
 
 HERE = Path(__file__).parent
 FOLDERS = [HERE / str(number) for number in range(1, FORMAT + 1)]
@@ -32,7 +32,7 @@ SETTINGS = {"gap": 100, "k": 3, "attributes": ["side"], "top": 60}
 
 
 def events_of(rows, first):
-    sides = Texts.of(f'{{"side":"{key[0]}"}}' for key, _, _ in rows)
+    sides = {"side": Texts.of(key[0] for key, _, _ in rows)}
     return Events.of(map(tuple, rows), first)._replace(attributes=sides)
 
 
@@ -50,8 +50,8 @@ def carried_on(snapshot, model, rows):
     released = restore_partition(partition, snapshot, model, "the fixture")
     finals = lines(released + partition.feed(events_of(rows, 10**6)) + partition.finish())
     partition.catch_up()
-    tally = partition.scoring.tally
-    return {"finals": finals, "supports": tally.supports.tolist(), "sizes": tally.sizes.tolist()}
+    stats = partition.scoring.stats
+    return {"finals": finals, "supports": stats.supports.tolist(), "sizes": stats.sizes.tolist()}
 
 
 def stored(folder, name):
@@ -81,7 +81,7 @@ def test_stored_snapshots_carry_on_as_they_did(folder, name):
         carried_on(stored(folder, f"{name}.snapshot"), model, expected["events"]) == expected[name]
     )
     summary = load_summary(stored(folder, "summary"), "summary")
-    assert (summary.fit, list(summary.progress)) == (model.fit, expected["progress"])
+    assert (summary.fit, list(summary.progress)) == (model.digest, expected["progress"])
 
 
 def write(folder):

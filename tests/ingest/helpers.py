@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
+from streamclust.columns.sequences import Corpus
 from streamclust.engine.whole import group
 from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
-from streamclust.sequences.packed import Corpus
 from streamclust.settings import Settings
 
 SHAPES = Path(__file__).with_name("shapes")

@@ -4,11 +4,11 @@ import re
 import numpy as np
 import pytest
 
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
 from streamclust.ingest.mapping import MAX_TEXT_BYTES
 from streamclust.ingest.urls import url_paths
-from streamclust.sequences.texts import Texts
 from tests.ingest.helpers import pairs, read_files, read_messages, sequences
 from tests.support import write_lines
 
@@ -124,7 +124,10 @@ def test_ids_values_and_attributes(read):
     assert events.ids[0] == events.ids[1] != events.ids[2]
     assert events.ids[3:].tolist() == [0, 0]
     np.testing.assert_array_equal(events.values, [1000, np.nan, -2.5, np.nan, np.nan])
-    assert events.attributes.to_list()[2:4] == ['{"id":"1","of":"b"}', '{"of":"a"}']
+    assert {name: texts.to_list()[2:4] for name, texts in events.attributes.items()} == {
+        "id": ["1", ""],
+        "of": ["b", "a"],
+    }
 
 
 @pytest.mark.parametrize(

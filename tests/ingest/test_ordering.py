@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
 from streamclust.ingest import ordering
 
 

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
 from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.sending import as_messages
 from streamclust.settings import Settings
@@ -74,7 +74,7 @@ def test_sending_carries_what_only_the_file_could_tell(file, time):
     assert pairs(again) == [("a", "x"), ("a", "y")]
     assert iso(again.times) == iso(events.times)
     np.testing.assert_array_equal(again.values, [1.5, np.nan])
-    assert again.attributes.to_list() == ['{"age":"60"}', ""]
+    assert again.attributes["age"].to_list() == ["60", ""]
 
 
 def test_web_presets_template_ids():

@@ -5,10 +5,10 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest.time_reader import TimeReader
 from streamclust.ingest.times import BAD
-from streamclust.sequences.texts import Texts
 from streamclust.settings import Settings
 from tests.ingest.helpers import iso, read_files, read_messages
 

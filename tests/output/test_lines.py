@@ -3,10 +3,10 @@ from datetime import datetime, timedelta
 import numpy as np
 import orjson
 
-from streamclust.engine.traces import FACTS, REASONS, Answers, Assignments, Traces
+from streamclust.columns.texts import Texts
+from streamclust.columns.traces import FACTS, REASONS, Answers, Assignments, Traces
 from streamclust.ingest.times import EARLIEST, LATEST
 from streamclust.output.lines import json_messages
-from streamclust.sequences.texts import Texts
 
 
 def spelled(time):

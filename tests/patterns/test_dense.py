@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from streamclust.columns.sequences import Corpus, Sample
 from streamclust.patterns.dense import at_least
 from streamclust.patterns.mining import frequent
-from streamclust.sequences.packed import Corpus, Sample
 
 
 @pytest.mark.parametrize(("min_count", "max_length"), [(30, None), (20, 5), (31, 1)])

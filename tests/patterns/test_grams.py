@@ -5,10 +5,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from streamclust.columns.sequences import Sequences
 from streamclust.patterns import grams as module
 from streamclust.patterns.grams import Grams
 from streamclust.patterns.protocol import Pattern
-from streamclust.sequences.packed import Sequences
 from tests.patterns.twin import Packed, random_words
 
 

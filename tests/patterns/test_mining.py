@@ -6,10 +6,10 @@ import re
 import numpy as np
 import pytest
 
+from streamclust.columns.sequences import Sequences
 from streamclust.errors import StreamclustError
 from streamclust.patterns.mining import commonest, frequent, min_count_of
 from streamclust.patterns.subsequences import MOST_WAYS, Subsequences
-from streamclust.sequences.packed import Sequences
 from tests.patterns.twin import (
     Packed,
     all_frequent,

@@ -6,9 +6,9 @@ import orjson
 import pytest
 
 from scripts.harness import ROOT
+from streamclust.columns.sequences import Sample
 from streamclust.estimators.inputs import Columns, read
 from streamclust.patterns.mining import spelled
-from streamclust.sequences.packed import Sample
 
 
 def golden(name, having=None):

@@ -7,11 +7,11 @@ import threading
 import orjson
 
 from scripts.harness import eventually
-from streamclust.engine.events import Events
-from streamclust.engine.models.learning import recluster
+from streamclust.columns.events import Events
+from streamclust.daemon.node import Node
+from streamclust.demo.simulated import SCENARIOS, Feed
+from streamclust.engine.learning import recluster
 from streamclust.engine.partition import Partition
-from streamclust.sequences.simulated import SCENARIOS, Feed
-from streamclust.service.node import Node
 from streamclust.settings import Settings
 from streamclust.web import live
 from streamclust.web.server import serving

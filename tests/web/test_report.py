@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from scripts.harness import ROOT
-from streamclust.sequences.simulated import SCENARIOS, Feed
+from streamclust.demo.simulated import SCENARIOS, Feed
 from tests.support import write_lines
 
 SHOP = SCENARIOS["shop"]
@@ -114,6 +114,6 @@ def test_a_report_repeats_and_changes_no_assignment(cli, events, tmp_path):
 
 
 def test_replay_imports_no_page_unless_asked():
-    script = "import sys, streamclust.service.replay; print(*sys.modules)"
+    script = "import sys, streamclust.backfill.replay; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert not {"streamclust.output.page", "streamclust.output.views"} & set(modules)

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamclust.engine.models.identity import Change
-from streamclust.engine.models.learning import fit
+from streamclust.columns.sequences import Corpus
+from streamclust.engine.learning import fit
 from streamclust.engine.summary import Draw
+from streamclust.model.identity import Change
 from streamclust.output import history, views
-from streamclust.sequences.packed import Corpus
 from streamclust.settings import Settings
 
 MIN_KEYS = 5

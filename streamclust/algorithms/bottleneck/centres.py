@@ -17,14 +17,14 @@ import numpy as np
 
 from streamclust.algorithms.bottleneck import search
 from streamclust.algorithms.bottleneck.information import SMOOTHING, Lifts, Problem
-from streamclust.algorithms.protocol import UNASSIGNED, Verdicts
+from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
+from streamclust.columns.sequences import Sample
 from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
 from streamclust.patterns.grams import ITEMS, PAIRS, Grams
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.packed import Sample
 
-FULL_SAY = 100  # the length past which a sequence gets no more say, so that no robot owns a centre
+FULL_WEIGHT = 100  # no sequence weighs more than one this long, so that no robot owns a centre
 DAMPING = 0.7  # n copies count as n to this power
 
 
@@ -36,9 +36,12 @@ class Bottleneck:
         supports = counts.supports(sample.weights, grams.size)
         rarities = np.sqrt(1 + np.log(sample.weights.sum() / supports))
         rows = _distributions(counts, grams, rarities, np.ones(counts.size))
-        say = _say(sample.sequences.lengths)
+        length_weights = _length_weight(sample.sequences.lengths)
         known = np.flatnonzero(np.diff(rows.starts))
-        weights, items = say * sample.weights**DAMPING, int(np.sum(grams.blocks == ITEMS))
+        weights, items = (
+            length_weights * sample.weights**DAMPING,
+            int(np.sum(grams.blocks == ITEMS)),
+        )
         problem = Problem(rows, weights, sample.weights, grams.size, items).take(known)
 
         rng = np.random.default_rng(seed)
@@ -46,7 +49,7 @@ class Bottleneck:
             partition = search.warm(problem, k, rng, start[known])
         else:
             partition = search.first(problem, k, rng)
-        undamped = problem._replace(weights=say[known] * problem.copies)
+        undamped = problem._replace(weights=length_weights[known] * problem.copies)
         return Centres(grams, rarities, undamped.sums(partition.labels, partition.k))
 
     def from_arrays(self, arrays: Arrays) -> "Centres":
@@ -71,17 +74,19 @@ class Centres:
     def _lifts(self) -> Lifts:
         return Lifts(self.sums)
 
-    def assign(self, matched: Matched) -> Verdicts:
+    def assign(self, matched: Matched) -> LabelScores:
         sequences, counts, _ = matched
         rows = _distributions(counts, self.patterns, self.rarities, np.ones(counts.size))
-        verdicts = Verdicts(np.empty(rows.size, np.int32), np.empty(rows.size), np.empty(rows.size))
+        scored = LabelScores(
+            np.empty(rows.size, np.int32), np.empty(rows.size), np.empty(rows.size)
+        )
         gains = self._lifts.gains(rows)
-        _judge(gains, counts, self.patterns.blocks, sequences.lengths, verdicts)
-        return verdicts
+        _predict(gains, counts, self.patterns.blocks, sequences.lengths, scored)
+        return scored
 
     def vectors(self, matched: Matched) -> Rows:
-        say = _say(matched.sequences.lengths)
-        return _distributions(matched.counts, self.patterns, self.rarities, say)
+        length_weights = _length_weight(matched.sequences.lengths)
+        return _distributions(matched.counts, self.patterns, self.rarities, length_weights)
 
     def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
         moved = np.where(sizes[:, None] > 0, sums, self.sums).astype(np.float32)
@@ -91,8 +96,8 @@ class Centres:
         return self.patterns.to_arrays() | {"rarities": self.rarities, "sums": self.sums}
 
 
-def _say(lengths: Int64s) -> Float64s:
-    return np.minimum(lengths, FULL_SAY).astype(np.float64)
+def _length_weight(lengths: Int64s) -> Float64s:
+    return np.minimum(lengths, FULL_WEIGHT).astype(np.float64)
 
 
 def _distributions(counts: Rows, grams: Grams, rarities: Float64s, masses: Float64s) -> Rows:
@@ -121,7 +126,9 @@ def _weigh(counts: Rows, blocks: Int32s, rarities: Float64s, masses: Float64s) -
 
 
 @kernel
-def _judge(gains: Float64s, counts: Rows, blocks: Int32s, lengths: Int64s, out: Verdicts) -> None:
+def _predict(
+    gains: Float64s, counts: Rows, blocks: Int32s, lengths: Int64s, out: LabelScores
+) -> None:
     """The score is the winner's posterior, with evidence growing as the root of what matched."""
     for row in range(len(gains)):
         first, stop = counts.starts[row], counts.starts[row + 1]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.columns.ragged import distinct
 from streamclust.kernels import (
     Float32s,
     Float64s,
@@ -28,7 +29,6 @@ from streamclust.kernels.lanes import (
     zeros,
 )
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.ragged import distinct
 
 MAX_SWEEPS = 15
 SETTLED = 0.005  # stop once a sweep moves less than this share of the weight
@@ -65,7 +65,9 @@ class Partition(NamedTuple):
     def information(self) -> float:
         """Mutual information between cluster and column, in bits."""
         whole = self.sums.sum(axis=0)
-        return float((surprise(whole) - sum(map(surprise, self.sums))) / whole.sum())
+        return float(
+            (weighted_entropy(whole) - sum(map(weighted_entropy, self.sums))) / whole.sum()
+        )
 
 
 class Lifts:
@@ -119,7 +121,7 @@ def log2(number: Any) -> Any:
 
 
 @vector_kernel
-def surprise(sums: Float32s) -> float:
+def weighted_entropy(sums: Float32s) -> float:
     """Entropy times weight: the bits that it takes to describe a cluster's rows."""
     weight = spread = 0.0
     for at in range(len(sums)):
@@ -133,11 +135,11 @@ def _closest_pair(sums: Float32s) -> tuple[int, int]:
     alone, joint = np.zeros(len(sums)), np.zeros_like(sums[0])
     least, pair = np.inf, (0, 0)
     for one in range(len(sums)):
-        alone[one] = surprise(sums[one])
+        alone[one] = weighted_entropy(sums[one])
         for other in range(one):
             for at in range(len(joint)):
                 joint[at] = sums[one, at] + sums[other, at]
-            loss = surprise(joint) - alone[one] - alone[other]
+            loss = weighted_entropy(joint) - alone[one] - alone[other]
             if loss < least:
                 least, pair = loss, (other, one)
     return pair

@@ -18,7 +18,7 @@ from streamclust.algorithms.bottleneck.information import (
     Problem,
     merge_closest,
     refine,
-    surprise,
+    weighted_entropy,
 )
 from streamclust.algorithms.protocol import UNASSIGNED, clearly_better
 from streamclust.kernels import Float32s, Int32s, Int64s
@@ -174,8 +174,12 @@ def _apart(halves: Float32s, common: Int64s) -> tuple[float, float]:
     """
     masses, kept = halves.sum(axis=1), halves[:, common]
     pooled = np.column_stack([kept, np.maximum(masses - kept.sum(axis=1), 0)]).copy()
-    bits = surprise(pooled.sum(axis=0)) - surprise(pooled[0]) - surprise(pooled[1])
-    return bits, bits / max(surprise(masses), 1e-9)
+    bits = (
+        weighted_entropy(pooled.sum(axis=0))
+        - weighted_entropy(pooled[0])
+        - weighted_entropy(pooled[1])
+    )
+    return bits, bits / max(weighted_entropy(masses), 1e-9)
 
 
 def _some_rows(problem: Problem, rng: Generator, at_least: int) -> Int32s:

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
 from rapidfuzz.process import cdist
 
+from streamclust.columns.sequences import Sequences
 from streamclust.kernels import Int32s, Int64s, kernel
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.packed import Sequences
 
 _LAST_LETTER = 0x10FFFF
 

@@ -5,12 +5,12 @@ from typing import ClassVar
 
 import numpy as np
 
+from streamclust.columns.sequences import Sample
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int32s
 from streamclust.patterns.mining import Found, commonest, frequent, in_order, min_count_of
 from streamclust.patterns.rows import Rows
 from streamclust.patterns.subsequences import Subsequences
-from streamclust.sequences.packed import Sample
 
 BUDGET = 5_000  # the most patterns that a minimum support brings, unless `top` says otherwise
 

@@ -10,10 +10,10 @@ from streamclust.algorithms.bottleneck.centres import Bottleneck
 from streamclust.algorithms.common.merging import Merge, groups_after, merges
 from streamclust.algorithms.common.nodes import Means, Sets
 from streamclust.algorithms.protocol import UNASSIGNED, clearly_better, cluster_sizes
+from streamclust.columns.sequences import Sample, Sequences
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Float64s, Int32s, Int64s
 from streamclust.patterns.rows import Rows
-from streamclust.sequences.packed import Sample, Sequences
 
 STARTS = 4
 OVERCUT = 3  # that start merges down to this many nodes a cluster, and keeps the largest

@@ -17,6 +17,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     import asyncio
 
-    from streamclust.service.demo import Demo
+    from streamclust.demo.demo import Demo
 
     asyncio.run(Demo(settings).run())

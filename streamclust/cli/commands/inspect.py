@@ -24,10 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
+    from streamclust.backfill.inspection import inspect
+    from streamclust.backfill.sources import open_source
     from streamclust.output import inspection as show
     from streamclust.output.terminal import printable
-    from streamclust.service.inspection import inspect
-    from streamclust.service.sources import open_source
 
     source = open_source(arguments.files, settings)
     with progress_bar("Reading"):

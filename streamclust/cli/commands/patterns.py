@@ -30,10 +30,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     import orjson
 
+    from streamclust.backfill.corpora import FileCorpus
+    from streamclust.columns.sequences import Sample
     from streamclust.output.terminal import printable
     from streamclust.patterns.mining import mine, spelled
-    from streamclust.sequences.packed import Sample
-    from streamclust.service.corpora import FileCorpus
 
     source = FileCorpus(arguments.files, settings)
     with progress_bar("Mining"):

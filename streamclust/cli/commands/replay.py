@@ -46,10 +46,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from rich.console import Console
 
+    from streamclust.backfill.replay import Replay
+    from streamclust.backfill.sources import open_source
     from streamclust.cli.progress import progress_bar
     from streamclust.output.terminal import printable
-    from streamclust.service.replay import Replay
-    from streamclust.service.sources import open_source
 
     _refuse_clashes(arguments.files, settings)
     source = open_source(arguments.files, settings)

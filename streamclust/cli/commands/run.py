@@ -39,6 +39,6 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
         )
     import asyncio
 
-    from streamclust.service.daemon.main import run
+    from streamclust.daemon.main import run
 
     asyncio.run(run(settings))

@@ -20,10 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     if settings.topic is None:
         raise StreamclustError("--topic is needed: the topic to send to")
+    from streamclust.backfill.send import send
     from streamclust.cli.progress import progress_bar
     from streamclust.ingest.files.source import FileSource
     from streamclust.output.terminal import printable
-    from streamclust.service.send import send
 
     source = FileSource(arguments.files, settings)
     with progress_bar() as progress:

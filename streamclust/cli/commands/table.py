@@ -16,8 +16,8 @@ from streamclust.settings.tables import ColumnSettings, PClusterSettings, Record
 if TYPE_CHECKING:
     from rich.table import Table
 
-    from streamclust.ingest.plain_table import PlainTable
     from streamclust.output.tables import TableWriter
+    from streamclust.tabular.plain_table import PlainTable
 
 _ON_MATRICES = "pcluster", "cohorts"
 
@@ -43,10 +43,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from rich.console import Console
 
-    from streamclust.ingest.plain_table import PlainTable
-    from streamclust.output.table_results import SHOWN
     from streamclust.output.tables import table_writer
     from streamclust.output.terminal import printable
+    from streamclust.tabular.plain_table import PlainTable
+    from streamclust.tabular.results import SHOWN
 
     _refuse_misuse(arguments, settings)
     find = _cluster_records if arguments.method in ON_RECORDS else _cluster_matrix
@@ -90,8 +90,8 @@ def _refuse_misuse(arguments: argparse.Namespace, settings: Settings) -> None:
 def _cluster_records(
     method: str, source: "PlainTable", settings: Settings, writer: "TableWriter | None"
 ) -> "tuple[Table, str]":
-    from streamclust.algorithms.records.detective import Detective
-    from streamclust.output.table_results import record_summary, write_labelled
+    from streamclust.tabular.detectives.detective import Detective
+    from streamclust.tabular.results import record_summary, write_labelled
 
     def by_field(pairs: list[str], flag: str) -> dict[str, float]:
         return {source.field(name, flag): weight for name, weight in weights_in(pairs).items()}
@@ -119,9 +119,9 @@ def _cluster_records(
 def _cluster_matrix(
     method: str, source: "PlainTable", settings: Settings, writer: "TableWriter | None"
 ) -> "tuple[Table, str]":
-    from streamclust.algorithms.pcluster.cohorts import cohorts_as_set
-    from streamclust.algorithms.pcluster.mining import PCluster, mine
-    from streamclust.output.table_results import pcluster_rows, pcluster_summary
+    from streamclust.tabular.pcluster.cohorts import cohorts_as_set
+    from streamclust.tabular.pcluster.mining import PCluster, mine
+    from streamclust.tabular.results import pcluster_rows, pcluster_summary
 
     table = source.typed()
     names = [column.name for column in table.schema.columns if column.categories is None]

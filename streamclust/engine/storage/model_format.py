@@ -1,19 +1,18 @@
 """Models as bytes."""
 
 from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
-from streamclust.engine.models.cohorts import Cohort
-from streamclust.engine.models.descriptions import Description
-from streamclust.engine.models.forecast import Forecast
-from streamclust.engine.models.identity import Change
-from streamclust.engine.models.model import Model
+from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.engine.storage.archive import flatten, nest, pack, unflatten, unnest, unpack
 from streamclust.errors import StreamclustError
-from streamclust.sequences.texts import Texts, Vocabulary
+from streamclust.model.cohorts import Cohort
+from streamclust.model.descriptions import Description
+from streamclust.model.forecast import Forecast
+from streamclust.model.identity import Change
+from streamclust.model.model import Model
 
 _PLAIN = (
     "number",
     "recluster",
-    "fit",
     "algorithm",
     "k",
     "next_id",
@@ -29,6 +28,7 @@ def dump_model(model: Model) -> bytes:
     header = {
         name: getattr(model, name) for name in (*_PLAIN, "descriptions", "lineage", "cohorts")
     }
+    header["fit"] = model.digest
     arrays = flatten("items", model.items.texts) | nest("fit", model.clusterer.to_arrays())
     arrays |= flatten("forecast", model.forecast)
     return pack(
@@ -46,6 +46,7 @@ def load_model(data: bytes, place: str) -> Model:
         )
     return Model(
         **{name: header[name] for name in _PLAIN},
+        digest=header["fit"],
         items=Vocabulary(unflatten("items", Texts, arrays)),
         clusterer=algorithm_named(header["algorithm"]).from_arrays(unnest("fit", arrays)),
         ids=arrays["ids"],

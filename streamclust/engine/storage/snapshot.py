@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from streamclust.engine.models.model import Model
+from streamclust.columns.texts import Texts, Vocabulary
+from streamclust.columns.traces import Assignments, Traces
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.archive import flatten, nest, pack, unflatten, unnest, unpack
-from streamclust.engine.summary import Draw, Progress, Summary
-from streamclust.engine.traces import Assignments, Traces
+from streamclust.engine.summary import Progress, Summary
 from streamclust.engine.window import Closed
 from streamclust.errors import StreamclustError
-from streamclust.sequences.texts import Texts, Vocabulary
+from streamclust.model.model import Model
+from streamclust.model.sampling import Draw
 from streamclust.settings import Settings, flag_for
 
 # What is stored was keyed, named and cut by these, so they cannot change under it.
@@ -42,7 +43,7 @@ def snapshot_of(partition: Partition) -> Callable[[], bytes]:
         "closed": partition.closed,
         "late": partition.open.late,
         "skipped": dict(partition.skipped),
-        "fit": scoring and scoring.model.fit,
+        "fit": scoring and scoring.model.digest,
         "waiting": bool(partition.waiting),
     }
     arrays = {"clock": clock.state.copy(), "sources": clock.sources.copy()}
@@ -53,7 +54,7 @@ def snapshot_of(partition: Partition) -> Callable[[], bytes]:
     if partition.waiting:
         arrays |= flatten("waiting", Traces.join(partition.waiting))
     if scoring:
-        arrays |= nest("tally", {name: getattr(scoring.tally, name).copy() for name in _TALLY})
+        arrays |= nest("tally", {name: getattr(scoring.stats, name).copy() for name in _TALLY})
     return lambda: pack("snapshot", header, arrays)
 
 
@@ -78,12 +79,12 @@ def restore_partition(
             f"{place} was made with a model, and there is none now: give --model, "
             "or start afresh under a new --name"
         )
-    same_fit = model is not None and model.fit == header["fit"]
+    same_fit = model is not None and model.digest == header["fit"]
     if model and same_fit:
         partition.install(model)
         assert partition.scoring
         for name, array in unnest("tally", arrays).items():
-            setattr(partition.scoring.tally, name, array)
+            setattr(partition.scoring.stats, name, array)
     partition.open.restore(unnest("open", arrays))
     partition.window.add(unflatten("window", Closed, arrays))
     if header["waiting"]:

@@ -5,7 +5,8 @@ import re
 
 import numpy as np
 
-from streamclust.engine.events import SECOND
+from streamclust.columns.events import SECOND
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
 from streamclust.ingest.arrow import texts_from
@@ -14,7 +15,6 @@ from streamclust.ingest.files.table import Table
 from streamclust.ingest.records import listed
 from streamclust.ingest.times import BAD, BY_SIZE, NUMBER, parse_times
 from streamclust.kernels import Bools
-from streamclust.sequences.texts import Texts
 
 # The first group that a file has any name from decides, and only if the file has just one.
 _USUAL_NAMES = {

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from streamclust.engine.events import Events
+from streamclust.columns.events import Events
 from streamclust.errors import StreamclustError
 from streamclust.ingest.columns import distinct
 from streamclust.ingest.dates import settle_order

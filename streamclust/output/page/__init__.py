@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from streamclust.engine.models.model import Model
+from streamclust.model.model import Model
 from streamclust.output.clusters import clusters_of
 from streamclust.output.views import Dated, Held, views_of
 from streamclust.settings import Settings

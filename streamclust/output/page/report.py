@@ -1,9 +1,9 @@
 """The page of a replay."""
 
-from streamclust.engine.events import SECOND
-from streamclust.engine.models.model import Model
-from streamclust.engine.traces import Assignments
+from streamclust.columns.events import SECOND
+from streamclust.columns.traces import Assignments
 from streamclust.ingest.source import Source
+from streamclust.model.model import Model
 from streamclust.output.history import History
 from streamclust.output.page import contents, page, totals
 from streamclust.output.terminal import Census

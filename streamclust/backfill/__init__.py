@@ -1,0 +1,1 @@
+"""Finite input: `replay`, `inspect`, `patterns` and `send`."""

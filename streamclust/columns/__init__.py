@@ -1,0 +1,1 @@
+"""Texts, events and sequences as columns: a few arrays a batch, and no object for each."""

@@ -1,0 +1,134 @@
+"""Membership of the consumer group, and the loop that hands records to the workers."""
+
+import asyncio
+import functools
+import time
+from collections.abc import Coroutine, Iterable
+from typing import Any
+
+from aiokafka import ConsumerRebalanceListener, TopicPartition
+from aiokafka.errors import OffsetOutOfRangeError
+
+from streamclust.daemon.context import Context
+from streamclust.daemon.leader import lead
+from streamclust.daemon.runtime import cancel, first_of, persistently
+from streamclust.daemon.watchdog import Watchdog
+from streamclust.daemon.worker import Parked, Worker
+from streamclust.errors import StreamclustError
+from streamclust.kafka.assignor import StickyByTopic
+from streamclust.kafka.clients import consumer
+from streamclust.kafka.topics import where
+
+_TICK_SECONDS = 0.2
+_BREATHER_SECONDS = 0.005  # between pieces of a recount: a send takes many turns of the loop
+_HANDOVER_SECONDS = 20  # for last checkpoints; past it, the next owner redoes the work
+_REBALANCE_SECONDS = 60
+_BATCH_RECORDS = 10_000
+
+
+class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._consumer: Any = None
+        self._joined = False
+        self._workers: dict[TopicPartition, Worker] = {}
+        self._parked: dict[TopicPartition, Parked | None] = {}
+        self._tasks: dict[Worker | None, asyncio.Task[None]] = {}  # the leader's is under None
+        self._failure: asyncio.Future[None] = asyncio.Future()
+        self._watchdog = Watchdog(context, self._workers)
+
+    async def run(self, stop: asyncio.Event) -> None:
+        """Until told to stop; then checkpoint and leave. A failure commits nothing more."""
+        settings, topics = self._context.settings, self._context.topics
+        session = int(settings.session_timeout * 1000)
+        async with consumer(
+            settings,
+            group_id=settings.name,
+            partition_assignment_strategy=[StickyByTopic],
+            session_timeout_ms=session,
+            heartbeat_interval_ms=min(1000, session // 3),
+            rebalance_timeout_ms=_REBALANCE_SECONDS * 1000,
+            request_timeout_ms=session + _REBALANCE_SECONDS * 1000,
+        ) as self._consumer:
+            regrouped = [topics.regrouped] if self._context.layout.regrouped else []
+            self._consumer.subscribe([topics.events, *regrouped], listener=self)
+            try:
+                await first_of(
+                    stop.wait(),
+                    asyncio.shield(self._failure),
+                    persistently("consuming", self._consume),
+                    persistently("watching the broker", self._watchdog.watch),
+                )
+                await self.on_partitions_revoked([])
+            finally:
+                self._consumer = None
+                await cancel(*self._tasks.values())
+
+    async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
+        """No await here: records would be delivered before the partitions are paused."""
+        context = self._context
+        if self._consumer is None:
+            return
+        for place in assigned:
+            self._consumer.pause(place)
+            self._consumer.seek(place, 0)  # any position will do until the worker sets it
+            worker = Worker(context, self._consumer, place, self._parked.get(place))
+            self._workers[place] = worker
+            self._start(worker, worker.run())
+            if place == (context.topics.events, 0):
+                self._start(None, persistently("leading", functools.partial(lead, context)))
+        self._parked, self._joined = {}, True
+
+    async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
+        workers, tasks = list(self._workers.values()), self._tasks
+        self._workers.clear()
+        self._joined, self._context.node.status.lag = False, {}
+        self._context.node.status.not_ready = "rebalancing"
+        for worker in workers:
+            worker.leave()
+        if saving := [task for worker, task in tasks.items() if worker and worker.stage]:
+            await asyncio.wait(saving, timeout=_HANDOVER_SECONDS)
+        await cancel(*tasks.values())
+        self._parked |= {worker.place: worker.parked for worker in workers}
+        self._tasks = {}
+
+    def _start(self, owner: Worker | None, job: Coroutine[Any, Any, None]) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            if not task.cancelled() and (error := task.exception()) and not self._failure.done():
+                self._failure.set_exception(error)
+
+        self._tasks[owner] = asyncio.create_task(job)
+        self._tasks[owner].add_done_callback(ended)
+
+    async def _consume(self) -> None:
+        node, ticked = self._context.node, 0.0
+        while True:
+            patience = _TICK_SECONDS if node.recount() else _BREATHER_SECONDS
+            try:
+                polled = await self._consumer.getmany(
+                    timeout_ms=int(patience * 1000), max_records=_BATCH_RECORDS
+                )
+            except OffsetOutOfRangeError as error:
+                [(place, offset), *_] = error.args[0].items()
+                raise StreamclustError(
+                    f"offset {offset} is not in {where(place)} any more: if retention deleted it, "
+                    "restart with --accept-loss; if the topic was made anew, use a new --name"
+                ) from None
+            # Nothing is awaited from here to the last of them, so no rebalance can come between.
+            for place, records in polled.items():
+                if place in self._workers:
+                    self._workers[place].take(records)
+            if time.monotonic() - ticked >= _TICK_SECONDS:
+                ticked = time.monotonic()
+                await self._tick()
+            await asyncio.sleep(0)
+
+    async def _tick(self) -> None:
+        for worker in list(self._workers.values()):
+            await worker.tick()
+        problems = {
+            "the broker does not answer": self._watchdog.broker_away,
+            "rebalancing": not self._joined,
+            "restoring": not all(worker.stage for worker in self._workers.values()),
+        }
+        self._context.node.status.not_ready = next((t for t, so in problems.items() if so), None)

@@ -1,0 +1,97 @@
+"""One model for all instances. The owner of partition 0 makes it, and every instance follows it."""
+
+import asyncio
+import itertools
+import logging
+import time
+
+import numpy as np
+from aiokafka import TopicPartition
+
+from streamclust.daemon.context import Context, keeps_given_model
+from streamclust.daemon.learner import Learner
+from streamclust.daemon.runtime import first_of, in_thread
+from streamclust.engine.storage.model_format import dump_model, load_model
+from streamclust.engine.storage.snapshot import load_summary
+from streamclust.engine.summary import Summary
+from streamclust.errors import StreamclustError
+from streamclust.kafka import blobs
+from streamclust.kafka.checkpoints import Checkpoint, Store, open_store
+from streamclust.kafka.producer import Messages, producer
+from streamclust.model.model import Model
+from streamclust.output.clusters import clusters_json
+
+log = logging.getLogger(__name__)
+
+_LOOK_SECONDS = 0.2
+_REST = 4  # times as long as learning took, so that a backlog does not keep a core at it
+
+
+async def follow_model(context: Context) -> None:
+    async for found in blobs.follow(context.settings, context.topics.model, 1):
+        if found:
+            context.node.install(await in_thread(load_model, found[0], context.topics.model))
+
+
+async def lead(context: Context) -> None:
+    """Opening the store fences any earlier leader, so the model read from it is the last."""
+    status = context.node.status
+    async with open_store(context.settings, TopicPartition(context.topics.model, 0)) as store:
+        stored = await store.load()
+        model = await in_thread(load_model, stored, context.topics.model) if stored else None
+        if model is None and status.model:
+            await _publish(context, store, model := status.model)
+        elif keeps_given_model(context.settings) and status.model:
+            async with producer(context.settings) as writer:
+                await writer.send([_description(context, status.model)])
+        log.info("leading")
+        summaries: dict[int, Summary] = {}
+        status.leader = True
+        try:
+            await first_of(_gather(context, summaries), _learn(context, store, model, summaries))
+        finally:
+            status.leader = False
+
+
+async def _gather(context: Context, summaries: dict[int, Summary]) -> None:
+    settings, topic, layout = context.settings, context.topics.summaries, context.layout
+    async for found in blobs.follow(settings, topic, layout.partitions):
+        summaries |= {number: load_summary(blob, topic) for number, blob in found.items()}
+        if not layout.regrouped and settings.regroup == "auto":
+            _check_keys_stay_put(context, summaries)
+
+
+async def _learn(
+    context: Context, store: Store, model: Model | None, summaries: dict[int, Summary]
+) -> None:
+    learner = Learner(context.settings, context.node.status)
+    while True:
+        started = time.monotonic()
+        if learnt := await learner.next_model(model, [summaries[n] for n in sorted(summaries)]):
+            await _publish(context, store, model := learnt)
+        await asyncio.sleep(max(_LOOK_SECONDS, _REST * (time.monotonic() - started)))
+
+
+async def _publish(context: Context, store: Store, model: Model) -> None:
+    is_news = store.manifest is None or model.number == model.recluster
+    news = [_description(context, model)] if is_news else []
+    blob = await in_thread(lambda: blobs.compress(dump_model(model)))
+    await store.commit(Checkpoint(news, blob), {})
+
+
+def _description(context: Context, model: Model) -> Messages:
+    place = TopicPartition(context.topics.clusters, 0)
+    return Messages(place, [b"%d" % model.number], [clusters_json(model)])
+
+
+def _check_keys_stay_put(context: Context, summaries: dict[int, Summary]) -> None:
+    everyone = np.concatenate([np.zeros(0, np.int64), *(s.keys for s in summaries.values())])
+    if len(np.unique(everyone)) == len(everyone):
+        return
+    for (one, its), (other, theirs) in itertools.combinations(sorted(summaries.items()), 2):
+        if np.isin(its.keys, theirs.keys).any():
+            raise StreamclustError(
+                f"a key has events in both partitions {one} and {other} of the topic, "
+                "which splits its sequences: start under a new --name with --regroup yes, "
+                "or accept that with --regroup no"
+            )

@@ -1,0 +1,39 @@
+"""Compile every kernel before serving: compiling on the event loop would stall its heartbeats."""
+
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from streamclust.columns.events import Events
+from streamclust.engine.engine import Engine
+from streamclust.engine.learning import recluster, refresh
+from streamclust.engine.partition import Partition
+from streamclust.engine.storage.model_format import dump_model, load_model
+from streamclust.engine.storage.snapshot import restore_partition, snapshot_of
+from streamclust.ingest.messages import MessageReader
+from streamclust.ingest.records import Ledger
+from streamclust.model.model import Model
+from streamclust.output.lines import json_lines
+from streamclust.settings import Settings
+
+
+def warm_up(settings: Settings, model: Model | None) -> None:
+    message: Any = SimpleNamespace(value=b"{}", key=None, offset=0, timestamp=0)
+    MessageReader(settings).events([message], Ledger())
+
+    algorithm = settings.algorithm or (model.algorithm if model else None)
+    toy = {"algorithm": algorithm, "gap": 1.0, "min_length": 1, "window": 20, "k": None}
+    settings = settings.model_copy(update=toy)
+    rng = np.random.default_rng(0)
+    rows = [(f"{n // 6}", f"{n // 6 % 3}{rng.integers(3)}", n / 20) for n in range(600)]
+    engine = Engine(settings)
+    engine.feed(Events.of(rows[:300]))
+    for first in 300, 450:
+        model = recluster(engine.model, [engine.partition.summary()], settings)
+        engine.install(load_model(dump_model(model), "the warm-up"))
+        engine.partition.catch_up()
+        for assignments in engine.feed(Events.of(rows[first : first + 150], first)):
+            json_lines(assignments)
+        refresh(model, [engine.partition.summary()], settings)
+    restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")

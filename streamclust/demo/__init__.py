@@ -1,0 +1,1 @@
+"""The live service on a simulated feed."""

@@ -1,0 +1,98 @@
+"""The live service on a simulated feed, with no broker."""
+
+import asyncio
+import time
+
+import numpy as np
+from rich.console import Console
+
+from streamclust.columns.events import Events
+from streamclust.columns.traces import Assignments
+from streamclust.daemon.learner import Learner
+from streamclust.daemon.logs import start_logging
+from streamclust.daemon.node import Node
+from streamclust.daemon.runtime import first_of, in_thread, stop_signal
+from streamclust.daemon.warmup import warm_up
+from streamclust.demo.simulated import SCENARIOS, Feed
+from streamclust.engine.partition import Partition
+from streamclust.output.model_files import saving_model, starting_model
+from streamclust.output.terminal import Census
+from streamclust.settings import Settings
+from streamclust.web.server import serving
+
+_VISITS_A_SECOND = 400
+_GAPS_A_SECOND = 2  # how fast simulated time runs
+_TICK_SECONDS = 0.05
+_NEWCOMER_AFTER = 30  # seconds, or half way through a demo that has an end
+
+
+class Demo:
+    def __init__(self, settings: Settings) -> None:
+        self._scenario = SCENARIOS[settings.scenario]
+        hurried = {
+            "window": 3000,
+            "recluster_every": 600,
+            "refresh_every": 200,
+            "first_fit_at": 300,
+        }
+        defaults = hurried | {"gap": self._scenario.gap}
+        if settings.scenario == "clinic":
+            defaults["min_keys"] = 11  # as in the clinical presets
+        self._settings = settings.model_copy(
+            update={name: value for name, value in defaults.items() if not settings.given(name)}
+        )
+        self._node, self._census, self._console = Node(), Census(), Console(highlight=False)
+        self._partition = Partition(self._settings)
+
+    async def run(self) -> None:
+        settings, node, say = self._settings, self._node, self._console.out
+        stop, given = stop_signal(), starting_model(settings)
+        node.add(0, self._partition, self._count)
+        async with serving(node.status, settings) as address:
+            start_logging(settings.log_level if settings.given("log_level") else "warning")
+            say("Loading kernels; a first run takes half a minute to compile them.")
+            await first_of(in_thread(warm_up, settings, given), stop.wait())
+            if given:
+                node.install(given)
+                self._census.follow(given)
+            node.status.not_ready, node.status.leader = None, True
+            say(f"A simulated {settings.scenario} is running: see {address}/")
+            with saving_model(settings, lambda: node.status.model):
+                await first_of(self._feed(), self._learn(), stop.wait())
+        self._console.print(self._census.table())
+        events, finals = node.status.ledger.events, self._census.sizes.total()
+        say(f"{events:,} events, {finals:,} finished sequences.")
+
+    def _count(self, assignments: Assignments) -> None:
+        if assignments.final:
+            self._census.count(assignments)
+
+    async def _feed(self) -> None:
+        scenario, seconds, ledger = self._scenario, self._settings.seconds, self._node.status.ledger
+        speed, started, epoch = _GAPS_A_SECOND * scenario.gap, time.monotonic(), time.time()
+        feed = Feed(scenario, _VISITS_A_SECOND * scenario.pause / speed, self._settings.seed, epoch)
+        while (elapsed := time.monotonic() - started) < (seconds or np.inf):
+            if (
+                elapsed > (seconds / 2 if seconds else _NEWCOMER_AFTER)
+                and scenario.newcomer not in feed.kinds
+            ):
+                feed.kinds.append(scenario.newcomer)
+                self._console.out(f"A new kind appears in the feed: {scenario.newcomer.name}.")
+            events = Events.of(feed.until(epoch + speed * elapsed), ledger.read)
+            if events.size:
+                ledger.enter(np.zeros(events.size, np.int8), events.positions)
+                self._node.feed(0, events)
+            self._node.recount()
+            await asyncio.sleep(_TICK_SECONDS)
+
+    async def _learn(self) -> None:
+        node = self._node
+        learner = Learner(self._settings, node.status)
+        while True:
+            await asyncio.sleep(4 * _TICK_SECONDS)
+            if model := await learner.next_model(node.status.model, [self._partition.summary()]):
+                self._census.follow(model)
+                node.install(model)
+                if model.number == model.recluster and model.lineage:
+                    changes = ", ".join(map(str, model.lineage))
+                    self._console.out(f"Model {model.number}: {changes}.")

@@ -1,1 +1,0 @@
-"""Models: what they hold, how the next is learnt, and when."""

@@ -1,0 +1,80 @@
+"""When to recluster, and when only to move the centres."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from streamclust.engine.learning import recluster, refresh
+from streamclust.engine.summary import Progress, Summary
+from streamclust.model.model import Model
+from streamclust.settings import Settings
+
+GROWTH = 0.25  # a young model is refitted each time that what has been seen grows by this share
+FEWEST_NEW = 50
+
+
+class Request(NamedTuple):
+    """A piece of learning that is due. Call it with the summaries, on any thread."""
+
+    kind: str
+    run: Callable[[list[Summary]], Model]
+
+
+class _Mark(NamedTuple):
+    progress: Progress
+    time: float
+
+
+class Schedule:
+    """Times are seconds on any clock. One that stands still leaves only the counts."""
+
+    def __init__(self, settings: Settings, thorough: bool = True) -> None:
+        self._settings, self._thorough = settings, thorough
+        self._reclustered: _Mark | None = None
+        self._refreshed: _Mark | None = None
+
+    def next(self, model: Model | None, progress: Progress, now: float) -> Request | None:
+        """What is due. It counts as done even if it fails, so that a failure is not retried hot."""
+        settings, thorough = self._settings, self._thorough
+        if settings.freeze or progress.window + progress.open == 0:
+            return None
+        here = _Mark(progress, now)
+        if self._reclustered is None or self._refreshed is None:
+            self._reclustered = self._refreshed = _Mark(Progress(), now)
+        if self._recluster_due(model, self._reclustered, here):
+            self._reclustered = self._refreshed = here
+            return Request(
+                "recluster", lambda summaries: recluster(model, summaries, settings, thorough)
+            )
+        if model and self._refresh_due(model, self._refreshed, here):
+            self._refreshed = here
+            return Request(
+                "refresh", lambda summaries: refresh(model, summaries, settings, thorough)
+            )
+        return None
+
+    def _recluster_due(self, model: Model | None, then: _Mark, now: _Mark) -> bool:
+        settings, waited = self._settings, now.time - then.time
+        if model is None:
+            closed = now.progress.closed - then.progress.closed
+            return closed >= settings.first_fit_at or waited >= settings.first_fit_after
+        if not self._enough_to_replace(model, now.progress.window + now.progress.open):
+            return False
+        new = now.progress.sequences - then.progress.sequences
+        # Once only part of what has been seen fits in a sample, more of it teaches little.
+        growth = GROWTH if model.population < 2 * model.sample_size else 1
+        if new >= min(settings.recluster_every, max(FEWEST_NEW, growth * model.population)):
+            return True
+        return waited >= settings.recluster_interval and now.progress != then.progress
+
+    def _refresh_due(self, model: Model, then: _Mark, now: _Mark) -> bool:
+        settings, closed = self._settings, now.progress.closed - then.progress.closed
+        if closed <= 0 or not self._enough_to_replace(model, now.progress.window):
+            return False
+        return closed >= settings.refresh_every or now.time - then.time >= settings.refresh_interval
+
+    def _enough_to_replace(self, model: Model, sequences: int) -> bool:
+        """A well-founded model is not given up for one of a handful of sequences."""
+        settings = self._settings
+        if settings.window_age:  # the window is then as small as its user wants
+            return sequences >= min(model.sample_size / 2, FEWEST_NEW)
+        return 2 * sequences >= min(model.sample_size, settings.sample_size, settings.window)

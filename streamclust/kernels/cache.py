@@ -1,0 +1,63 @@
+"""Where compiled kernels are kept: by the content of their source, wherever that is installed."""
+
+import functools
+import hashlib
+import logging
+import os
+import re
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from numba.core.caching import UserProvidedCacheLocator
+
+log = logging.getLogger(__name__)
+
+# Unlike Path's own, this expanduser does not raise for a user who has no home.
+CACHE = Path(
+    os.path.expanduser(  # noqa: PTH111
+        os.environ.get("NUMBA_CACHE_DIR")
+        or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "streamclust")
+    )
+)
+
+
+class Locator(UserProvidedCacheLocator):
+    """Tells numba the folder of one kernel."""
+
+    def __init__(self, function: Callable[..., Any], file: str) -> None:
+        super().__init__(function, file)  # type: ignore[no-untyped-call]
+        self._folder = CACHE / _fingerprint(function.__module__)
+
+    def get_cache_path(self) -> str:
+        return str(self._folder)
+
+    @classmethod
+    def from_function(cls, function: Callable[..., Any], file: str) -> "Locator":
+        return cls(function, file)
+
+
+@functools.cache
+def is_writable() -> bool:
+    try:
+        if str(CACHE).startswith("~"):
+            raise FileNotFoundError
+        CACHE.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=CACHE).close()
+    except OSError:
+        log.warning("cannot write %s, so every run compiles anew: set NUMBA_CACHE_DIR", CACHE)
+        return False
+    return True
+
+
+@functools.cache
+def _fingerprint(module: str) -> str:
+    """Hash a module with all that it imports: numba misses a change to a callee's file."""
+    if module.startswith("streamclust.settings"):  # often edited, and no kernel reads it
+        return ""
+    path = Path(__file__).parents[2] / module.replace(".", "/")
+    source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
+    imports = re.findall(rb"^from (streamclust\.[\w.]+) import", source, re.MULTILINE)
+    imported = "".join(_fingerprint(name.decode()) for name in imports)
+    return hashlib.sha256(source + imported.encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""What is learnt from a sample: the fit, lasting ids, descriptions and the forecast."""

@@ -1,0 +1,32 @@
+"""How far the window has moved from the sample that the model was fitted on."""
+
+import numpy as np
+
+from streamclust.model.model import Model
+from streamclust.patterns.protocol import Matched
+
+_PATTERNS = 200  # the commonest, then or now
+# So that the default threshold is met by a tenth of the traffic changing cluster or patterns, and
+# by a twentieth of it fitting no cluster.
+_SHIFT_WEIGHT, _OUTLIER_WEIGHT = 2, 4
+
+
+def drift(model: Model, recent: Matched) -> float:
+    """From 0 to 1: the largest of the shifts in supports, in cluster shares, and in fit."""
+    size = recent.sequences.size
+    answers = model.answers(model.clusterer.assign(recent))
+    then = np.array([description.share for description in model.descriptions])
+    now = np.array([np.mean(answers.clusters == each.cluster) for each in model.descriptions])
+    supports = np.bincount(recent.counts.columns, minlength=len(model.baseline)) / size
+    top = np.argsort(-np.maximum(supports, model.baseline), kind="stable")[:_PATTERNS]
+    shifts = [(then, now), (model.baseline[top], supports[top])]
+    scores = [_SHIFT_WEIGHT * _shift(*pair, min(size, model.sample_size)) for pair in shifts]
+    outliers = float(answers.outliers.mean()) - model.outlier_share
+    return float(np.clip(max(*scores, _OUTLIER_WEIGHT * outliers), 0, 1))
+
+
+def _shift(then: np.ndarray, now: np.ndarray, size: int) -> float:
+    """The share of the mass that has moved, beyond what samples of this size differ by anyway."""
+    mean = (then + now) / 2
+    noise = np.sqrt(mean * (1 - mean) / size)
+    return float(np.maximum(np.abs(now - then) - noise, 0).sum() / max(2 * mean.sum(), 1e-9))

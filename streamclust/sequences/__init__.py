@@ -1,1 +1,0 @@
-"""Packed sequences, packed text, and simulated feeds."""

@@ -1,1 +1,0 @@
-"""The loops around the engine: the daemon, the demo, replay and send."""

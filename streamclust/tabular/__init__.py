@@ -1,0 +1,1 @@
+"""Tables of records and measurements: the detectives, pCluster, and the `table` command."""

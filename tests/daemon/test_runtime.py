@@ -1,0 +1,75 @@
+"""What the daemon relies on that needs no broker."""
+
+import asyncio
+import logging
+import subprocess
+import sys
+
+import orjson
+
+from scripts.harness import ROOT
+from streamclust.columns.events import Events
+from streamclust.daemon.learner import Learner
+from streamclust.daemon.logs import _JsonFormatter
+from streamclust.engine import schedule
+from streamclust.engine.partition import Partition
+from streamclust.kafka.outbox import CAPACITY, Outbox
+from streamclust.kafka.producer import Messages
+from streamclust.settings import Settings
+from streamclust.web.status import Status
+
+
+def test_a_failed_recluster_is_counted_and_logged_without_its_data(monkeypatch, caplog):
+    def failing(*_):
+        raise ValueError("the key secret-ann")
+
+    monkeypatch.setattr(schedule, "recluster", failing)
+    settings, status = Settings(gap=1, first_fit_at=1), Status()
+    partition = Partition(settings)
+    partition.feed(Events.of([("ann", "a", 0)]))
+    partition.finish()
+    with caplog.at_level(logging.ERROR):
+        assert (
+            asyncio.run(Learner(settings, status).next_model(None, [partition.summary()])) is None
+        )
+    line = _JsonFormatter().format(caplog.records[0])
+    assert (status.counts["learning_failures"], orjson.loads(line)["error"]) == (1, "ValueError")
+    assert "secret" not in line
+    assert partition.waiting
+
+
+def test_provisionals_that_cannot_be_sent_are_bounded_and_counted():
+    outbox, batch = Outbox(Settings()), [b""] * (CAPACITY // 2)
+    assert [outbox.put(Messages(None, batch, batch)) for _ in range(4)] == [
+        0,
+        0,
+        len(batch),
+        len(batch),
+    ]
+
+
+COMPILED_LATE = """
+import sys
+from streamclust import Engine, Events, Settings
+from streamclust.output.lines import json_lines
+from streamclust.demo.simulated import SCENARIOS, Feed
+from streamclust.daemon.warmup import warm_up
+
+def signatures():
+    modules = [m for name, m in sys.modules.items() if name.startswith("streamclust")]
+    kernels = [f for m in modules for f in vars(m).values() if hasattr(f, "signatures")]
+    return {(f.__name__, signature) for f in kernels for signature in f.signatures}
+
+settings = Settings(gap=600, end_item="chat", max_open=300, refresh_every=99)
+warm_up(settings, None)
+warm, engine, feed = signatures(), Engine(settings), Feed(SCENARIOS["shop"], 10, 0)
+for now in range(100, 8000, 100):
+    events = Events.of(feed.until(now), engine.partition.events)
+    list(map(json_lines, engine.feed(events) + engine.wait(1) + engine.learn()))
+    engine.partition.catch_up(100)
+print(sorted({name for name, _ in signatures() - warm}))
+"""
+
+
+def test_nothing_is_compiled_after_the_warm_up():
+    assert subprocess.check_output([sys.executable, "-c", COMPILED_LATE], cwd=ROOT) == b"[]\n"

@@ -1,0 +1,139 @@
+"""Supports and sums kept incrementally equal a recount, and survive a snapshot."""
+
+import numpy as np
+import pytest
+
+from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.texts import Texts
+from streamclust.engine.engine import Engine
+from streamclust.engine.partition import Partition
+from streamclust.engine.running_stats import FIXED_POINT
+from streamclust.engine.storage.snapshot import (
+    dump_summary,
+    load_summary,
+    restore_partition,
+    snapshot_of,
+)
+from streamclust.errors import StreamclustError
+from streamclust.patterns.protocol import Matched
+from streamclust.settings import Settings
+from tests.engine.twin import batches, random_feed, rows
+
+
+def busy_settings(seed):
+    return Settings(
+        gap=30,
+        lateness=10,
+        end_item=["z"][: seed % 2],
+        max_length=12,
+        max_open=25,
+        min_length=1 + seed % 3 // 2,
+        collapse_repeats=seed % 4 == 3,
+        window=60,
+        window_age=[None, 150][seed // 2 % 2],
+        k=3,
+        first_fit_at=20,
+        recluster_every=70,
+        refresh_every=15,
+        seed=seed,
+    )
+
+
+def contains(sequence, pattern):
+    n = len(pattern.items)
+    if not pattern.gaps:
+        return any(tuple(sequence[at : at + n]) == pattern.items for at in range(len(sequence)))
+    rest = iter(sequence)
+    return all(item in rest for item in pattern.items)
+
+
+def recount(partition):
+    model, names = partition.scoring.model, partition.open.names.texts
+    window, (still_open, _) = partition.window.all(), partition.peek(partition.open.occupied())
+    closed = model.numbered(Corpus(window.sequences, names)).to_lists()
+    everything = closed + model.numbered(Corpus(still_open.sequences, names)).to_lists()
+    patterns = model.clusterer.patterns
+    supports = [
+        sum(contains(sequence, pattern) for sequence in everything)
+        for pattern in map(patterns.pattern, range(patterns.size))
+    ]
+    sums = np.zeros((model.clusterer.k, model.clusterer.width), np.int64)
+    for sequence, label in zip(closed, window.labels, strict=True):
+        vector = model.clusterer.vectors(Matched.of(Sequences.of([sequence]), patterns))
+        sums[label, vector.columns] += np.floor(vector.values * FIXED_POINT + 0.5).astype(np.int64)
+    return supports, sums, np.bincount(window.labels + 1, minlength=len(sums) + 1)[1:]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_supports_and_sums_equal_a_recount(seed):
+    rng = np.random.default_rng(seed)
+    engine = Engine(busy_settings(seed))
+    partition, models, checks = engine.partition, set(), 0
+    for batch in batches(rng, random_feed(rng, 1500, disorder=60)):
+        engine.feed(batch)
+        if rng.random() < 0.2:
+            engine.wait(rng.random() * 30)
+        if rng.random() < 0.6:
+            engine.learn()
+        if rng.random() < 0.3:
+            partition.catch_up(events=rng.integers(40))
+        if engine.model and rng.random() < 0.25:
+            assert partition.catch_up()
+            supports, sums, sizes = recount(partition)
+            assert partition.scoring.stats.supports.tolist() == supports
+            assert np.array_equal(partition.scoring.stats.sums, sums)
+            assert np.array_equal(partition.scoring.stats.sizes, sizes)
+            assert partition.window.size <= 60
+            models.add((engine.model.recluster, engine.model.number))
+            checks += 1
+    assert checks >= 4
+    assert len({recluster for recluster, _ in models}) >= 2
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_an_engine_restored_at_any_point_carries_on_identically(seed):
+    rng = np.random.default_rng(seed)
+    settings = busy_settings(seed)
+    events = random_feed(rng, 1200, disorder=60)
+    events.insert(400, ("wrong", "a", 10**9))
+    steady, restored = Engine(settings), Engine(settings)
+    for batch in batches(rng, events):
+        if seed % 3 == 0:
+            ids = rng.integers(40, size=batch.size).astype(np.uint64)
+            batch = batch._replace(ties=Texts.of(map(str, ids)), ids=ids)
+        snapshot = snapshot_of(restored.partition)()
+        restored.partition = Partition(settings)
+        assert restore_partition(restored.partition, snapshot, restored.model, "test") == []
+        pause, work = rng.choice([0, 0, 25]), rng.integers(50)
+        results = []
+        for engine in steady, restored:
+            results.append(rows(engine.feed(batch) + engine.wait(pause) + engine.learn()))
+            engine.partition.catch_up(closed_only=work < 25)
+        assert results[0] == results[1]
+    assert rows(steady.finish()) == rows(restored.finish())
+    assert steady.model.number > 3
+    assert steady.partition.open.late == restored.partition.open.late > 0
+    for engine in steady, restored:
+        engine.partition.catch_up()
+    tallies = steady.partition.scoring.stats, restored.partition.scoring.stats
+    assert np.array_equal(tallies[0].supports, tallies[1].supports)
+
+
+def test_a_summary_survives_as_bytes():
+    rng = np.random.default_rng(0)
+    engine = Engine(busy_settings(0))
+    for batch in batches(rng, random_feed(rng, 500)):
+        engine.feed(batch)
+        engine.learn()
+    engine.partition.catch_up()
+    before = engine.partition.summary()
+    after = load_summary(dump_summary(before), "test")
+    assert (after.progress, after.fit) == (before.progress, engine.model.digest)
+    assert after.draw.corpus.to_lists() == before.draw.corpus.to_lists()
+    assert np.array_equal(after.sums, before.sums)
+
+
+def test_a_snapshot_refuses_settings_that_contradict_it():
+    snapshot = snapshot_of(Partition(Settings(gap="30m")))()
+    with pytest.raises(StreamclustError, match=r"made with --gap 1800\.0, not 60\.0"):
+        restore_partition(Partition(Settings(gap="1m")), snapshot, None, "test")
