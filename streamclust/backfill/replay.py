@@ -24,7 +24,7 @@ from streamclust.ingest.source import Source
 from streamclust.model.model import Model
 from streamclust.output.annotated import annotating
 from streamclust.output.atomic import writing
-from streamclust.output.lines import json_lines, json_messages
+from streamclust.output.lines import json_messages
 from streamclust.output.model_files import saving_model, starting_model
 from streamclust.output.tables import table_writer
 from streamclust.output.terminal import Census
@@ -68,7 +68,7 @@ class Replay:
         if settings.out:
             out = outputs.enter_context(table_writer(settings.out))
             yield outputs.enter_context(
-                _behind(lambda finals: out.write_assignments(json_lines(finals, source.timed)))
+                _behind(lambda finals: out.write_assignments(finals, source.timed))
             )
         if settings.out_topic:
             from streamclust.kafka.blocking import topic_sink  # slow to import

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from streamclust.columns.traces import Assignments
 from streamclust.ingest.source import Source
+from streamclust.output.assignments import numbers, sequence_ids
 from streamclust.output.tables import TableWriter, with_columns
 
 _MARK = np.dtype([("used", "?"), ("sequence", ">u8"), ("cluster", "i4")])
@@ -40,9 +41,9 @@ def annotating(source: Source, writer: TableWriter) -> Iterator[Callable[[Assign
 
 
 def _annotated(batch: pa.RecordBatch, marks: NDArray[Any]) -> pa.Table:
-    ids = np.frombuffer(marks["sequence"].tobytes().hex().encode(), "S16")
+    used, clusters = marks["used"], marks["cluster"]
     added = {
-        "sequence": pa.array(ids, mask=~marks["used"]).cast(pa.string()),
-        "cluster": pa.array(marks["cluster"], mask=~marks["used"] | (marks["cluster"] < 0)),
+        "sequence": sequence_ids(marks["sequence"], present=used),
+        "cluster": numbers(clusters, present=used & (clusters >= 0)),
     }
     return with_columns(batch, added)

@@ -1,4 +1,4 @@
-"""Assignments as lines of JSON: the one definition of their fields, for topics and for files."""
+"""Assignments as lines of JSON, for topics and for files."""
 
 import functools
 from typing import Any
@@ -9,13 +9,14 @@ from numpy.typing import NDArray
 from streamclust.columns.events import SECOND
 from streamclust.columns.texts import Texts
 from streamclust.columns.traces import OPEN, REASONS, Answers, Assignments
-from streamclust.kernels import Bytes, lean_kernel
+from streamclust.kernels import Bytes, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import copy
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
-_QUOTE, _BACKSLASH, _ZERO, _POINT, _U = b'"\\0.u'
+_QUOTE, _BACKSLASH, _ZERO, _POINT, _U, _Z = b'"\\0.uZ'
 _DATE_MARKS = np.frombuffer(b"--T::", np.uint8)
 _LONGEST_LINE = 300  # without its key
+_LONGEST_TIME = len("2026-03-02T09:30:00.000001Z")
 
 _WORDS = Texts.of(
     [
@@ -27,10 +28,9 @@ _WORDS = Texts.of(
         ',"cluster":',
         ',"score":',
         "null",
-        'Z"',
     ]
 )
-_SEQUENCE, _KEY, _START, _END, _LENGTH, _CLUSTER, _SCORE, _NULL, _UTC = range(_WORDS.size)
+_SEQUENCE, _KEY, _START, _END, _LENGTH, _CLUSTER, _SCORE, _NULL = range(_WORDS.size)
 
 
 def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
@@ -45,6 +45,14 @@ def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
 
 def json_messages(assignments: Assignments, timed: bool = True) -> list[bytes]:
     return json_lines(assignments, timed).data.tobytes().split(b"\n")[:-1]
+
+
+def iso_times(times: Int64s) -> Texts:
+    """Microseconds since 1970, spelt as in the lines."""
+    room = _LONGEST_TIME * len(times)
+    texts = Texts(np.empty(room, np.uint8), np.zeros(len(times) + 1, np.int64))
+    _write_times(times.copy(), texts)
+    return Texts(texts.data[: texts.starts[-1]], texts.starts)
 
 
 @functools.lru_cache(4)
@@ -77,7 +85,7 @@ def _write_lines(
         at = _escaped(out, _word(out, at, words, _KEY), keys, row)
         for name, time in ((_START, fact.start), (_END, fact.end)):
             at = _word(out, at, words, name)
-            at = _word(out, _time(out, at, time) if timed else at, words, _UTC if timed else _NULL)
+            at = _quoted_time(out, at, time) if timed else _word(out, at, words, _NULL)
         at = _integer(out, _word(out, at, words, _LENGTH), fact.length, 1)
         at = _word(out, at, words, _CLUSTER)
         at = _integer(out, at, cluster, 1) if cluster >= 0 else _word(out, at, words, _NULL)
@@ -127,8 +135,21 @@ def _integer(out: Bytes, at: int, number: int, digits: int) -> int:
 
 
 @lean_kernel
+def _write_times(times: Int64s, texts: Texts) -> None:
+    for row in range(len(times)):
+        texts.starts[row + 1] = _time(texts.data, texts.starts[row], times[row])
+
+
+@lean_kernel
+def _quoted_time(out: Bytes, at: int, time: int) -> int:
+    end = _time(out, at + 1, time)
+    out[at] = out[end] = _QUOTE
+    return end + 1
+
+
+@lean_kernel
 def _time(out: Bytes, at: int, time: int) -> int:
-    """An opening quote and ISO 8601 up to the zone. The calendar is Howard Hinnant's."""
+    """ISO 8601 in UTC. The calendar is Howard Hinnant's."""
     seconds, fraction = time // SECOND, time % SECOND
     days, clock = seconds // 86_400 + 719_468, seconds % 86_400
     era, day = days // 146_097, days % 146_097
@@ -136,8 +157,7 @@ def _time(out: Bytes, at: int, time: int) -> int:
     day -= 365 * year + year // 4 - year // 100
     month = (5 * day + 2) // 153
     day -= (153 * month + 2) // 5
-    out[at] = _QUOTE
-    at = _integer(out, at + 1, 400 * era + year + (month >= 10), 4)
+    at = _integer(out, at, 400 * era + year + (month >= 10), 4)
     parts = (month + 2) % 12 + 1, day + 1, clock // 3600, clock // 60 % 60, clock % 60
     for index in range(5):
         out[at] = _DATE_MARKS[index]
@@ -148,4 +168,5 @@ def _time(out: Bytes, at: int, time: int) -> int:
         whole_milliseconds = fraction % 1000 == 0
         at = _integer(out, at + 1, fraction // 1000, 3)
         at = at if whole_milliseconds else _integer(out, at, fraction % 1000, 3)
-    return at
+    out[at] = _Z
+    return at + 1

@@ -9,12 +9,14 @@ import orjson
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.json
 
 from streamclust.columns.texts import Texts
+from streamclust.columns.traces import Assignments
 from streamclust.errors import StreamclustError
-from streamclust.ingest.arrow import as_strings
+from streamclust.ingest.arrow import as_strings, strings_from
+from streamclust.output.assignments import assignment_table
 from streamclust.output.atomic import STANDARD_OUTPUT, writing
+from streamclust.output.lines import json_lines
 
 FORMATS = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".parquet": "parquet"}
 _FORMULA = r"^([=+\-@\t\r])"
@@ -22,18 +24,18 @@ _NUMBER = r"^[+-]?(\d[\d.,]*|[.,]\d+)([eE][+-]?\d+)?$"
 
 
 class TableWriter:
+    """An open output file, which takes rows a batch at a time."""
+
     def __init__(self, file: BinaryIO, kind: str) -> None:
         self._file, self._kind = file, kind
         self._writer: Any = None
         self._schema: Any = None
 
-    def write_assignments(self, lines: Texts) -> None:
+    def write_assignments(self, assignments: Assignments, timed: bool) -> None:
         if self._kind == "jsonl":
-            self._file.write(lines.data.data)
+            self._file.write(json_lines(assignments, timed).data.data)
         else:
-            time = pa.timestamp("us", "UTC") if self._kind == "parquet" else pa.string()
-            options = pyarrow.json.ParseOptions(explicit_schema=_assignment_schema(time))
-            self.write(pyarrow.json.read_json(pa.py_buffer(lines.data), parse_options=options))
+            self.write(assignment_table(assignments, timed, times_as_text=self._kind == "csv"))
 
     def write(self, table: pa.Table) -> None:
         if self._kind == "jsonl":
@@ -41,7 +43,8 @@ class TableWriter:
             return
         if self._kind == "csv":
             table = _each_column(table, _for_spreadsheet)
-            table = table.rename_columns(_for_spreadsheet(pa.array(table.column_names)).to_pylist())
+            header = _for_spreadsheet(strings_from(Texts.of(table.column_names)))
+            table = table.rename_columns(header.to_pylist())
         if self._writer is None:
             from pyarrow.parquet import ParquetWriter  # slow to import
 
@@ -70,18 +73,11 @@ def table_writer(target: str) -> Iterator[TableWriter]:
 def with_columns(rows: pa.RecordBatch, added: dict[str, pa.Array]) -> pa.Table:
     """A column of the input that has one of our names is kept under another."""
     names = [f"input_{name}" if name in added else name for name in rows.schema.names]
-    return pa.table([*rows.columns, *added.values()], [*names, *added])
-
-
-def _assignment_schema(time: pa.DataType) -> pa.Schema:
-    text, count, flag = pa.string(), pa.int64(), pa.bool_()
-    trace = {"sequence": text, "key": text, "start": time, "end": time, "length": count}
-    answer = {"cluster": count, "score": pa.float64(), "outlier": flag}
-    return pa.schema(trace | answer | {"final": flag, "reason": text, "model": count})
+    return pa.Table.from_arrays([*rows.columns, *added.values()], [*names, *added])
 
 
 def _each_column(table: pa.Table, change: Callable[[Any], Any]) -> pa.Table:
-    return pa.table([change(column) for column in table.columns], table.column_names)
+    return pa.Table.from_arrays([change(column) for column in table.columns], table.column_names)
 
 
 def _for_spreadsheet(column: Any) -> Any:
@@ -91,6 +87,8 @@ def _for_spreadsheet(column: Any) -> Any:
     if pa.types.is_nested(column.type):
         column = pa.array([_json(value).decode() for value in column.to_pylist()], pa.string())
     column = as_strings(column)
+    if not pc.any(pc.match_substring_regex(column, _FORMULA)).as_py():
+        return column
     guarded = pc.replace_substring_regex(column, _FORMULA, r"'\1")
     return pc.if_else(pc.match_substring_regex(column, _NUMBER), column, guarded)
 

@@ -2,11 +2,15 @@ from datetime import datetime, timedelta
 
 import numpy as np
 import orjson
+import pyarrow as pa
+import pyarrow.json
+import pytest
 
 from streamclust.columns.texts import Texts
 from streamclust.columns.traces import FACTS, REASONS, Answers, Assignments, Traces
 from streamclust.ingest.times import EARLIEST, LATEST
-from streamclust.output.lines import json_messages
+from streamclust.output.assignments import assignment_table
+from streamclust.output.lines import json_lines, json_messages
 
 
 def spelled(time):
@@ -16,7 +20,8 @@ def spelled(time):
     return (datetime(1970, 1, 1) + timedelta(microseconds=time)).isoformat(timespec=precision) + "Z"
 
 
-def test_lines_equal_those_of_a_json_library():
+@pytest.fixture(scope="module")
+def finals():
     rng, size = np.random.default_rng(0), 2000
     keys = ["".join(rng.choice(list('a"\\\n\x01/é😀 '), rng.integers(9))) for _ in range(size)]
     facts = np.zeros(size, FACTS)
@@ -35,9 +40,23 @@ def test_lines_equal_those_of_a_json_library():
         rng.integers(1001, size=size) / 1000,
         rng.random(size) < 0.5,
     )
-    lines = json_messages(
-        Assignments(Traces(Texts.of(keys), facts, None, None, None), answers, True, 42)
-    )
+    return Assignments(Traces(Texts.of(keys), facts, None, None, None), answers, True, 42)
+
+
+@pytest.mark.parametrize("timed", [True, False])
+@pytest.mark.parametrize("times_as_text", [True, False])
+def test_columns_hold_what_the_lines_do(finals, timed, times_as_text):
+    finals = finals._replace(answers=finals.answers._replace(scores=finals.answers.scores / 7))
+    table = assignment_table(finals, timed, times_as_text)
+    lines = json_lines(finals, timed)
+    assert table.column_names == list(orjson.loads(lines.to_bytes()[0]))
+    options = pyarrow.json.ParseOptions(explicit_schema=table.schema)
+    assert table == pyarrow.json.read_json(pa.py_buffer(lines.data), parse_options=options)
+
+
+def test_lines_equal_those_of_a_json_library(finals):
+    keys, facts, answers = finals.traces.keys.to_list(), finals.traces.facts, finals.answers
+    lines = json_messages(finals)
     for line, key, fact, cluster, score, outlier in zip(
         lines, keys, facts.tolist(), *answers, strict=True
     ):
