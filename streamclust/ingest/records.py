@@ -42,6 +42,8 @@ _FIELDS_SHOWN = 60
 
 
 class Records(NamedTuple):
+    """A batch of records, as one column of text for each field."""
+
     columns: dict[str, Texts]  # by field; a missing value is an empty text
     positions: Int64s
     flaws: Flaws  # USABLE, or what the reader already found wrong

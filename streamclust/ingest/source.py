@@ -10,6 +10,8 @@ from streamclust.ingest.records import Ledger
 
 
 class Source(Protocol):
+    """Events that can be read to their end, with an account of every record."""
+
     ledger: Ledger
     timed: bool  # if not, an event's time is its position
 

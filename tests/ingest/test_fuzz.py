@@ -6,7 +6,7 @@ import random
 import pytest
 
 from streamclust.errors import StreamclustError
-from streamclust.ingest.times import EARLIEST, LATEST
+from streamclust.ingest.times.parsing import EARLIEST, LATEST
 from tests.ingest.helpers import SHAPE_SETTINGS, SHAPES, read_files, read_messages
 from tests.ingest.test_files import CSV, JSONL, XES
 

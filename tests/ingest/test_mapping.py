@@ -7,8 +7,8 @@ import pytest
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
-from streamclust.ingest.mapping import MAX_TEXT_BYTES
-from streamclust.ingest.urls import url_paths
+from streamclust.ingest.mapping.mapping import MAX_TEXT_BYTES
+from streamclust.ingest.mapping.urls import url_paths
 from tests.ingest.helpers import pairs, read_files, read_messages, sequences
 from tests.support import write_lines
 

@@ -1,6 +1,7 @@
 import pytest
 
-from streamclust.ingest.messages import MAX_MESSAGE_BYTES, MessageReader
+from streamclust.ingest.decoders.json_objects import MAX_MESSAGE_BYTES
+from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.settings import Settings
 from tests.ingest.helpers import STAMP, Message, pairs, read_messages

@@ -7,8 +7,8 @@ import pytest
 
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
-from streamclust.ingest.time_reader import TimeReader
-from streamclust.ingest.times import BAD
+from streamclust.ingest.times.parsing import BAD
+from streamclust.ingest.times.reader import TimeReader
 from streamclust.settings import Settings
 from tests.ingest.helpers import iso, read_files, read_messages
 

@@ -7,11 +7,11 @@ import numpy as np
 
 from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import texts_from
-from streamclust.ingest.expressions import Expression, is_plain
 from streamclust.ingest.files.choosing import USUAL_NAMES, choose
 from streamclust.ingest.files.formats import open_table, reading
 from streamclust.ingest.files.table import find_field
 from streamclust.ingest.mapping import Mapping
+from streamclust.ingest.mapping.expressions import Expression, is_plain
 from streamclust.ingest.records import Records, listed
 from streamclust.settings import Settings, flag_for
 
@@ -19,6 +19,8 @@ ROLES = ("key", "item", "time")
 
 
 class BoundFile:
+    """An open file, and which of its columns answers each field that the mapping needs."""
+
     def __init__(self, path: Path, mapping: Mapping, settings: Settings, several: bool) -> None:
         self.table = table = open_table(path, settings, mapping.fields + USUAL_NAMES, several)
         found = {field: find_field(field, table.fields) for field in mapping.fields}

@@ -10,10 +10,10 @@ from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
 from streamclust.ingest.arrow import texts_from
-from streamclust.ingest.dates import respell
 from streamclust.ingest.files.table import Table
 from streamclust.ingest.records import listed
-from streamclust.ingest.times import BAD, BY_SIZE, NUMBER, parse_times
+from streamclust.ingest.times.dates import respell
+from streamclust.ingest.times.parsing import BAD, BY_SIZE, NUMBER, parse_times
 from streamclust.kernels import Bools
 
 # The first group that a file has any name from decides, and only if the file has just one.

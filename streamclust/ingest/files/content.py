@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from streamclust.settings import Settings
+from streamclust.settings.input import InputSettings
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_BYTES = 1 << 24
@@ -24,7 +24,7 @@ _COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
 class Content:
     """What cannot be read where it lies is copied to a temporary file first."""
 
-    def __init__(self, path: Path, settings: Settings) -> None:
+    def __init__(self, path: Path, settings: InputSettings) -> None:
         self.path = self.location = path
         self.skipped_lines = settings.skip_lines
         if path == STANDARD_INPUT:

@@ -19,6 +19,8 @@ from streamclust.ingest.records import FLAW
 
 
 class Delimited:
+    """A table of separated text, parsed by Arrow, whose rows may be ragged."""
+
     sampled = False
 
     def __init__(self, content: Content, wanted: Iterable[str]) -> None:

@@ -8,8 +8,9 @@ from pathlib import Path
 import pyarrow as pa
 
 from streamclust.errors import StreamclustError
-from streamclust.ingest.access_log import parse_line
+from streamclust.ingest.decoders.access_log import FIELDS, AccessLogDecoder, parse_line
 from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.decoded import DecodedFile, lines_of
 from streamclust.ingest.files.header import WITHIN_LINES
 from streamclust.ingest.files.table import Table
 from streamclust.settings import Settings
@@ -60,9 +61,7 @@ def open_table(
 
                 return Xes(content, recoded=settings.encoding != "utf-8")
             case "access-log":
-                from streamclust.ingest.files.lines import AccessLog
-
-                return AccessLog(content)
+                return DecodedFile(content, AccessLogDecoder(), lines_of, fields=FIELDS)
             case "sequences" | "spmf":
                 from streamclust.ingest.files.lines import SequenceLines
 

@@ -13,6 +13,8 @@ Rows = list[list[str]]
 
 
 class Header(NamedTuple):
+    """The line that names the columns, and the mark between them."""
+
     line: int
     separator: str
 

@@ -8,6 +8,8 @@ Steps = tuple[str, ...]
 
 
 class Projection(NamedTuple):
+    """A type to parse as, and how to get each wanted path out of it."""
+
     type: str
     texts: dict[Steps, str]  # the SQL for each path
 

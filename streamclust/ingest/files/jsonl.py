@@ -11,11 +11,11 @@ import orjson
 import pyarrow as pa
 
 from streamclust.ingest.arrow import bools_from
+from streamclust.ingest.decoders.nested import paths_in
 from streamclust.ingest.files.content import MAX_LINE_BYTES, Content
 from streamclust.ingest.files.database import connect, literal
 from streamclust.ingest.files.json_types import pointer, projection, spellings
 from streamclust.ingest.files.table import BATCH_ROWS, Block
-from streamclust.ingest.nested import paths_in
 from streamclust.ingest.records import FLAW, USABLE, Flaws
 from streamclust.kernels import Int64s
 
@@ -24,6 +24,8 @@ _SAMPLED_LINES = 2000
 
 
 class JsonLines:
+    """A table of one JSON object a line."""
+
     sampled = True
 
     def __init__(self, content: Content, threads: int | None) -> None:

@@ -1,40 +1,15 @@
-"""Formats that are read line by line: access logs, and one sequence a line."""
+"""One sequence a line, plain or as SPMF writes it."""
 
 import itertools
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from streamclust.ingest import access_log
 from streamclust.ingest.arrow import batch_of
+from streamclust.ingest.decoders.nested import as_texts
 from streamclust.ingest.files.content import Content
-from streamclust.ingest.files.table import BATCH_ROWS, Block, blocks_of
-from streamclust.ingest.nested import as_texts
-from streamclust.ingest.records import FLAW, USABLE
-
-
-class AccessLog:
-    sampled = False
-
-    def __init__(self, content: Content) -> None:
-        self.path, self.fields, self._content = content.path, access_log.FIELDS, content
-
-    def read(self, fields: list[str]) -> Iterator[Block]:
-        return blocks_of(map(_log_record, self._content.lines()), fields)
-
-    def read_all(self) -> Iterator[pa.RecordBatch]:
-        return (block.columns for block in self.read(self.fields))
-
-    def place(self, row: int) -> str:
-        return f"line {self._content.skipped_lines + row + 1}"
-
-
-def _log_record(line: str) -> tuple[dict[str, str], Any]:
-    if record := access_log.parse_line(line):
-        return record, USABLE
-    return {}, FLAW["malformed" if line.strip() else "blank"]
+from streamclust.ingest.files.table import BATCH_ROWS, Block
 
 
 class SequenceLines:

@@ -8,12 +8,14 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from streamclust.ingest.arrow import as_strings, strings_from
+from streamclust.ingest.decoders.nested import as_texts, values_at
 from streamclust.ingest.files.content import Content
 from streamclust.ingest.files.table import BATCH_ROWS, Block
-from streamclust.ingest.nested import as_texts, values_at
 
 
 class Parquet:
+    """A table in Parquet, whose nested fields are named by paths."""
+
     sampled = False
 
     def __init__(self, content: Content) -> None:

@@ -10,13 +10,13 @@ import pyarrow as pa
 from streamclust.columns.events import Events
 from streamclust.errors import StreamclustError
 from streamclust.ingest.columns import distinct
-from streamclust.ingest.dates import settle_order
 from streamclust.ingest.files.binding import BoundFile
 from streamclust.ingest.files.formats import reading
 from streamclust.ingest.files.table import find_field
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records, advice, listed
-from streamclust.ingest.time_reader import TimeReader
+from streamclust.ingest.times.dates import settle_order
+from streamclust.ingest.times.reader import TimeReader
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.input import NONE
 
@@ -25,6 +25,8 @@ _NEED_TIMES = "gap", "max_duration", "since", "until"
 
 
 class FileSource:
+    """Reads files one after another, and maps their records to events."""
+
     def __init__(self, paths: list[Path], settings: Settings) -> None:
         self.ledger = Ledger()
         self._settings, self._mapping = settings, Mapping(settings)

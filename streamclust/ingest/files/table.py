@@ -9,18 +9,22 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.ingest.arrow import batch_of
-from streamclust.ingest.nested import as_texts
+from streamclust.ingest.decoders.nested import as_texts
 from streamclust.ingest.records import Flaws
 
 BATCH_ROWS = 1 << 16
 
 
 class Block(NamedTuple):
+    """Consecutive records of a file."""
+
     columns: pa.RecordBatch
     flaws: Flaws  # a flawed record keeps its row, so that rows can be counted
 
 
 class Table(Protocol):
+    """A file of any format, seen as records with named fields."""
+
     path: Path
     fields: list[str]  # nested ones too, as paths
     sampled: bool  # whether `fields` is from the first records only, so that others can be read

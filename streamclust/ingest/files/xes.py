@@ -14,6 +14,8 @@ _DEEPEST = 100
 
 
 class Xes:
+    """A table of a log's events, each with the attributes of its trace."""
+
     sampled = True
 
     def __init__(self, content: Content, recoded: bool) -> None:

@@ -26,6 +26,8 @@ _CONDITION = re.compile(r"([^=~]+)([=~])(.*)", re.DOTALL)
 
 
 class Expression(Protocol):
+    """Gives each record a text, which is empty where it has no value."""
+
     def __call__(self, records: Records) -> Texts: ...
 
     def fields(self) -> list[str]: ...
@@ -36,6 +38,8 @@ class Expression(Protocol):
 
 @dataclass
 class Field:
+    """One field, less the values that stand for nothing."""
+
     name: str
     placeholders: Sequence[bytes]
 
@@ -54,6 +58,8 @@ class Field:
 
 @dataclass
 class First:
+    """The first of several choices that has a value."""
+
     choices: list[Expression]
 
     def __call__(self, records: Records) -> Texts:
@@ -75,6 +81,8 @@ class First:
 
 @dataclass
 class Template:
+    """Values with words between them."""
+
     words: list[str]  # before, between and after the parts
     parts: list[Expression]
 
@@ -94,6 +102,8 @@ class Template:
 
 @dataclass
 class Condition:
+    """Whether an expression's value matches a pattern."""
+
     subject: Expression
     regex: str
 
@@ -104,6 +114,8 @@ class Condition:
 
 @dataclass
 class Provided:
+    """A value that counts only where a condition holds."""
+
     value: Expression
     condition: Condition
 

@@ -9,10 +9,18 @@ import numpy as np
 from streamclust.columns.events import SECOND
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
-from streamclust.ingest.dates import AMBIGUOUS, respell, respell_compact
-from streamclust.ingest.times import BAD, BY_SIZE, EARLIEST, LATEST, LOCAL, NUMBER, parse_times
+from streamclust.ingest.times.dates import AMBIGUOUS, respell, respell_compact
+from streamclust.ingest.times.parsing import (
+    BAD,
+    BY_SIZE,
+    EARLIEST,
+    LATEST,
+    LOCAL,
+    NUMBER,
+    parse_times,
+)
 from streamclust.kernels import Bytes, Int64s
-from streamclust.settings import Settings
+from streamclust.settings.input import InputSettings
 
 UNSETTLED = BAD + 1  # a date that needs an order
 
@@ -25,7 +33,9 @@ _ZONE_STEP = 60 * SECOND  # clocks change on whole minutes
 
 
 class TimeReader:
-    def __init__(self, settings: Settings, settle: Callable[[], str] | None = None) -> None:
+    """Reads one source's times, and remembers the unit and date order that it settled on."""
+
+    def __init__(self, settings: InputSettings, settle: Callable[[], str] | None = None) -> None:
         """`settle` finds the date order from the whole column, which only a file has."""
         self._settle = settle
         self._order: str | None = settings.date_order

@@ -1,6 +1,12 @@
 """A line of a web server's log, in the combined or the common format. Names are nginx's."""
 
 import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamclust.ingest.decoders.protocol import Decoded
+from streamclust.ingest.records import FLAW
 
 _QUOTED = r'"((?:[^"\\]++|\\.)*+)"'
 _LINE = re.compile(
@@ -20,6 +26,19 @@ _IN_LINE = (
     "http_user_agent",
 )
 FIELDS = [*_IN_LINE, "request_method", "request_uri"]
+
+
+class AccessLogDecoder:
+    """Reads one line of a log from each body."""
+
+    def decode(self, bodies: Sequence[bytes | None]) -> Decoded:
+        lines = [(body or b"").decode(errors="replace") for body in bodies]
+        documents = [parse_line(line) or {} for line in lines]
+        flaws = np.zeros(len(lines), np.int8)
+        for row, document in enumerate(documents):
+            if not document:
+                flaws[row] = FLAW["malformed" if lines[row].strip() else "blank"]
+        return Decoded(documents, flaws)
 
 
 def parse_line(line: str) -> dict[str, str] | None:

@@ -1,4 +1,4 @@
-"""Items that are URLs, cut down to their paths. A kernel, as nearly every URL can be different."""
+"""Items that are URLs, cut down to their paths. A kernel, as nearly every URL can be new."""
 
 import numpy as np
 

@@ -9,15 +9,15 @@ from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
-from streamclust.ingest.expressions import Condition, Expression, Parser
+from streamclust.ingest.mapping.expressions import Condition, Expression, Parser
+from streamclust.ingest.mapping.rewrites import parse_pattern, parse_rule, rewritten
+from streamclust.ingest.mapping.urls import url_paths
 from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records
-from streamclust.ingest.rewrites import parse_pattern, parse_rule, rewritten
-from streamclust.ingest.time_reader import UNSETTLED, TimeReader
-from streamclust.ingest.times import BAD
-from streamclust.ingest.urls import url_paths
+from streamclust.ingest.times.parsing import BAD
+from streamclust.ingest.times.reader import UNSETTLED, TimeReader
 from streamclust.kernels import Bools, Float64s, Hashes, Int64s
-from streamclust.settings import Settings, flag_for
-from streamclust.settings.input import NONE
+from streamclust.settings import flag_for
+from streamclust.settings.input import NONE, InputSettings
 
 MAX_TEXT_BYTES = 4096  # of a key or an item
 _ITEM = "item"  # as a tie-break
@@ -27,7 +27,9 @@ Parsed = TypeVar("Parsed")
 
 
 class Mapping:
-    def __init__(self, settings: Settings) -> None:
+    """Makes events of records, as the settings say, and gives the others a reason."""
+
+    def __init__(self, settings: InputSettings) -> None:
         self._settings = settings
         self.needs: list[tuple[str, str, Expression]] = []  # a setting, its text and its meaning
         [self._key], [self._item] = self._expressions("key"), self._expressions("item")

@@ -1,0 +1,1 @@
+"""From bytes to records. A decoder serves messages and files alike."""

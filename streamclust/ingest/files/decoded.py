@@ -1,0 +1,65 @@
+"""A file that is cut into bodies, such as lines, for a decoder."""
+
+import bisect
+import itertools
+from collections.abc import Callable, Iterator
+
+import pyarrow as pa
+
+from streamclust.ingest.arrow import batch_of
+from streamclust.ingest.decoders.nested import paths_in
+from streamclust.ingest.decoders.protocol import Decoded, Decoder
+from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.table import Block
+from streamclust.kernels import Int64s
+
+_BATCH_BODIES = 1 << 11
+
+
+class DecodedFile:
+    """A table of the records that a decoder makes of a file's bodies."""
+
+    def __init__(
+        self,
+        content: Content,
+        decoder: Decoder,
+        bodies: Callable[[Content], Iterator[bytes]],
+        unit: str = "line",
+        fields: list[str] | None = None,
+    ) -> None:
+        """`unit` is what a body is called. Give `fields` if the format has no others."""
+        self.path, self._content = content.path, content
+        self._decoder, self._bodies, self._unit = decoder, bodies, unit
+        self._origins: dict[int, Int64s | None] = {}  # of each batch, by its first row
+        self.sampled = fields is None
+        first = itertools.islice(self._batches(), 1)
+        self.fields = fields or paths_in(each for batch in first for each in batch.documents)
+
+    def read(self, fields: list[str]) -> Iterator[Block]:
+        for batch in self._batches():
+            yield Block(batch_of({field: batch.column(field) for field in fields}), batch.flaws)
+
+    def read_all(self) -> Iterator[pa.RecordBatch]:
+        names = (name for batch in self._batches() for each in batch.documents for name in each)
+        fields = list(dict.fromkeys(names)) if self.sampled else self.fields
+        return (block.columns for block in self.read(fields))
+
+    def place(self, row: int) -> str:
+        firsts = list(self._origins)
+        batch = bisect.bisect_right(firsts, row) - 1
+        origins, within = self._origins[firsts[batch]], row - firsts[batch]
+        body = batch * _BATCH_BODIES + (within if origins is None else int(origins[within]))
+        above = self._content.skipped_lines if self._unit == "line" else 0
+        return f"{self._unit} {above + body + 1}"
+
+    def _batches(self) -> Iterator[Decoded]:
+        bodies, first = self._bodies(self._content), 0
+        while some := list(itertools.islice(bodies, _BATCH_BODIES)):
+            batch = self._decoder.decode(some)
+            self._origins[first] = batch.origins
+            first += len(batch.flaws)
+            yield batch
+
+
+def lines_of(content: Content) -> Iterator[bytes]:
+    return map(str.encode, content.lines())
