@@ -87,8 +87,10 @@ class Broker:
         async def run():
             found = []
             async with consumer(self.settings, fetch_max_wait_ms=10) as reader:
-                for place in (TopicPartition(topic, n) for n in range(shape.partitions)):
-                    async for records in read(reader, place, *await bounds(reader, place)):
+                for topic_partition in (TopicPartition(topic, n) for n in range(shape.partitions)):
+                    async for records in read(
+                        reader, topic_partition, *await bounds(reader, topic_partition)
+                    ):
                         found += records
             return found
 
@@ -114,7 +116,11 @@ class Broker:
             offsets = self.administer(lambda client: client.list_consumer_group_offsets(group))
         except KafkaError:  # the group's coordinator is not up yet
             return 0
-        return sum(max(at.offset, 0) for place, at in offsets.items() if place.topic == topic)
+        return sum(
+            max(at.offset, 0)
+            for topic_partition, at in offsets.items()
+            if topic_partition.topic == topic
+        )
 
 
 class Daemon:

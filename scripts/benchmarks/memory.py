@@ -67,9 +67,7 @@ def soak() -> list[tuple[float, int, float]]:
         engine.learn()
         if (first + BATCH) % (SOAK_EVENTS // 10) == 0:
             registry = CollectorRegistry()
-            registry.register(
-                Collector(Status(model=engine.model, partitions={0: engine.partition}))
-            )
+            registry.register(Collector(engine.view, Status(engine.settings)))
             series = sum(line[:1] != b"#" for line in generate_latest(registry).splitlines())
             marks.append((resident(), series, len(snapshot_of(engine.partition)()) / 1e6))
     return marks

@@ -27,6 +27,8 @@ _BATCH_RECORDS = 10_000
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
+    """This instance in the consumer group: a worker for each partition that it is assigned."""
+
     def __init__(self, context: Context) -> None:
         self._context = context
         self._consumer: Any = None
@@ -69,27 +71,29 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         context = self._context
         if self._consumer is None:
             return
-        for place in assigned:
-            self._consumer.pause(place)
-            self._consumer.seek(place, 0)  # any position will do until the worker sets it
-            worker = Worker(context, self._consumer, place, self._parked.get(place))
-            self._workers[place] = worker
+        for topic_partition in assigned:
+            self._consumer.pause(topic_partition)
+            self._consumer.seek(topic_partition, 0)  # any position will do until the worker sets it
+            worker = Worker(
+                context, self._consumer, topic_partition, self._parked.get(topic_partition)
+            )
+            self._workers[topic_partition] = worker
             self._start(worker, worker.run())
-            if place == (context.topics.events, 0):
+            if topic_partition == (context.topics.events, 0):
                 self._start(None, persistently("leading", functools.partial(lead, context)))
         self._parked, self._joined = {}, True
 
     async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
         workers, tasks = list(self._workers.values()), self._tasks
         self._workers.clear()
-        self._joined, self._context.node.status.lag = False, {}
-        self._context.node.status.not_ready = "rebalancing"
+        self._joined, self._context.status.lag = False, {}
+        self._context.status.not_ready = "rebalancing"
         for worker in workers:
             worker.leave()
         if saving := [task for worker, task in tasks.items() if worker and worker.stage]:
             await asyncio.wait(saving, timeout=_HANDOVER_SECONDS)
         await cancel(*tasks.values())
-        self._parked |= {worker.place: worker.parked for worker in workers}
+        self._parked |= {worker.topic_partition: worker.parked for worker in workers}
         self._tasks = {}
 
     def _start(self, owner: Worker | None, job: Coroutine[Any, Any, None]) -> None:
@@ -101,23 +105,23 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         self._tasks[owner].add_done_callback(ended)
 
     async def _consume(self) -> None:
-        node, ticked = self._context.node, 0.0
+        engine, ticked = self._context.engine, 0.0
         while True:
-            patience = _TICK_SECONDS if node.recount() else _BREATHER_SECONDS
+            patience = _TICK_SECONDS if engine.recount() else _BREATHER_SECONDS
             try:
                 polled = await self._consumer.getmany(
                     timeout_ms=int(patience * 1000), max_records=_BATCH_RECORDS
                 )
             except OffsetOutOfRangeError as error:
-                [(place, offset), *_] = error.args[0].items()
+                [(where_read, offset), *_] = error.args[0].items()
                 raise StreamclustError(
-                    f"offset {offset} is not in {where(place)} any more: if retention deleted it, "
-                    "restart with --accept-loss; if the topic was made anew, use a new --name"
+                    f"offset {offset} is not in {where(where_read)} any more: if retention deleted "
+                    "it, restart with --accept-loss; if the topic was made anew, use a new --name"
                 ) from None
             # Nothing is awaited from here to the last of them, so no rebalance can come between.
-            for place, records in polled.items():
-                if place in self._workers:
-                    self._workers[place].take(records)
+            for topic_partition, records in polled.items():
+                if topic_partition in self._workers:
+                    self._workers[topic_partition].take(records)
             if time.monotonic() - ticked >= _TICK_SECONDS:
                 ticked = time.monotonic()
                 await self._tick()
@@ -131,4 +135,4 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             "rebalancing": not self._joined,
             "restoring": not all(worker.stage for worker in self._workers.values()),
         }
-        self._context.node.status.not_ready = next((t for t, so in problems.items() if so), None)
+        self._context.status.not_ready = next((t for t, so in problems.items() if so), None)

@@ -8,9 +8,10 @@ import time
 import numpy as np
 from aiokafka import TopicPartition
 
-from streamclust.daemon.context import Context, keeps_given_model
+from streamclust.daemon.context import Context
 from streamclust.daemon.learner import Learner
 from streamclust.daemon.runtime import first_of, in_thread
+from streamclust.daemon.stored import keeps_given_model
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.storage.snapshot import load_summary
 from streamclust.engine.summary import Summary
@@ -30,20 +31,20 @@ _REST = 4  # times as long as learning took, so that a backlog does not keep a c
 async def follow_model(context: Context) -> None:
     async for found in blobs.follow(context.settings, context.topics.model, 1):
         if found:
-            context.node.install(await in_thread(load_model, found[0], context.topics.model))
+            context.install(await in_thread(load_model, found[0], context.topics.model))
 
 
 async def lead(context: Context) -> None:
     """Opening the store fences any earlier leader, so the model read from it is the last."""
-    status = context.node.status
+    status, engine = context.status, context.engine
     async with open_store(context.settings, TopicPartition(context.topics.model, 0)) as store:
         stored = await store.load()
         model = await in_thread(load_model, stored, context.topics.model) if stored else None
-        if model is None and status.model:
-            await _publish(context, store, model := status.model)
-        elif keeps_given_model(context.settings) and status.model:
+        if model is None and engine.model:
+            await _publish(context, store, model := engine.model)
+        elif keeps_given_model(context.settings) and engine.model:
             async with producer(context.settings) as writer:
-                await writer.send([_description(context, status.model)])
+                await writer.send([_description(context, engine.model)])
         log.info("leading")
         summaries: dict[int, Summary] = {}
         status.leader = True
@@ -64,7 +65,7 @@ async def _gather(context: Context, summaries: dict[int, Summary]) -> None:
 async def _learn(
     context: Context, store: Store, model: Model | None, summaries: dict[int, Summary]
 ) -> None:
-    learner = Learner(context.settings, context.node.status)
+    learner = Learner(context.settings, context.status)
     while True:
         started = time.monotonic()
         if learnt := await learner.next_model(model, [summaries[n] for n in sorted(summaries)]):
@@ -80,8 +81,8 @@ async def _publish(context: Context, store: Store, model: Model) -> None:
 
 
 def _description(context: Context, model: Model) -> Messages:
-    place = TopicPartition(context.topics.clusters, 0)
-    return Messages(place, [b"%d" % model.number], [clusters_json(model)])
+    topic_partition = TopicPartition(context.topics.clusters, 0)
+    return Messages(topic_partition, [b"%d" % model.number], [clusters_json(model)])
 
 
 def _check_keys_stay_put(context: Context, summaries: dict[int, Summary]) -> None:

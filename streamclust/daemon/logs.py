@@ -11,6 +11,8 @@ _STANDARD = vars(logging.makeLogRecord({})).keys() | {"message", "asctime"}
 
 
 class _JsonFormatter(logging.Formatter):
+    """One object a line, with a record's extra fields."""
+
     def format(self, record: logging.LogRecord) -> str:
         line = {
             "time": datetime.fromtimestamp(record.created, UTC),

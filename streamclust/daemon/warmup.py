@@ -24,16 +24,17 @@ def warm_up(settings: Settings, model: Model | None) -> None:
 
     algorithm = settings.algorithm or (model.algorithm if model else None)
     toy = {"algorithm": algorithm, "gap": 1.0, "min_length": 1, "window": 20, "k": None}
+    toy |= {"model": None, "freeze": False}
     settings = settings.model_copy(update=toy)
     rng = np.random.default_rng(0)
     rows = [(f"{n // 6}", f"{n // 6 % 3}{rng.integers(3)}", n / 20) for n in range(600)]
     engine = Engine(settings)
     engine.feed(Events.of(rows[:300]))
     for first in 300, 450:
-        model = recluster(engine.model, [engine.partition.summary()], settings)
+        model = recluster(engine.model, engine.summaries(), settings)
         engine.install(load_model(dump_model(model), "the warm-up"))
         engine.partition.catch_up()
         for assignments in engine.feed(Events.of(rows[first : first + 150], first)):
             json_lines(assignments)
-        refresh(model, [engine.partition.summary()], settings)
+        refresh(model, engine.summaries(), settings)
     restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")

@@ -20,7 +20,7 @@ _TROUBLE_SECONDS = 60  # between repeats of the warning that most records are sk
 
 
 class Watchdog:
-    """An outage is not held against the consumer: no restart would cure it."""
+    """Measures lag and finds stuck partitions. An outage is none: no restart would cure it."""
 
     def __init__(self, context: Context, workers: Mapping[TopicPartition, Worker]) -> None:
         self.broker_away = False
@@ -29,7 +29,7 @@ class Watchdog:
         self._warned_at = -float(_TROUBLE_SECONDS)
 
     async def watch(self) -> None:
-        context, status = self._context, self._context.node.status
+        context, status = self._context, self._context.status
         try:
             async with admin(context.settings) as client, consumer(context.settings) as reader:
                 while True:
@@ -40,34 +40,48 @@ class Watchdog:
                             await reader.end_offsets(list(self._workers)) if self._workers else {}
                         )
                     self.broker_away = False
-                    self._predict(ends)
+                    self._check_progress(ends)
                     self._warn_of_skips()
                     await asyncio.sleep(_ROUND_SECONDS)
         except TROUBLE:
             self.broker_away, self._moved, status.unhealthy = True, {}, None
             raise
 
-    def _predict(self, ends: dict[TopicPartition, int]) -> None:
-        status, now = self._context.node.status, time.monotonic()
-        workers = [self._workers[place] for place in ends if place in self._workers]
-        status.lag = {w.place: max(0, ends[w.place] - w.offset) for w in workers if w.stage}
+    def _check_progress(self, ends: dict[TopicPartition, int]) -> None:
+        status, now = self._context.status, time.monotonic()
+        workers = [
+            self._workers[topic_partition]
+            for topic_partition in ends
+            if topic_partition in self._workers
+        ]
+        status.lag = {
+            w.topic_partition: max(0, ends[w.topic_partition] - w.offset)
+            for w in workers
+            if w.stage
+        }
         before, self._moved = self._moved, {}
         for worker in workers:
-            offset, since = before.get(worker.place, (-1, now))
-            content = worker.stage and (worker.stage.backlogged or not status.lag[worker.place])
-            self._moved[worker.place] = (
+            offset, since = before.get(worker.topic_partition, (-1, now))
+            content = worker.stage and (
+                worker.stage.backlogged or not status.lag[worker.topic_partition]
+            )
+            self._moved[worker.topic_partition] = (
                 worker.offset,
                 now if content or offset != worker.offset else since,
             )
         patience = self._context.settings.stuck_after
-        stuck = [place for place, (_, since) in self._moved.items() if now - since > patience]
+        stuck = [
+            topic_partition
+            for topic_partition, (_, since) in self._moved.items()
+            if now - since > patience
+        ]
         if stuck and not status.unhealthy:
             log.error("stuck on %s, though the broker answers", where(stuck[0]))
         status.unhealthy = f"stuck on {where(stuck[0])}" if stuck else None
 
     def _warn_of_skips(self) -> None:
         context, now = self._context, time.monotonic()
-        trouble = context.reader.trouble(context.node.status.ledger)
+        trouble = context.reader.trouble(context.status.ledger)
         if trouble and now - self._warned_at > _TROUBLE_SECONDS:
             log.error(trouble)
             self._warned_at = now

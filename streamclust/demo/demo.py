@@ -10,15 +10,16 @@ from streamclust.columns.events import Events
 from streamclust.columns.traces import Assignments
 from streamclust.daemon.learner import Learner
 from streamclust.daemon.logs import start_logging
-from streamclust.daemon.node import Node
 from streamclust.daemon.runtime import first_of, in_thread, stop_signal
 from streamclust.daemon.warmup import warm_up
 from streamclust.demo.simulated import SCENARIOS, Feed
-from streamclust.engine.partition import Partition
-from streamclust.output.model_files import saving_model, starting_model
+from streamclust.engine.engine import Engine
+from streamclust.model.model import Model
+from streamclust.output.model_files import saving_model
 from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 from streamclust.web.server import serving
+from streamclust.web.status import Status
 
 _VISITS_A_SECOND = 400
 _GAPS_A_SECOND = 2  # how fast simulated time runs
@@ -27,6 +28,8 @@ _NEWCOMER_AFTER = 30  # seconds, or half way through a demo that has an end
 
 
 class Demo:
+    """An engine, its web server and a simulated feed, on one event loop."""
+
     def __init__(self, settings: Settings) -> None:
         self._scenario = SCENARIOS[settings.scenario]
         hurried = {
@@ -41,34 +44,38 @@ class Demo:
         self._settings = settings.model_copy(
             update={name: value for name, value in defaults.items() if not settings.given(name)}
         )
-        self._node, self._census, self._console = Node(), Census(), Console(highlight=False)
-        self._partition = Partition(self._settings)
+        self._engine, self._status = Engine(self._settings), Status(self._settings)
+        self._census, self._console = Census(), Console(highlight=False)
 
     async def run(self) -> None:
-        settings, node, say = self._settings, self._node, self._console.out
-        stop, given = stop_signal(), starting_model(settings)
-        node.add(0, self._partition, self._count)
-        async with serving(node.status, settings) as address:
+        settings, engine, status = self._settings, self._engine, self._status
+        stop, say = stop_signal(), self._console.out
+        async with serving(engine.view, status) as address:
             start_logging(settings.log_level if settings.given("log_level") else "warning")
             say("Loading kernels; a first run takes half a minute to compile them.")
-            await first_of(in_thread(warm_up, settings, given), stop.wait())
-            if given:
-                node.install(given)
-                self._census.follow(given)
-            node.status.not_ready, node.status.leader = None, True
+            await first_of(in_thread(warm_up, settings, engine.model), stop.wait())
+            if engine.model:
+                self._install(engine.model)
+            status.not_ready, status.leader = None, True
             say(f"A simulated {settings.scenario} is running: see {address}/")
-            with saving_model(settings, lambda: node.status.model):
+            with saving_model(settings, lambda: engine.model):
                 await first_of(self._feed(), self._learn(), stop.wait())
         self._console.print(self._census.table())
-        events, finals = node.status.ledger.events, self._census.sizes.total()
+        events, finals = status.ledger.events, self._census.sizes.total()
         say(f"{events:,} events, {finals:,} finished sequences.")
 
-    def _count(self, assignments: Assignments) -> None:
-        if assignments.final:
-            self._census.count(assignments)
+    def _install(self, model: Model) -> None:
+        self._status.note_model(model)
+        self._census.follow(model)
+        self._count(self._engine.install(model))
+
+    def _count(self, everything: list[Assignments]) -> None:
+        for finals in (assignments for assignments in everything if assignments.final):
+            self._status.note_finals(finals)
+            self._census.count(finals)
 
     async def _feed(self) -> None:
-        scenario, seconds, ledger = self._scenario, self._settings.seconds, self._node.status.ledger
+        scenario, seconds, ledger = self._scenario, self._settings.seconds, self._status.ledger
         speed, started, epoch = _GAPS_A_SECOND * scenario.gap, time.monotonic(), time.time()
         feed = Feed(scenario, _VISITS_A_SECOND * scenario.pause / speed, self._settings.seed, epoch)
         while (elapsed := time.monotonic() - started) < (seconds or np.inf):
@@ -81,18 +88,17 @@ class Demo:
             events = Events.of(feed.until(epoch + speed * elapsed), ledger.read)
             if events.size:
                 ledger.enter(np.zeros(events.size, np.int8), events.positions)
-                self._node.feed(0, events)
-            self._node.recount()
+                self._status.last_event_at = time.time()
+                self._count(self._engine.feed(events))
+            self._engine.recount()
             await asyncio.sleep(_TICK_SECONDS)
 
     async def _learn(self) -> None:
-        node = self._node
-        learner = Learner(self._settings, node.status)
+        engine, learner = self._engine, Learner(self._settings, self._status)
         while True:
             await asyncio.sleep(4 * _TICK_SECONDS)
-            if model := await learner.next_model(node.status.model, [self._partition.summary()]):
-                self._census.follow(model)
-                node.install(model)
+            if model := await learner.next_model(engine.model, engine.summaries()):
+                self._install(model)
                 if model.number == model.recluster and model.lineage:
                     changes = ", ".join(map(str, model.lineage))
                     self._console.out(f"Model {model.number}: {changes}.")

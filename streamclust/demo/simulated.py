@@ -17,6 +17,8 @@ class Kind(NamedTuple):
 
 
 class Scenario(NamedTuple):
+    """The kinds of visit in a simulated feed, and how fast they go."""
+
     kinds: tuple[Kind, ...]
     newcomer: Kind  # joins in when told to
     noise: tuple[str, ...]  # anyone may stray to these

@@ -1,6 +1,7 @@
-"""The whole engine for one ordered or live stream, for `replay` and for embedding."""
+"""The live engine: events, idle time and models go in, and assignments come out."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable
 
 from streamclust.columns.events import Events
@@ -8,13 +9,22 @@ from streamclust.columns.traces import Assignments
 from streamclust.engine.learning import recluster
 from streamclust.engine.partition import Partition
 from streamclust.engine.schedule import Schedule
+from streamclust.engine.storage.model_file import starting_model
+from streamclust.engine.summary import Summary
+from streamclust.engine.view import Counts, EngineView
 from streamclust.model.model import Map, Model
 from streamclust.sequencing.clock import ordered_clock
 from streamclust.settings import Settings
 
+_RECOUNT_EVENTS = 10_000  # at a time, between batches
+
 
 class Engine:
-    """A partition, a schedule and a model."""
+    """Any number of partitions under one model. All of a key's events go to one partition.
+
+    It starts with so many `partitions`, numbered from 0, and with `model`, or else the one that
+    the settings name. A service starts with none, and adds those that it is given.
+    """
 
     def __init__(
         self,
@@ -23,21 +33,43 @@ class Engine:
         ordered: bool = False,
         thorough: bool = True,
         map_blocks: Map = map,
+        partitions: int = 1,
     ) -> None:
-        self.partition = Partition(
-            settings, 1, ordered_clock(settings) if ordered else None, map_blocks
-        )
-        self.model: Model | None = None
-        self._settings, self._thorough = settings, thorough
-        self._schedule = Schedule(settings, thorough)
-        if model:
-            self.install(model)
+        self.settings, self.model = settings, model or starting_model(settings)
+        self.partitions: dict[int, Partition] = {}
+        self.counts = Counts()
+        self._thorough, self._schedule = thorough, Schedule(settings, thorough)
+        for number in range(partitions):
+            clock = ordered_clock(settings) if ordered else None
+            self.add(number, Partition(settings, partitions, clock, map_blocks))
 
-    def feed(self, events: Events, provisional: bool = True) -> list[Assignments]:
-        return self.partition.feed(events, provisional)
+    @property
+    def partition(self) -> Partition:
+        """The first, and usually the only one."""
+        return self.partitions[0]
 
-    def wait(self, seconds: float) -> list[Assignments]:
-        return self.partition.wait(seconds)
+    def view(self) -> EngineView:
+        return EngineView(self.settings, self.model, list(self.partitions.values()), self.counts)
+
+    def add(self, number: int, partition: Partition) -> list[Assignments]:
+        """Take on a new or restored partition. Returns the finals that waited in it for a model."""
+        self.partitions[number] = partition
+        model = self.model
+        return self._step(number, lambda each: each.install(model)) if model else []
+
+    def remove(self, number: int) -> Partition:
+        return self.partitions.pop(number)
+
+    def feed(
+        self, events: Events, provisional: bool = True, partition: int = 0, patience: int = 0
+    ) -> list[Assignments]:
+        """Sequences that fall due may stay open for `patience` more events, or until `wait`."""
+        return self._step(partition, lambda each: each.feed(events, provisional, patience))
+
+    def wait(self, seconds: float, partition: int | None = None) -> list[Assignments]:
+        """So much wall time has passed without an event: in one partition, or in all."""
+        numbers = self.partitions if partition is None else [partition]
+        return [a for number in numbers for a in self._step(number, lambda p: p.wait(seconds))]
 
     def learn(self, now: float = 0) -> list[Assignments]:
         """Recluster or refresh if either is due. The first model releases what waited for it."""
@@ -46,21 +78,47 @@ class Engine:
 
     def request(self, now: float = 0) -> Callable[[], Model] | None:
         """What `learn` would do, to run on any thread. Install its model before asking again."""
-        request = self._schedule.next(self.model, self.partition.progress, now)
+        request = self._schedule.next(self.model, self.view().progress, now)
         if request is None:
             return None
         if request.kind == "refresh":
-            self.partition.catch_up(closed_only=True)
-        return functools.partial(request.run, [self.partition.summary()])
+            for partition in self.partitions.values():
+                partition.catch_up(closed_only=True)
+        return functools.partial(request.run, self.summaries())
+
+    def summaries(self) -> list[Summary]:
+        return [self.partitions[number].summary() for number in sorted(self.partitions)]
 
     def finish(self) -> list[Assignments]:
         """The input has ended: close every sequence, with a first model if there is none yet."""
-        assignments = self.partition.finish()
-        if self.partition.waiting:
-            summary = self.partition.summary()
-            assignments += self.install(recluster(None, [summary], self._settings, self._thorough))
-        return assignments
+        finals = [a for number in self.partitions for a in self._step(number, Partition.finish)]
+        if any(partition.waiting for partition in self.partitions.values()):
+            finals += self.install(recluster(None, self.summaries(), self.settings, self._thorough))
+        return finals
 
     def install(self, model: Model) -> list[Assignments]:
-        self.model = model
-        return self.partition.install(model)
+        """Assign with this model from now on. Returns the finals that waited for a first one."""
+        return [a for released in self.install_by_partition(model).values() for a in released]
+
+    def install_by_partition(self, model: Model) -> dict[int, list[Assignments]]:
+        self.model, finals = model, self.counts.finals
+        self.counts.finals = Counter({id_: finals[id_] for id_ in model.ids.tolist()})
+        return {number: self.add(number, each) for number, each in self.partitions.items()}
+
+    def recount(self) -> bool:
+        """Do a little of what a recluster has left to recount. Returns whether all is done."""
+        partitions = self.partitions.values()
+        return all(each.catch_up(_RECOUNT_EVENTS, closed_only=True) for each in partitions)
+
+    def _step(
+        self, number: int, step: Callable[[Partition], list[Assignments]]
+    ) -> list[Assignments]:
+        partition, counts = self.partitions[number], self.counts
+        late, skipped = partition.open.late, dict(partition.skipped)
+        everything = step(partition)
+        counts.late += partition.open.late - late
+        for reason, count in partition.skipped.items():
+            counts.skipped[reason] += count - skipped.get(reason, 0)
+        for assignments in everything:
+            counts.add(assignments)
+        return everything

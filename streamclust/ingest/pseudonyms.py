@@ -12,6 +12,11 @@ class Pseudonyms:
     def __init__(self, settings: Settings) -> None:
         self._secret = settings.secret("key_secret")
 
+    @property
+    def fingerprint(self) -> str | None:
+        """Enough of the secret's digest to tell that it has changed."""
+        return self._secret and "#" + hashlib.sha256(self._secret.encode()).hexdigest()[:4]
+
     def apply(self, events: Events) -> Events:
         """The first 32 hexadecimal digits of each key's HMAC-SHA-256, if there is a secret."""
         if self._secret is None:

@@ -24,6 +24,8 @@ MANIFEST = b"manifest"
 
 
 class Manifest(NamedTuple):
+    """The last record of a blob: where its chunks are, and its writer's note."""
+
     format: int
     first: int  # the offset of the first chunk
     chunks: int
@@ -37,7 +39,7 @@ def compress(data: bytes) -> bytes:
 
 async def write(
     producer: Producer,
-    place: TopicPartition,
+    topic_partition: TopicPartition,
     blob: bytes,
     note: dict[str, Any],
     replaces: Manifest | None,
@@ -46,38 +48,54 @@ async def write(
     chunks: list[bytes | None] = [
         blob[at : at + CHUNK_BYTES] for at in range(0, len(blob), CHUNK_BYTES)
     ]
-    first = await producer.send_one(place, b"0", chunks[0])
+    first = await producer.send_one(topic_partition, b"0", chunks[0])
     manifest = Manifest(FORMAT, first, len(chunks), zlib.crc32(blob), note)
     chunks += [None] * ((replaces.chunks if replaces else 0) - len(chunks))
     keys = [b"%d" % number for number in range(1, len(chunks))]
     await producer.send(
-        [Messages(place, [*keys, MANIFEST], [*chunks[1:], orjson.dumps(manifest._asdict())])]
+        [
+            Messages(
+                topic_partition, [*keys, MANIFEST], [*chunks[1:], orjson.dumps(manifest._asdict())]
+            )
+        ]
     )
     return manifest
 
 
-async def latest(reader: Any, place: TopicPartition) -> Manifest | None:
+async def latest(reader: Any, topic_partition: TopicPartition) -> Manifest | None:
     """Searches back from the end, so that blobs not yet compacted away cost nothing."""
-    start, end = await bounds(reader, place)
+    start, end = await bounds(reader, topic_partition)
     reach = 2
     while end > start:
         first = max(start, end - reach)
-        found = [r async for rs in read(reader, place, first, end) for r in rs if r.key == MANIFEST]
+        found = [
+            r
+            async for rs in read(reader, topic_partition, first, end)
+            for r in rs
+            if r.key == MANIFEST
+        ]
         if found:
             return _manifest(found[-1])
         end, reach = first, min(4 * reach, 256)
     return None
 
 
-async def load(reader: Any, place: TopicPartition, manifest: Manifest) -> bytes:
-    start, end = await bounds(reader, place)
+async def load(reader: Any, topic_partition: TopicPartition, manifest: Manifest) -> bytes:
+    start, end = await bounds(reader, topic_partition)
     chunks: dict[bytes, bytes] = {}
-    async for records in read(reader, place, max(start, manifest.first), end):
+    async for records in read(reader, topic_partition, max(start, manifest.first), end):
         for record in records:
             if record.key == MANIFEST:
-                return _joined(chunks, manifest, place)
+                return _joined(chunks, manifest, topic_partition)
             chunks[record.key] = record.value
-    raise _damaged(place)
+    raise _damaged(topic_partition)
+
+
+async def fetch(settings: Settings, topic_partition: TopicPartition) -> bytes | None:
+    """The present blob, without fencing its writer."""
+    async with consumer(settings, fetch_max_wait_ms=20) as reader:
+        manifest = await latest(reader, topic_partition)
+        return manifest and await load(reader, topic_partition, manifest)
 
 
 async def follow(
@@ -85,49 +103,60 @@ async def follow(
 ) -> AsyncIterator[dict[int, bytes]]:
     """The present blob of every partition that has one, and from then on each new one."""
     async with consumer(settings, fetch_max_wait_ms=20) as reader:
-        places, present, resume = [TopicPartition(topic, n) for n in range(partitions)], {}, {}
-        for place in places:
-            _, resume[place] = await bounds(reader, place)
-            if manifest := await latest(reader, place):
-                present[place.partition] = await load(reader, place, manifest)
+        topic_partitions, present, resume = (
+            [TopicPartition(topic, n) for n in range(partitions)],
+            {},
+            {},
+        )
+        for topic_partition in topic_partitions:
+            _, resume[topic_partition] = await bounds(reader, topic_partition)
+            if manifest := await latest(reader, topic_partition):
+                present[topic_partition.partition] = await load(reader, topic_partition, manifest)
     yield present
     async with consumer(settings, fetch_max_wait_ms=5000) as reader:
-        reader.assign(places)
-        for place in places:
-            reader.seek(place, resume[place])
-        chunks: dict[TopicPartition, dict[bytes, bytes]] = {place: {} for place in places}
+        reader.assign(topic_partitions)
+        for topic_partition in topic_partitions:
+            reader.seek(topic_partition, resume[topic_partition])
+        chunks: dict[TopicPartition, dict[bytes, bytes]] = {
+            topic_partition: {} for topic_partition in topic_partitions
+        }
         async for record in reader:
-            place = TopicPartition(topic, record.partition)
+            topic_partition = TopicPartition(topic, record.partition)
             if record.key != MANIFEST:
-                chunks[place][record.key] = record.value
+                chunks[topic_partition][record.key] = record.value
             else:
-                blob, chunks[place] = _joined(chunks[place], _manifest(record), place), {}
-                yield {place.partition: blob}
+                blob, chunks[topic_partition] = (
+                    _joined(chunks[topic_partition], _manifest(record), topic_partition),
+                    {},
+                )
+                yield {topic_partition.partition: blob}
 
 
 def _manifest(record: Any) -> Manifest:
-    place = TopicPartition(record.topic, record.partition)
+    topic_partition = TopicPartition(record.topic, record.partition)
     try:
         fields = orjson.loads(record.value)
         if fields["format"] > FORMAT:
             raise StreamclustError(
-                f"{where(place)} has format {fields['format']} and this release reads up to "
-                f"{FORMAT}: upgrade streamclust"
+                f"{where(topic_partition)} has format {fields['format']} and this release reads "
+                f"up to {FORMAT}: upgrade streamclust"
             )
         return Manifest(**fields)
     except (orjson.JSONDecodeError, KeyError, TypeError):
-        raise _damaged(place) from None
+        raise _damaged(topic_partition) from None
 
 
-def _joined(chunks: dict[bytes, bytes], manifest: Manifest, place: TopicPartition) -> bytes:
+def _joined(
+    chunks: dict[bytes, bytes], manifest: Manifest, topic_partition: TopicPartition
+) -> bytes:
     blob = b"".join(chunks.get(b"%d" % number) or b"" for number in range(manifest.chunks))
     if not blob or zlib.crc32(blob) != manifest.checksum:
-        raise _damaged(place)
+        raise _damaged(topic_partition)
     return bytes(cramjam.zstd.decompress(blob))
 
 
-def _damaged(place: TopicPartition) -> StreamclustError:
+def _damaged(topic_partition: TopicPartition) -> StreamclustError:
     return StreamclustError(
-        f"what is stored in {where(place)} is damaged: start under a new --name, "
+        f"what is stored in {where(topic_partition)} is damaged: start under a new --name, "
         "with --model to keep the cluster ids, and the state is rebuilt from the events"
     )

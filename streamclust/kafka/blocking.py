@@ -33,14 +33,14 @@ class TopicSource:
         self.ledger = Ledger()
         self._topic, self._settings, self._reader = topic, settings, MessageReader(settings)
         self._stretches: dict[TopicPartition, tuple[int, int]] = {}
-        self._places: dict[str, str] = {}
+        self._first_skips: dict[str, str] = {}
 
     def events(self) -> Iterator[Events]:
         for records in self._batches():
             before = self.ledger.read
             events = self._reader.events(records, self.ledger)
             for reason, offset in self.ledger.first_skipped.items():
-                self._places.setdefault(
+                self._first_skips.setdefault(
                     reason, f"partition {records[0].partition}, offset {offset}"
                 )
             rows = np.searchsorted([record.offset for record in records], events.positions)
@@ -62,7 +62,7 @@ class TopicSource:
 
     def skips(self) -> list[str]:
         return [
-            f"{count:,} {reason} (first: {self._places[reason]})"
+            f"{count:,} {reason} (first: {self._first_skips[reason]})"
             for reason, count in self.ledger.skipped.most_common()
         ]
 
@@ -79,11 +79,13 @@ class TopicSource:
         async with admin(self._settings) as client:
             partitions = (await shape_of(client, self._topic)).partitions
         async with consumer(self._settings, fetch_max_wait_ms=20) as reader:
-            places = [TopicPartition(self._topic, number) for number in range(partitions)]
-            self._stretches = self._stretches or {p: await bounds(reader, p) for p in places}
-            for place, stretch in self._stretches.items():
-                await bounds(reader, place)
-                async for records in read(reader, place, *stretch):
+            topic_partitions = [TopicPartition(self._topic, number) for number in range(partitions)]
+            self._stretches = self._stretches or {
+                p: await bounds(reader, p) for p in topic_partitions
+            }
+            for topic_partition, stretch in self._stretches.items():
+                await bounds(reader, topic_partition)
+                async for records in read(reader, topic_partition, *stretch):
                     yield records
 
 

@@ -15,6 +15,8 @@ from streamclust.settings import Settings
 
 
 class Checkpoint(NamedTuple):
+    """What a stage hands over to be committed together."""
+
     outputs: list[Messages]
     state: bytes  # compressed, like the summary
     summary: tuple[TopicPartition, bytes] | None = None
@@ -24,22 +26,24 @@ class Store:
     """One partition of a compacted topic, which only the last to open it can write."""
 
     def __init__(
-        self, settings: Settings, place: TopicPartition, writer: Producer, reader: Any
+        self, settings: Settings, topic_partition: TopicPartition, writer: Producer, reader: Any
     ) -> None:
-        self.place = place
+        self.topic_partition = topic_partition
         self.manifest: Manifest | None = None
         self._group, self._writer, self._reader = settings.name, writer, reader
         self._summary: Manifest | None = None
 
     async def load(self) -> bytes | None:
-        return self.manifest and await blobs.load(self._reader, self.place, self.manifest)
+        return self.manifest and await blobs.load(self._reader, self.topic_partition, self.manifest)
 
     async def commit(self, checkpoint: Checkpoint, read_up_to: dict[TopicPartition, int]) -> None:
         """All of it becomes visible at once, or none. After an error, open the store anew."""
         writer, note = self._writer, {"offset": max(read_up_to.values(), default=0)}
         await _in_time(writer.client.begin_transaction())
         await writer.send(checkpoint.outputs)
-        manifest = await blobs.write(writer, self.place, checkpoint.state, note, self.manifest)
+        manifest = await blobs.write(
+            writer, self.topic_partition, checkpoint.state, note, self.manifest
+        )
         if checkpoint.summary:
             self._summary = await blobs.write(writer, *checkpoint.summary, {}, self._summary)
         if read_up_to:  # for lag tools; the manifest's offset is the one that counts
@@ -51,14 +55,14 @@ class Store:
 
 
 @contextlib.asynccontextmanager
-async def open_store(settings: Settings, place: TopicPartition) -> AsyncIterator[Store]:
+async def open_store(settings: Settings, topic_partition: TopicPartition) -> AsyncIterator[Store]:
     """Fence first and read second, so that what is read is the last word."""
     async with (
-        producer(settings, f"{place.topic}-{place.partition}") as writer,
+        producer(settings, f"{topic_partition.topic}-{topic_partition.partition}") as writer,
         consumer(settings, fetch_max_wait_ms=20, max_partition_fetch_bytes=8 << 20) as reader,
     ):
-        store = Store(settings, place, writer, reader)
-        store.manifest = await blobs.latest(reader, place)
+        store = Store(settings, topic_partition, writer, reader)
+        store.manifest = await blobs.latest(reader, topic_partition)
         yield store
 
 

@@ -66,7 +66,7 @@ def admin(settings: Settings) -> contextlib.AbstractAsyncContextManager[Any]:
 
 
 @contextlib.contextmanager
-def as_one_line(settings: Settings) -> Iterator[None]:
+def as_one_line(settings: Settings, remark: str = "") -> Iterator[None]:
     """For start-up and one-off commands, where trouble with Kafka is the user's to fix."""
     try:
         yield
@@ -75,7 +75,7 @@ def as_one_line(settings: Settings) -> Iterator[None]:
         advice = "the address, certificate and credentials" if secured else "--brokers"
         detail = str(error) or "no answer in time"
         raise StreamclustError(
-            f"cannot reach or use Kafka at {settings.brokers} ({detail}): check {advice}"
+            f"cannot reach or use Kafka at {settings.brokers} ({detail}): check {advice}{remark}"
         ) from None
 
 

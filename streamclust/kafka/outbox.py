@@ -10,6 +10,8 @@ CAPACITY = 200_000  # messages; in an outage the oldest give way
 
 
 class Outbox:
+    """A bounded queue of messages, and the loop that sends them."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._queue: deque[Messages] = deque()

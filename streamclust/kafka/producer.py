@@ -19,17 +19,23 @@ _WORN_OUT = 1 << 30  # records; aiokafka's sequence numbers go wrong at 2^31
 
 
 class Messages(NamedTuple):
-    place: TopicPartition
+    """Messages for one partition, as columns."""
+
+    topic_partition: TopicPartition
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
     headers: list[list[tuple[str, bytes]]] | None = None
 
     @staticmethod
-    def of(place: TopicPartition, assignments: Assignments) -> "Messages":
-        return Messages(place, assignments.traces.keys.to_bytes(), json_messages(assignments))
+    def of(topic_partition: TopicPartition, assignments: Assignments) -> "Messages":
+        return Messages(
+            topic_partition, assignments.traces.keys.to_bytes(), json_messages(assignments)
+        )
 
 
 class Producer:
+    """An aiokafka producer that sends batches, and waits for every acknowledgement."""
+
     def __init__(self, client: Any) -> None:
         self.client = client
         self._sent = 0
@@ -40,32 +46,43 @@ class Producer:
 
     async def send(self, everything: Iterable[Messages]) -> None:
         """Returns once the broker has all of them. Each partition's keep their order."""
-        by_place: dict[TopicPartition, list[Messages]] = {}
+        by_partition: dict[TopicPartition, list[Messages]] = {}
         for messages in everything:
-            by_place.setdefault(messages.place, []).append(messages)
-        await _all([self._send_to(place, parts) for place, parts in by_place.items()])
+            by_partition.setdefault(messages.topic_partition, []).append(messages)
+        await _all(
+            [
+                self._send_to(topic_partition, parts)
+                for topic_partition, parts in by_partition.items()
+            ]
+        )
 
-    async def send_one(self, place: TopicPartition, key: bytes, value: bytes | None) -> int:
+    async def send_one(
+        self, topic_partition: TopicPartition, key: bytes, value: bytes | None
+    ) -> int:
         """Returns the offset."""
-        return (await self._send_to(place, [Messages(place, [key], [value])]))[0]
+        return (await self._send_to(topic_partition, [Messages(topic_partition, [key], [value])]))[
+            0
+        ]
 
-    async def _send_to(self, place: TopicPartition, parts: list[Messages]) -> list[int]:
+    async def _send_to(self, topic_partition: TopicPartition, parts: list[Messages]) -> list[int]:
         """The offset of each batch. Every future is awaited: a commit ignores those that failed."""
         futures, batch = [], self.client.create_batch()
         for _, keys, values, headers in parts:
             for key, value, extra in zip(keys, values, headers or [[]] * len(keys), strict=True):
                 while batch.append(timestamp=None, key=key, value=value, headers=extra) is None:
-                    futures.append(await self._submit(batch, place))
+                    futures.append(await self._submit(batch, topic_partition))
                     batch = self.client.create_batch()
             self._sent += len(keys)
         if batch.record_count():
-            futures.append(await self._submit(batch, place))
+            futures.append(await self._submit(batch, topic_partition))
         async with asyncio.timeout(DEADLINE_SECONDS):
             return [metadata.offset for metadata in await _all(futures)]
 
-    async def _submit(self, batch: Any, place: TopicPartition) -> Any:
+    async def _submit(self, batch: Any, topic_partition: TopicPartition) -> Any:
         async with asyncio.timeout(DEADLINE_SECONDS):
-            return await self.client.send_batch(batch, place.topic, partition=place.partition)
+            return await self.client.send_batch(
+                batch, topic_partition.topic, partition=topic_partition.partition
+            )
 
 
 @contextlib.asynccontextmanager

@@ -9,31 +9,36 @@ from aiokafka import TopicPartition
 _PATIENCE_SECONDS = 60
 
 
-async def bounds(consumer: Any, place: TopicPartition) -> tuple[int, int]:
+async def bounds(consumer: Any, topic_partition: TopicPartition) -> tuple[int, int]:
     """The first offset, and the one after the last that is committed."""
-    if consumer.assignment() != {place}:
-        consumer.assign([place])
-        consumer.pause(place)
-        consumer.seek(place, 0)  # any position will do, but it must have one
+    if consumer.assignment() != {topic_partition}:
+        consumer.assign([topic_partition])
+        consumer.pause(topic_partition)
+        consumer.seek(topic_partition, 0)  # any position will do, but it must have one
     async with asyncio.timeout(_PATIENCE_SECONDS):
-        first, end = await consumer.beginning_offsets([place]), await consumer.end_offsets([place])
-    return first[place], end[place]
+        first, end = (
+            await consumer.beginning_offsets([topic_partition]),
+            await consumer.end_offsets([topic_partition]),
+        )
+    return first[topic_partition], end[topic_partition]
 
 
 async def read(
-    consumer: Any, place: TopicPartition, first: int, end: int
+    consumer: Any, topic_partition: TopicPartition, first: int, end: int
 ) -> AsyncIterator[list[Any]]:
     """Batches of the records from `first` up to `end`. Ask for the partition's `bounds` first."""
-    consumer.seek(place, first)
-    consumer.resume(place)
+    consumer.seek(topic_partition, first)
+    consumer.resume(topic_partition)
     position = first
     # Transaction markers take up offsets too, so the position tells when we are done.
     while position < end:
         async with asyncio.timeout(_PATIENCE_SECONDS):
             before, records = position, []
             while position == before:
-                records = (await consumer.getmany(timeout_ms=20, max_records=20_000)).get(place, [])
-                position = await consumer.position(place)
+                records = (await consumer.getmany(timeout_ms=20, max_records=20_000)).get(
+                    topic_partition, []
+                )
+                position = await consumer.position(topic_partition)
         if records := [record for record in records if record.offset < end]:
             yield records
-    consumer.pause(place)
+    consumer.pause(topic_partition)

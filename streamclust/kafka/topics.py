@@ -21,11 +21,15 @@ _STREAM = {"cleanup.policy": "delete"}
 
 
 class Shape(NamedTuple):
+    """How a topic is spread over the brokers."""
+
     partitions: int
     replicas: int
 
 
 class Topics:
+    """The names of a service's topics."""
+
     def __init__(self, settings: Settings) -> None:
         if settings.topic is None:
             raise StreamclustError("--topic is needed: the topic of events")
@@ -96,5 +100,5 @@ async def ensure(
     return found
 
 
-def where(place: TopicPartition) -> str:
-    return f"partition {place.partition} of {place.topic}"
+def where(topic_partition: TopicPartition) -> str:
+    return f"partition {topic_partition.partition} of {topic_partition.topic}"

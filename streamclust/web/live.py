@@ -2,25 +2,23 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from typing import Any
 
 import orjson
 
-from streamclust.output.history import History
+from streamclust.engine.view import EngineView
 from streamclust.output.page import contents, totals
-from streamclust.settings import Settings
 from streamclust.web.status import Status
 
 FRESH_SECONDS = 3
-_WIDEST_PERIOD_SECONDS = 1800
 
 
 class Live:
-    """Views are worked out off the loop, only when asked for, and once however many ask."""
+    """The page's data. It is worked out off the loop, when asked for, once however many ask."""
 
-    def __init__(self, status: Status, settings: Settings) -> None:
-        self._status, self._settings = status, settings
-        self._history = status.history = History(settings.min_keys, _WIDEST_PERIOD_SECONDS)
+    def __init__(self, view: Callable[[], EngineView], status: Status) -> None:
+        self._view, self._status = view, status
         self._turn = asyncio.Lock()
         self._contents: dict[str, Any] = {}
         self._fit: str | None = None
@@ -28,33 +26,33 @@ class Live:
 
     async def json(self) -> bytes:
         async with self._turn:
-            model, partitions = self._status.model, self._status.partitions.values()
+            settings, model, partitions, _ = self._view()
             fit = model.digest if model else None
             if fit != self._fit or time.monotonic() >= self._stale_at:
                 # Neither chunks nor names change in place, so ingest can carry on meanwhile.
                 held = [(list(each.window.chunks), each.open.names.texts) for each in partitions]
-                self._contents = await asyncio.to_thread(contents, model, held, self._settings)
+                self._contents = await asyncio.to_thread(contents, model, held, settings)
                 self._fit, self._stale_at = fit, time.monotonic() + FRESH_SECONDS
-        changing = {"history": self._history.view(), "feed": self._feed()}
+        changing = {"history": self._status.history.view(), "feed": self._feed()}
         return orjson.dumps(self._contents | changing)
 
     def _feed(self) -> dict[str, Any]:
-        status, ledger = self._status, self._status.ledger
+        status, ledger, view = self._status, self._status.ledger, self._view()
         quiet = time.time() - status.last_event_at if status.last_event_at else None
-        skipped, outliers = ledger.skipped + status.skipped, status.counts["outliers"]
-        return totals(ledger.read, skipped, status.closed.total(), outliers) | {
+        skipped, outliers = ledger.skipped + view.counts.skipped, view.counts.outliers
+        return totals(ledger.read, skipped, view.counts.closed.total(), outliers) | {
             "state": self._state(quiet),
             "problem": status.unhealthy or status.not_ready,
             "quiet": quiet and round(quiet, 1),
             "now": round(time.time()),
             "timed": True,
-            "open": sum(partition.open.size for partition in status.partitions.values()),
-            "late": status.counts["events_late"],
+            "open": view.progress.open,
+            "late": view.counts.late,
             "lag": sum(status.lag.values()) if status.lag else None,
         }
 
     def _state(self, quiet: float | None) -> str:
         waited = time.monotonic() - self._started_at if quiet is None else quiet
-        if self._status.unhealthy or waited > self._settings.stalled_after:
+        if self._status.unhealthy or waited > self._view().settings.stalled_after:
             return "stalled"
         return "waiting" if quiet is None else "live"

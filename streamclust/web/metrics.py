@@ -1,13 +1,14 @@
-"""Prometheus metrics, built from the status at each scrape so that retired clusters vanish."""
+"""Prometheus metrics, built at each scrape so that retired clusters vanish."""
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from streamclust.columns.traces import REASONS
+from streamclust.engine.view import EngineView
 from streamclust.ingest import records
 from streamclust.model.model import Model
 from streamclust.sequencing import shaping
@@ -15,9 +16,6 @@ from streamclust.web.status import Status
 
 TOP_PATTERNS = 20
 COUNTS = {
-    "events_late": "Events that came after their sequence had closed.",
-    "outliers": "Final assignments that fit no cluster well.",
-    "provisionals": "Provisional assignments made.",
     "provisionals_dropped": "Provisional assignments given up while the broker was away.",
     "learning_failures": "Reclusters and refreshes that failed and left the old model in place.",
     "checkpoint_failures": "Times that a partition had to go back to its last checkpoint.",
@@ -26,31 +24,36 @@ COUNTS = {
 
 
 class Collector:
-    def __init__(self, status: Status) -> None:
-        self._status = status
+    """Turns the engine's view and the status into series."""
+
+    def __init__(self, view: Callable[[], EngineView], status: Status) -> None:
+        self._view, self._status = view, status
 
     def collect(self) -> Iterator[Metric]:
-        status, ledger = self._status, self._status.ledger
-        progress = [partition.progress for partition in status.partitions.values()]
-        skips = _all(ledger.skipped + status.skipped, records.SKIP_REASONS + shaping.SKIP_REASONS)
+        status, ledger, view = self._status, self._status.ledger, self._view()
+        counts, progress = view.counts, view.progress
+        skips = _all(ledger.skipped + counts.skipped, records.SKIP_REASONS + shaping.SKIP_REASONS)
         yield _counter("records_consumed", "Records read from the input.", ledger.read)
         yield _counter("events_consumed", "Records that became events.", ledger.events)
         yield _counter("records_skipped", "Records left out.", skips, "reason")
         yield _counter(
-            "sequences_closed", "Sequences closed.", _all(status.closed, REASONS[1:]), "reason"
+            "sequences_closed", "Sequences closed.", _all(counts.closed, REASONS[1:]), "reason"
         )
         changes = _all(status.changes, ("birth", "split", "merge", "retirement"))
         yield _counter("cluster_changes", "Cluster ids that appeared or ended.", changes, "kind")
+        yield _counter(
+            "events_late", "Events that came after their sequence had closed.", counts.late
+        )
+        yield _counter("outliers", "Final assignments that fit no cluster well.", counts.outliers)
+        yield _counter("provisionals", "Provisional assignments made.", counts.provisionals)
         for name, text in COUNTS.items():
             yield _counter(name, text, status.counts[name])
         yield _counter(
             "checkpoint_cpu_seconds", "CPU time spent making snapshots.", status.checkpoint_cpu
         )
-        yield _gauge("open_sequences", "Keys with an open sequence.", sum(p.open for p in progress))
-        yield _gauge(
-            "window_sequences", "Closed sequences in the window.", sum(p.window for p in progress)
-        )
-        yield _gauge("partitions", "Partitions whose state is here.", len(progress))
+        yield _gauge("open_sequences", "Keys with an open sequence.", progress.open)
+        yield _gauge("window_sequences", "Closed sequences in the window.", progress.window)
+        yield _gauge("partitions", "Partitions whose state is here.", len(view.partitions))
         yield _gauge("leader", "1 on the instance that reclusters.", status.leader)
         yield _gauge(
             "consumer_lag_records", "Records not yet read.", status.lag, "topic", "partition"
@@ -66,16 +69,16 @@ class Collector:
         yield _gauge(
             "model_number",
             "The model in use; 0 before the first.",
-            status.model.number if status.model else 0,
+            view.model.number if view.model else 0,
         )
-        if status.model:
-            yield from self._of_model(status.model)
+        if view.model:
+            yield from self._of_model(view, view.model)
         for histogram in status.reclusters, status.checkpoints, status.restores:
             yield from histogram.collect()
 
-    def _of_model(self, model: Model) -> Iterator[Metric]:
+    def _of_model(self, view: EngineView, model: Model) -> Iterator[Metric]:
         status, ids = self._status, model.ids.tolist()
-        tallies = [p.scoring.stats for p in status.partitions.values() if p.scoring]
+        tallies = [p.scoring.stats for p in view.partitions if p.scoring]
         sizes = sum((stats.sizes for stats in tallies), np.zeros(len(ids), np.int64))
         durations = {d.cluster: d.duration for d in model.descriptions if d.duration is not None}
         yield _gauge(
@@ -104,7 +107,10 @@ class Collector:
             "cluster",
         )
         yield _counter(
-            "assignments", "Final assignments to each cluster.", _all(status.finals, ids), "cluster"
+            "assignments",
+            "Final assignments to each cluster.",
+            _all(view.counts.finals, ids),
+            "cluster",
         )
         yield _gauge(
             "pattern_support_sequences",

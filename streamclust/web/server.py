@@ -2,14 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 
+from streamclust.engine.view import EngineView
 from streamclust.errors import StreamclustError
 from streamclust.output.page import page
-from streamclust.settings import Settings
 from streamclust.web.live import Live
 from streamclust.web.metrics import Collector
 from streamclust.web.status import Status
@@ -18,15 +18,15 @@ _SLICE_EVENTS = 20_000
 
 
 @contextlib.asynccontextmanager
-async def serving(status: Status, settings: Settings) -> AsyncIterator[str]:
+async def serving(view: Callable[[], EngineView], status: Status) -> AsyncIterator[str]:
     """Yields the address."""
-    registry = CollectorRegistry()
-    registry.register(Collector(status))
+    settings, registry = view().settings, CollectorRegistry()
+    registry.register(Collector(view, status))
     ProcessCollector(registry=registry)
-    live, html = Live(status, settings), page()
+    live, html = Live(view, status), page()
 
     async def metrics(_: web.Request) -> web.Response:
-        await _catch_up(status)
+        await _catch_up(view)
         kind = "text/plain; version=0.0.4; charset=utf-8"
         return web.Response(body=generate_latest(registry), headers={"Content-Type": kind})
 
@@ -74,12 +74,12 @@ def _verdict(problem: str | None) -> web.Response:
     return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
 
 
-async def _catch_up(status: Status) -> None:
+async def _catch_up(view: Callable[[], EngineView]) -> None:
     """Make the supports exact: in slices while there is much to do, and then at a stroke."""
-    for partition in list(status.partitions.values()):
+    for partition in view().partitions:
         for _ in range(partition.open.events // _SLICE_EVENTS + len(partition.window.chunks)):
             if partition.catch_up(_SLICE_EVENTS):
                 break
             await asyncio.sleep(0)
-    for partition in status.partitions.values():
+    for partition in view().partitions:
         partition.catch_up()

@@ -1,48 +1,57 @@
-"""What the service knows about itself, for the pages and the metrics to read."""
+"""What a process knows beyond its engine. The daemon or the demo writes it, and the web reads."""
 
+import logging
+import time
 from collections import Counter
-from dataclasses import dataclass, field
 
+import numpy as np
 from prometheus_client import Histogram
 
-from streamclust.engine.partition import Partition
+from streamclust.columns.traces import Assignments
 from streamclust.ingest.records import Ledger
 from streamclust.model.model import Model
 from streamclust.output.history import History
+from streamclust.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_WIDEST_PERIOD_SECONDS = 1800
+
+
+class Status:
+    """Health, wall times and counts. Counts are since the process began, so instances add up."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.ledger = Ledger()
+        self.history = History(settings.min_keys, _WIDEST_PERIOD_SECONDS)
+        self.changes: Counter[str] = Counter()  # of lineage, by kind
+        self.counts: Counter[str] = Counter()
+        self.lag: dict[tuple[str, int], int] = {}
+        self.model_at = self.last_event_at = self.last_checkpoint_at = 0.0
+        self.checkpoint_cpu = 0.0
+        self.leader = False
+        self.not_ready: str | None = "starting"
+        self.unhealthy: str | None = None
+        self.reclusters = _seconds("recluster", "Time to mine and fit.")
+        self.checkpoints = _seconds("checkpoint", "Time to checkpoint.")
+        self.restores = _seconds("restore", "Time to restore a partition.")
+        self._fit: str | None = None
+
+    def note_model(self, model: Model) -> None:
+        if model.digest != self._fit:
+            about = {
+                "model": model.number,
+                "clusters": model.ids.tolist(),
+                "lineage": model.lineage,
+            }
+            log.info("using a new recluster", extra=about)
+        self._fit, self.model_at = model.digest, time.time()
+        self.history.follow(model, self.model_at)
+
+    def note_finals(self, finals: Assignments) -> None:
+        self.history.count(finals, np.full(finals.traces.size, int(time.time())))
 
 
 def _seconds(name: str, text: str) -> Histogram:
     buckets = (0.01, 0.03, 0.1, 0.3, 1, 3, 10, 30, 100)
     return Histogram(f"streamclust_{name}_duration_seconds", text, buckets=buckets, registry=None)
-
-
-@dataclass
-class Status:
-    """Counts are this process's own since it started, so those of several instances add up."""
-
-    model: Model | None = None
-    model_at: float = 0
-    partitions: dict[int, Partition] = field(default_factory=dict)
-    ledger: Ledger = field(default_factory=Ledger)
-    skipped: Counter[str] = field(default_factory=Counter)  # by the engine, after the ledger
-    closed: Counter[str] = field(default_factory=Counter)  # by reason
-    finals: Counter[int] = field(default_factory=Counter)  # by cluster
-    changes: Counter[str] = field(default_factory=Counter)  # of lineage, by kind
-    counts: Counter[str] = field(default_factory=Counter)
-    history: History | None = None  # kept once there is a page to show it
-    last_event_at: float = 0
-    last_checkpoint_at: float = 0
-    lag: dict[tuple[str, int], int] = field(default_factory=dict)
-    checkpoint_cpu: float = 0
-    leader: bool = False
-    not_ready: str | None = "starting"
-    unhealthy: str | None = None
-    reclusters: Histogram = field(
-        default_factory=lambda: _seconds("recluster", "Time to mine and fit.")
-    )
-    checkpoints: Histogram = field(
-        default_factory=lambda: _seconds("checkpoint", "Time to checkpoint.")
-    )
-    restores: Histogram = field(
-        default_factory=lambda: _seconds("restore", "Time to restore a partition.")
-    )

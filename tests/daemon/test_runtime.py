@@ -24,8 +24,8 @@ def test_a_failed_recluster_is_counted_and_logged_without_its_data(monkeypatch, 
         raise ValueError("the key secret-ann")
 
     monkeypatch.setattr(schedule, "recluster", failing)
-    settings, status = Settings(gap=1, first_fit_at=1), Status()
-    partition = Partition(settings)
+    settings = Settings(gap=1, first_fit_at=1)
+    partition, status = Partition(settings), Status(settings)
     partition.feed(Events.of([("ann", "a", 0)]))
     partition.finish()
     with caplog.at_level(logging.ERROR):

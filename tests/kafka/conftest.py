@@ -16,8 +16,9 @@ class Service(contextlib.ExitStack):
         self.topic, self.name = broker.topic(partitions), fresh_name("service")
         self.kafka = ["--brokers", broker.address, "--topic", self.topic]
 
-    def start(self, *arguments, **options):
-        quick = ["--gap", "10m", "--checkpoint-interval", "300ms", "--session-timeout", "3s"]
+    def start(self, *arguments, gap="10m", **options):
+        quick = ["--checkpoint-interval", "300ms", "--session-timeout", "3s"]
+        quick += ["--gap", gap] if gap else []
         words = ["run", *self.kafka, "--name", self.name, *quick, *arguments]
         return self.enter_context(Daemon(self.folder / fresh_name("log"), *words, **options))
 

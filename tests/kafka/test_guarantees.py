@@ -59,19 +59,21 @@ def test_a_short_chaos_run(broker, tmp_path, frozen, regroup):
 
 
 def test_opening_a_store_fences_its_last_writer_and_aborts_its_transaction(broker):
-    place = TopicPartition(broker.topic(1, config={"cleanup.policy": "compact"}), 0)
+    topic_partition = TopicPartition(broker.topic(1, config={"cleanup.policy": "compact"}), 0)
 
     async def run():
-        async with open_store(broker.settings, place) as zombie:
+        async with open_store(broker.settings, topic_partition) as zombie:
             await zombie.commit(Checkpoint([], blobs.compress(b"kept")), {})
             await zombie._writer.client.begin_transaction()
-            await blobs.write(zombie._writer, place, blobs.compress(b"unfinished"), {}, None)
-            async with open_store(broker.settings, place) as successor:
+            await blobs.write(
+                zombie._writer, topic_partition, blobs.compress(b"unfinished"), {}, None
+            )
+            async with open_store(broker.settings, topic_partition) as successor:
                 assert await successor.load() == b"kept"
                 with pytest.raises(KafkaError):
                     await zombie._writer.client.commit_transaction()
                 await successor.commit(Checkpoint([], blobs.compress(b"next")), {})
-        async with open_store(broker.settings, place) as store:
+        async with open_store(broker.settings, topic_partition) as store:
             assert await store.load() == b"next"
 
     asyncio.run(run())
@@ -79,29 +81,31 @@ def test_opening_a_store_fences_its_last_writer_and_aborts_its_transaction(broke
 
 def test_compaction_keeps_the_last_committed_blob_whole(broker):
     eager = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.001"}
-    place = TopicPartition(broker.topic(1, config=eager), 0)
+    topic_partition = TopicPartition(broker.topic(1, config=eager), 0)
     noise = random.Random(0).randbytes
     large, small = noise(5 * blobs.CHUNK_BYTES), noise(2 * blobs.CHUNK_BYTES)
 
     async def write():
-        async with open_store(broker.settings, place) as store:
+        async with open_store(broker.settings, topic_partition) as store:
             for blob in large, large, small:
                 await store.commit(Checkpoint([], blobs.compress(blob)), {})
             # A later blob that was never committed must not shadow it.
             writer = store._writer
             await writer.client.begin_transaction()
-            await blobs.write(writer, place, blobs.compress(large), {}, None)
+            await blobs.write(writer, topic_partition, blobs.compress(large), {}, None)
             await writer.client.abort_transaction()
             await asyncio.sleep(0.3)
             async with writer.client.transaction():
-                await writer.send([Messages(place, [b"roll"], [b"a new segment"])])
+                await writer.send([Messages(topic_partition, [b"roll"], [b"a new segment"])])
 
     async def load():
-        async with open_store(broker.settings, place) as store:
+        async with open_store(broker.settings, topic_partition) as store:
             return await store.load()
 
     asyncio.run(write())
-    eventually(lambda: [r.key for r in broker.records(place.topic)].count(blobs.MANIFEST) == 1)
+    eventually(
+        lambda: [r.key for r in broker.records(topic_partition.topic)].count(blobs.MANIFEST) == 1
+    )
     assert asyncio.run(load()) == small
 
 
@@ -121,7 +125,8 @@ def stopped(service_of, shop):
 
 
 def test_contradicting_settings_and_a_changed_topic_are_refused(stopped):
-    assert "made with --gap 600.0, not 60.0: set it back" in stopped.refusal("--gap", "1m")
+    assert "made with --gap 600.0, not 60.0: leave" in stopped.refusal("--gap", "1m")
+    assert "made with --urls 'raw'" in stopped.refusal("--urls", "path")
     assert "contradicts the stored state" in stopped.refusal("--regroup", "yes")
     assert f"reads {stopped.topic}" in stopped.refusal("--topic", stopped.broker.topic(2))
     daemon = stopped.start()
@@ -134,6 +139,20 @@ def test_contradicting_settings_and_a_changed_topic_are_refused(stopped):
     rescued = stopped.folder / "rescued.model"
     assert "has 3 partitions and had 2" in stopped.refusal("--save-model", rescued)
     assert rescued.read_bytes() == (stopped.folder / "shop.model").read_bytes()
+
+
+def test_of_two_instances_that_race_with_different_gaps_one_carries_on(service_of, cli, shop):
+    service = service_of(2)
+    gaps = {service.start(*shop.frozen, "--regroup", "no", gap=gap): gap for gap in ("9m", "8m")}
+    eventually(lambda: [daemon.metric("partitions") for daemon in gaps] == [1, 1], 240)
+    cli("send", shop.file, *service.kafka)
+    [loser] = eventually(lambda: [daemon for daemon in gaps if daemon.process.poll() == 1])
+    assert "was made with --gap" in loser.log
+    del gaps[loser]
+    service.checkpointed(len(shop.events))
+    assert [daemon.stop() for daemon in gaps] == [0]
+    successor = service.start(gap=None)
+    eventually(lambda: successor.metric("open_sequences") == 120)
 
 
 def test_a_damaged_newer_or_deleted_snapshot_is_refused(stopped):

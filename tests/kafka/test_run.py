@@ -168,6 +168,7 @@ def test_a_backfill_starts_the_daemon_with_its_ids_and_a_stored_model_then_wins(
     eventually(lambda: second.metric("open_sequences") == 120)
     assert second.metric("model_number") > shop.finals[0]["model"]
     assert second.metric("records_consumed_total") == 0
+    assert "is used, not --model" in second.log
     assert len(service.finals()) == len(finals)
 
 

@@ -3,28 +3,35 @@
 import asyncio
 import contextlib
 import threading
+import time
 
 import orjson
 
 from scripts.harness import eventually
 from streamclust.columns.events import Events
-from streamclust.daemon.node import Node
 from streamclust.demo.simulated import SCENARIOS, Feed
+from streamclust.engine.engine import Engine
 from streamclust.engine.learning import recluster
-from streamclust.engine.partition import Partition
 from streamclust.settings import Settings
 from streamclust.web import live
 from streamclust.web.server import serving
+from streamclust.web.status import Status
 
 SHOP = SCENARIOS["shop"]
 SCRIPT = "<script>alert(1)</script>"
 SETTINGS = Settings(gap=SHOP.gap, port=0, k=5)
 
 
+class Service:
+    def __init__(self, settings=SETTINGS):
+        self.engine, self.status = Engine(settings, partitions=2), Status(settings)
+        self.watched = self.engine.view, self.status
+
+
 @contextlib.contextmanager
-def served(node):
+def served(service):
     """Yields the address, and a way to call a function on the server's loop."""
-    loop, server = asyncio.new_event_loop(), serving(node.status, SETTINGS)
+    loop, server = asyncio.new_event_loop(), serving(*service.watched)
     thread = threading.Thread(target=loop.run_forever)
 
     def wait(coroutine):
@@ -43,27 +50,29 @@ def served(node):
         loop.close()
 
 
-def start(node, partitions=2):
-    for number in range(partitions):
-        node.add(number, Partition(SETTINGS, partitions), lambda _: None)
+def start(service):
+    engine, status = service.engine, service.status
+    for number in engine.partitions:
         rows = Feed(SHOP, rate=5, seed=number).until(2500)
         rows = [(f"{key}-{number}", item.replace("cart", SCRIPT), ts) for key, item, ts in rows]
-        node.feed(number, Events.of(rows))
-    node.install(recluster(None, [p.summary() for p in node.status.partitions.values()], SETTINGS))
-    node.status.not_ready = None
+        engine.feed(Events.of(rows), partition=number)
+    status.note_model(model := recluster(None, engine.summaries(), SETTINGS))
+    for finals in engine.install(model):
+        status.note_finals(finals)
+    status.not_ready, status.last_event_at = None, time.time()
 
 
 def test_the_page_follows_a_service_from_waiting_to_gone(browser):
     def state_begins(text):
         return eventually(lambda: browser.each("#state")[0].startswith(text), 20, text)
 
-    node = Node()
-    with served(node) as (address, on_loop):
+    service = Service()
+    with served(service) as (address, on_loop):
         browser.get(address)
         state_begins("Waiting for events")
         assert "no clusters yet" in browser.each("#clusters")[0]
 
-        on_loop(lambda: start(node))
+        on_loop(lambda: start(service))
         eventually(lambda: len(browser.all(".card")) == 5, 20)
         state_begins("Live")
         assert any(SCRIPT in name for name in browser.each(".card h2"))
@@ -71,7 +80,7 @@ def test_the_page_follows_a_service_from_waiting_to_gone(browser):
         assert len(browser.all(".legend .named")) == 5
         assert browser.each("main", "getComputedStyle(node).filter") == ["none"]
 
-        node.status.last_event_at -= 600
+        service.status.last_event_at -= 600
         state_begins("Stalled: no event for 10 min")
         assert browser.each("main", "getComputedStyle(node).filter") == ["grayscale(1)"]
         assert browser.fetched() == {f"{address}/api/clusters"}
@@ -83,19 +92,19 @@ def test_many_readers_share_one_computation_of_all_partitions(monkeypatch):
     calls, contents = [], live.contents
     monkeypatch.setattr(live, "FRESH_SECONDS", 1000)
     monkeypatch.setattr(live, "contents", lambda *given: calls.append(1) or contents(*given))
-    node = Node()
-    api = live.Live(node.status, SETTINGS)
-    start(node)
+    service = Service()
+    api = live.Live(*service.watched)
+    start(service)
 
     async def read():
         return await asyncio.gather(*(api.json() for _ in range(5)))
 
     body, *_ = asyncio.run(read())
     assert len(calls) == 1
-    assert orjson.loads(body)["views"]["all"]["sequences"] == node.status.closed.total()
+    assert orjson.loads(body)["views"]["all"]["sequences"] == service.engine.counts.closed.total()
     assert b"buyer" not in body
 
 
 def test_a_feed_that_never_began_is_stalled_too():
-    api = live.Live(Node().status, Settings(stalled_after=1e-6))
+    api = live.Live(*Service(Settings(stalled_after=1e-6)).watched)
     assert orjson.loads(asyncio.run(api.json()))["feed"]["state"] == "stalled"

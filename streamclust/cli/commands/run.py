@@ -3,7 +3,6 @@
 import argparse
 
 from streamclust.cli.options import add_settings
-from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
@@ -33,10 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
-    if settings.gap is None:
-        raise StreamclustError(
-            "run needs --gap, the pause that ends a sequence: 30m suits a shop, 30d a hospital stay"
-        )
     import asyncio
 
     from streamclust.daemon.main import run

@@ -1,0 +1,65 @@
+"""The stage that sends a partition's events on to the partitions of their keys."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from streamclust.columns.events import SECOND, Events, microseconds
+from streamclust.daemon.context import Context
+from streamclust.daemon.stage import Stage
+from streamclust.engine.storage.archive import pack, unpack
+from streamclust.kafka.blobs import compress
+from streamclust.kafka.checkpoints import Checkpoint
+from streamclust.kafka.producer import Messages
+from streamclust.kafka.regrouping import Report, route, wrap
+from streamclust.sequencing.clock import live_clock
+
+
+class Forwarding(Stage):
+    """Reads a partition of an input that is regrouped, and reports how far its time has come."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        super().__init__(context, number)
+        self._clock = live_clock(context.settings)
+        self._batches: list[Events] = []
+        self._told_all_at = 0.0
+
+    def restore(self, state: bytes, source: str) -> None:
+        self._clock.state = unpack("clock", state, source)[1]["clock"]
+
+    def take(self, records: list[Any]) -> None:
+        if (events := self._events(records)).size:
+            self._clock.advance(events.keys, events.times)
+            self._batches.append(events)
+            self.held += sum(len(record.value or b"") for record in records)
+
+    def wait(self, seconds: float) -> None:
+        self._clock.wait(microseconds(seconds))
+        self.changed |= self._all_are_due_a_report()
+
+    def interval(self, cost: float) -> float:
+        # Every source may write to every partition, each time.
+        return max(0.1, self.context.layout.partitions**2 / 2000)
+
+    def capture(self) -> Callable[[], Checkpoint]:
+        context, batches, partitions = self.context, self._batches, self.context.layout.partitions
+        report = Report(self.number, self._clock.newest, self._clock.idle)
+        state = pack("clock", {}, {"clock": self._clock.state})
+        outputs, self._batches = self._hand_over(), []
+        to_all = self._all_are_due_a_report()
+        if to_all:
+            self._told_all_at = time.monotonic()
+
+        def finish() -> Checkpoint:
+            parts = route(Events.join(batches), self.number, partitions) if batches else {}
+            for home in range(partitions) if to_all else parts:
+                topic_partition = context.output(context.topics.regrouped, home)
+                outputs.append(Messages(topic_partition, *wrap(parts.get(home), report)))
+            return Checkpoint(outputs, compress(state))
+
+        return finish
+
+    def _all_are_due_a_report(self) -> bool:
+        """Every second, or less often once the source has long been idle."""
+        pause = min(max(1, self._clock.idle / SECOND / 20), 30)
+        return time.monotonic() - self._told_all_at >= pause

@@ -1,0 +1,82 @@
+"""What is done with one partition's records between checkpoints: clustering, or forwarding.
+
+A stage does no I/O. It takes records and idle time, and hands over what a checkpoint must hold.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from streamclust.columns.events import Events
+from streamclust.daemon.context import Context
+from streamclust.kafka.checkpoints import Checkpoint
+from streamclust.kafka.producer import Messages
+
+_ON_REQUEST = {"filtered", "dropped"}  # skipped as the settings ask, so not dead letters
+_DEAD_LETTER_BYTES = 400_000  # of key and of value, so that the letter itself is never refused
+
+
+class Stage(ABC):
+    """One partition's work. `held` is roughly the bytes of output that wait for a checkpoint."""
+
+    def __init__(self, context: Context, number: int) -> None:
+        self.context, self.number = context, number
+        self.changed = False
+        self.held = 0
+        self._dead: list[Messages] = []
+
+    @property
+    def backlogged(self) -> bool:
+        return False
+
+    @abstractmethod
+    def restore(self, state: bytes, source: str) -> None: ...
+
+    @abstractmethod
+    def take(self, records: list[Any]) -> None: ...
+
+    @abstractmethod
+    def wait(self, seconds: float) -> None: ...
+
+    @abstractmethod
+    def interval(self, cost: float) -> float:
+        """Seconds between checkpoints, if one of every partition here costs so much CPU time."""
+
+    @abstractmethod
+    def capture(self) -> Callable[[], Checkpoint]:
+        """Take over the outputs and copy the state. The rest of the work can be on any thread."""
+
+    def start(self) -> None:  # noqa: B027
+        """From now until `stop`, this is the partition's one live stage."""
+
+    def stop(self) -> None: ...  # noqa: B027
+
+    def _events(self, records: list[Any]) -> Events:
+        context, ledger = self.context, self.context.status.ledger
+        events = context.reader.events(records, ledger)
+        if context.settings.dead_letters and events.size < len(records):
+            reasons = {
+                offset: why for offset, why in ledger.latest_skips() if why not in _ON_REQUEST
+            }
+            self._bury([(r, reasons[r.offset]) for r in records if r.offset in reasons])
+        self.changed = True
+        return context.pseudonyms.apply(events)
+
+    def _bury(self, letters: list[tuple[Any, str]]) -> None:
+        keys = [record.key and record.key[:_DEAD_LETTER_BYTES] for record, _ in letters]
+        values = [record.value and record.value[:_DEAD_LETTER_BYTES] for record, _ in letters]
+        headers = [
+            [
+                ("reason", reason.encode()),
+                ("partition", b"%d" % r.partition),
+                ("offset", b"%d" % r.offset),
+            ]
+            for r, reason in letters
+        ]
+        topic_partition = self.context.output(self.context.topics.dead, self.number)
+        self._dead.append(Messages(topic_partition, keys, values, headers))
+        self.held += sum(100 + len(part or b"") for part in keys + values)
+
+    def _hand_over(self) -> list[Messages]:
+        dead, self._dead, self.held, self.changed = self._dead, [], 0, False
+        return dead
