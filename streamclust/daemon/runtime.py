@@ -3,8 +3,9 @@
 import asyncio
 import logging
 import signal
+import threading
 from collections.abc import Awaitable, Callable, Coroutine
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from streamclust.kafka.clients import TROUBLE
@@ -13,12 +14,21 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 RETRY_SECONDS = 2
-# Not asyncio's own pool, for which shutting down would wait on a fit that nobody wants any more.
-_THREADS = ThreadPoolExecutor(4, "streamclust")
 
 
 async def in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
-    return await asyncio.get_running_loop().run_in_executor(_THREADS, work, *arguments)
+    """On a daemon thread: with a pool's, exit would wait for a fit that nobody wants any more."""
+    outcome: Future[Result] = Future()
+
+    def run() -> None:
+        if outcome.set_running_or_notify_cancel():
+            try:
+                outcome.set_result(work(*arguments))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+    threading.Thread(target=run, name="streamclust", daemon=True).start()
+    return await asyncio.wrap_future(outcome)
 
 
 def stop_signal() -> asyncio.Event:

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.kernels.cache import Locator, is_writable
+from streamclust.kernels.cache import KernelCache, is_writable
 
 Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
@@ -44,11 +44,7 @@ def lean_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    config: Any = numba.config
-    ours = f"{Locator.__module__}.{Locator.__name__}"
-    theirs, config.CACHE_LOCATOR_CLASSES = config.CACHE_LOCATOR_CLASSES, ours
-    try:
-        decorate = numba.njit(cache=is_writable(), nogil=True, error_model="numpy", **options)
-        return cast(Function, decorate(function))
-    finally:
-        config.CACHE_LOCATOR_CLASSES = theirs
+    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
+    if is_writable():
+        compiled._cache = KernelCache(function)  # type: ignore[no-untyped-call]
+    return cast(Function, compiled)

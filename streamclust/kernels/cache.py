@@ -10,7 +10,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba.core.caching import UserProvidedCacheLocator
+from numba.core import config
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
+from numba.core.runtime.nrt import rtsys
 
 log = logging.getLogger(__name__)
 
@@ -23,19 +25,41 @@ CACHE = Path(
 )
 
 
-class Locator(UserProvidedCacheLocator):
+class _Locator(UserProvidedCacheLocator):
     """Tells numba the folder of one kernel."""
 
     def __init__(self, function: Callable[..., Any], file: str) -> None:
         super().__init__(function, file)  # type: ignore[no-untyped-call]
-        self._folder = CACHE / _fingerprint(function.__module__)
+        # numba itself would serve unchecked code to a run that asks for bounds checks.
+        checked = "-checked" if getattr(config, "BOUNDSCHECK", False) else ""
+        self._folder = CACHE / (_fingerprint(function.__module__) + checked)
 
     def get_cache_path(self) -> str:
         return str(self._folder)
 
     @classmethod
-    def from_function(cls, function: Callable[..., Any], file: str) -> "Locator":
+    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
         return cls(function, file)
+
+
+class _Storage(CompileResultCacheImpl):
+    """numba's files of machine code, in our folders."""
+
+    _locator_classes = [_Locator]  # noqa: RUF012
+
+
+class KernelCache(FunctionCache):
+    """One kernel's machine code on disk.
+
+    numba's own cache sets up the whole compiler before it looks, SciPy's BLAS included. Code that
+    is already compiled needs only the runtime, and a compilation sets up the rest by itself.
+    """
+
+    _impl_class = _Storage
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
 
 
 @functools.cache

@@ -21,11 +21,15 @@ _FLOATS, _INTS = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.Int
 
 
 class _Lanes(types.Type):
+    """numba's type for a vector of sixteen floats."""
+
     def __init__(self) -> None:
         super().__init__("lanes")
 
 
 class _Model(models.PrimitiveModel):
+    """How LLVM holds such a vector."""
+
     def __init__(self, manager: Any, kind: Any) -> None:
         super().__init__(manager, kind, _FLOATS)  # type: ignore[no-untyped-call]
 

@@ -26,6 +26,8 @@ NODE = np.dtype([("low", "f8"), ("high", "f8"), *((name, "i4") for name in _COUN
 
 
 class Tree(NamedTuple):
+    """A decision tree that predicts one column from the others."""
+
     target: int
     edges: Float64s | None  # of the bins that are a numeric target's classes
     nodes: NDArray[Any]
@@ -55,8 +57,11 @@ def grow_trees(
         cut = _homes(nodes["parent"].copy(), nodes["depth"] >= kept - 1)
         return Tree(target, edges, nodes, cut[homes[ends]], levels)
 
+    targets = np.flatnonzero(weights > 0).tolist()
+    if threads == 1:  # a stopping service would wait for a pool's threads
+        return list(map(tree_for, targets))
     with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(tree_for, np.flatnonzero(weights > 0).tolist()))
+        return list(pool.map(tree_for, targets))
 
 
 def _classes(values: Float64s, numeric: bool) -> tuple[NDArray[Any], Float64s | None]:
