@@ -11,8 +11,8 @@ _EXPORTS = {
     "columns.events": ["Events"],
     "estimators.mining": ["mine_patterns"],
     "estimators.sequences": ["Bottleneck", "KSPAM", "POPC", "PSClu", "SCWSPS"],
-    "estimators.tables": ["ExDetective", "ModEx", "PCluster", "SeedDetective"],
     "settings": ["Settings"],
+    "tabular.estimators": ["ExDetective", "ModEx", "PCluster", "SeedDetective"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)

@@ -16,7 +16,7 @@ from scripts.benchmarks._agreement import agreement
 from scripts.benchmarks._data import DATA
 from scripts.benchmarks._measure import Row, compare, process, race, seconds, spread
 from scripts.harness import STREAMCLUST
-from streamclust.estimators.tables import ExDetective, ModEx, PCluster, SeedDetective
+from streamclust import ExDetective, ModEx, PCluster, SeedDetective
 from streamclust.tabular.pcluster.cohorts import cohorts
 
 TABLES = DATA / "tables"

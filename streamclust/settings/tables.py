@@ -6,6 +6,7 @@ from pydantic import AfterValidator, BaseModel
 
 from streamclust.settings.kinds import Count, Names, setting
 
+ON_MATRICES = "pcluster", "cohorts"  # methods of `table` that find sets of rows and columns
 MAX_PCLUSTERS = 10_000
 MAX_STEPS = 10_000_000_000
 

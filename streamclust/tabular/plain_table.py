@@ -20,10 +20,12 @@ from streamclust.tabular.detectives.typed import MISSING_WORDS, NUMERIC_SHARE, T
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
 _SPACES = " \u00a0\u202f'\u2019"
 _GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
-_ORNAMENT = "[$€£¥% \u00a0\u202f]"
+_UNIT_SIGN = "[$€£¥% \u00a0\u202f]"
 
 
 class PlainTable:
+    """A file's cells as text, with notes for the user on how they were read."""
+
     def __init__(self, path: Path, settings: Settings) -> None:
         self._settings = settings
         self.notes: list[str] = []
@@ -40,7 +42,7 @@ class PlainTable:
         if len(broken := np.flatnonzero(~self._usable & (flaws != FLAW["blank"]))):
             place = self._file.place(int(broken[0]))
             self.notes.append(f"{len(broken):,} malformed rows are left out (first: {place})")
-        if all(_spelled(pa.array(fields), ".").to_pylist()):
+        if all(_is_number(pa.array(fields), ".").to_pylist()):
             self.notes.append("the first row holds only numbers, and is taken as the header")
         cells = pa.Table.from_batches([block.columns for block in blocks]).filter(self._usable)
         if cells.num_rows > 1 and _TOTAL.fullmatch(cells[0][-1].as_py() or ""):
@@ -99,7 +101,7 @@ class PlainTable:
         """The mark that more cells are numbers with. A lone 1,234 could be either."""
         lead, doubt = 0, None
         for name, column in cells.items():
-            point, comma = (_spelled(column, mark) for mark in ".,")
+            point, comma = (_is_number(column, mark) for mark in ".,")
             if _mostly(point) or _mostly(comma):
                 lead += point.true_count - comma.true_count
                 both = pc.and_(pc.and_(point, comma), pc.match_substring(column, ","))
@@ -113,22 +115,22 @@ class PlainTable:
         return "," if lead < 0 else "."
 
 
-def _spelled(column: pa.Array, mark: str) -> pa.Array:
+def _is_number(column: pa.Array, mark: str) -> pa.Array:
     """Which cells are numbers with this decimal mark; null where a cell is missing."""
     whole = rf"(\d+|[1-9]\d{{0,2}}({_GROUPING[mark]}\d{{3}})+)"
     digits = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
-    return pc.match_substring_regex(column, f"^[+\u2212-]?{_ORNAMENT}*-?{digits}{_ORNAMENT}*$")
+    return pc.match_substring_regex(column, f"^[+\u2212-]?{_UNIT_SIGN}*-?{digits}{_UNIT_SIGN}*$")
 
 
-def _mostly(spelled: pa.Array) -> bool:
-    return bool(spelled.true_count >= NUMERIC_SHARE * (len(spelled) - spelled.null_count))
+def _mostly(is_number: pa.Array) -> bool:
+    return bool(is_number.true_count >= NUMERIC_SHARE * (len(is_number) - is_number.null_count))
 
 
 def _plain_numbers(column: pa.Array, mark: str) -> pa.Array:
     """A column of numbers as a program would spell them. Any other stays as it is."""
-    spelled = _spelled(column, mark)
-    if not _mostly(spelled):
+    is_number = _is_number(column, mark)
+    if not _mostly(is_number):
         return column
-    bare = pc.replace_substring_regex(column, f"{_GROUPING[mark]}|{_ORNAMENT}", "")
+    bare = pc.replace_substring_regex(column, f"{_GROUPING[mark]}|{_UNIT_SIGN}", "")
     bare = pc.replace_substring(pc.replace_substring(bare, mark, "."), "\u2212", "-")
-    return pc.if_else(spelled, bare, column)
+    return pc.if_else(is_number, bare, column)

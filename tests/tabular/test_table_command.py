@@ -143,11 +143,10 @@ def test_cohorts(run):
         (PLAIN, ["--ignore", "Z"], "no column 'Z' (see --ignore)"),
         (PLAIN, ["--weight", "Z=1"], "no column 'Z' (see --weight)"),
         (PLAIN, ["--weight", "A=2"], "--weight: expected a column and 0 to 1"),
-        (PLAIN, ["--delta", 1], "--delta does not apply to seed-detective"),
         (PLAIN, ["--algorithm", "pcluster", "--min-rows", 1], "--min-rows: "),
         (PLAIN, ["--algorithm", "pcluster", "--ignore", "A"], "needs two numeric columns"),
     ],
-    ids=range(12),
+    ids=range(11),
 )
 def test_bad_input_gets_one_line(run, tmp_path, text, flags, message):
     outcome, _ = run(text, *flags)

@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, consensus_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from streamclust.estimators.tables import ExDetective, ModEx, PCluster, SeedDetective
+from streamclust import ExDetective, ModEx, PCluster, SeedDetective
 from tests.tabular.samples import visitors
 
 

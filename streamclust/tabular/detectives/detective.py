@@ -34,12 +34,16 @@ _TREE_CELLS = 50_000_000  # that all the trees together read at each level
 
 
 class Fit(NamedTuple):
+    """A fitted model, and the cluster of each row that it was given."""
+
     model: RecordClusters
     labels: Int32s  # as the algorithm left them, which is not always at the nearest seed
 
 
 @dataclass(frozen=True)
 class Detective:
+    """One of the three algorithms, with its parameters."""
+
     method: str = SEED_DETECTIVE
     weights: Mapping[str, float] = field(default_factory=dict)  # the share of a tree that is kept
     distance_weights: Mapping[str, float] = field(default_factory=dict)
@@ -92,12 +96,12 @@ class Detective:
         trees = self.trees(schema, matrix)
         groups = self.groups(space, points, trees, most)
         if self.method == SEED_DETECTIVE:
-            found = self._settled(space, points, groups)
+            found = self._k_means(space, points, groups)
         else:
             values = matrix if self.method == EX_DETECTIVE else points
             found = self._split(values[:, schema.numeric], groups, most, rng)
         if start is not None and (start[rows] != UNASSIGNED).any():
-            warm = self._resumed(space, points, by_first_member(start[rows]), most)
+            warm = self._warm_started(space, points, by_first_member(start[rows]), most)
             if not clearly_better(*(_explained(space, points, each) for each in (found, warm))):
                 found = warm
 
@@ -126,7 +130,7 @@ class Detective:
         least = 1 if self.method == EX_DETECTIVE else least
         return dissolve(Space.plain(space.categories), points, groups, least, most)
 
-    def _settled(self, space: Space, points: Float64s, groups: Int32s) -> Int32s:
+    def _k_means(self, space: Space, points: Float64s, groups: Int32s) -> Int32s:
         seeds = seeds_of(space, points, groups)
         return by_first_member(k_means(space, points, seeds, self.tol, self.max_passes).labels)
 
@@ -152,11 +156,11 @@ class Detective:
                 labels[rows] += k_means(space, points, seeds, self.tol, self.max_passes).labels
         return by_first_member(labels)
 
-    def _resumed(self, space: Space, points: Float64s, start: Int32s, most: int) -> Int32s:
+    def _warm_started(self, space: Space, points: Float64s, start: Int32s, most: int) -> Int32s:
         nearest = space.nearest(points, seeds_of(space, points, start)).labels
         labels = by_first_member(np.where(start == UNASSIGNED, nearest, start))
         labels = dissolve(space, points, labels, 1, most)
-        return self._settled(space, points, labels) if self.method == SEED_DETECTIVE else labels
+        return self._k_means(space, points, labels) if self.method == SEED_DETECTIVE else labels
 
 
 def seeds_of(space: Space, points: Float64s, labels: Int32s) -> Float64s:

@@ -13,6 +13,8 @@ _AT_ONCE = 2000  # groups in one call, as a kernel cannot be interrupted
 
 
 class _Groups(NamedTuple):
+    """Groups of rows as linked lists, with seeds that follow as rows move."""
+
     labels: Int32s  # of each row
     links: Int64s  # from each row to the next of its group
     heads: Int64s
@@ -23,7 +25,7 @@ class _Groups(NamedTuple):
     seeds: Float64s  # a line per column, with the living groups in the first slots
     slots: Int64s  # of each group
     owners: Int64s  # of each slot
-    tally: Int64s  # zeros, one for each category
+    category_counts: Int64s  # zeros, one for each category
 
 
 def dissolve(space: Space, points: Float64s, labels: Int32s, min_size: int, most: int) -> Int32s:
@@ -42,7 +44,7 @@ def dissolve(space: Space, points: Float64s, labels: Int32s, min_size: int, most
         seeds=np.repeat(space.middle(points).T, living, axis=1),
         slots=np.arange(living),
         owners=np.arange(living),
-        tally=np.zeros(space.categories.max(), np.int64),
+        category_counts=np.zeros(space.categories.max(), np.int64),
     )
     _join(space, points, groups, np.arange(len(points)))
     while True:
@@ -101,7 +103,7 @@ def _join(space: Space, points: Float64s, groups: _Groups, rows: Int64s) -> None
                 sums[column] += 1 if value == line[slot] else -1
                 if sums[column] <= 0:
                     line[slot], sums[column] = _mode(
-                        points, column, row, groups.links, groups.tally
+                        points, column, row, groups.links, groups.category_counts
                     )
             else:
                 sums[column] += value
@@ -111,7 +113,7 @@ def _join(space: Space, points: Float64s, groups: _Groups, rows: Int64s) -> None
 
 @lean_kernel
 def _mode(
-    points: Float64s, column: int, head: int, links: Int64s, tally: Int64s
+    points: Float64s, column: int, head: int, links: Int64s, category_counts: Int64s
 ) -> tuple[int, int]:
     """A group's commonest category, the lowest of equals, and its lead over the next."""
     mode = most = second = 0
@@ -120,10 +122,10 @@ def _mode(
         while row != _END:
             value, row = points[row, column], links[row]
             if value == value and counting:
-                tally[int(value)] += 1
+                category_counts[int(value)] += 1
             elif value == value:
                 code = int(value)
-                count, tally[code] = tally[code], 0
+                count, category_counts[code] = category_counts[code], 0
                 second = max(second, min(count, most))
                 if count > most or (count == most and code < mode):
                     mode, most = code, count

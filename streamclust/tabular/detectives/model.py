@@ -36,6 +36,8 @@ class Scale(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class RecordClusters:
+    """A fitted clustering of rows: each cluster's seed and rules, and how rows are scaled."""
+
     schema: Schema
     scale: Scale
     weights: Float64s  # of each column, in distances

@@ -15,6 +15,8 @@ RULES_PER_CLUSTER = 3
 
 
 class Rule(NamedTuple):
+    """A path in a tree that describes a cluster, and how well it does."""
+
     conditions: str  # the path to a node
     conclusion: str  # what its tree predicts there
     rows: int  # the cluster's rows that meet the conditions

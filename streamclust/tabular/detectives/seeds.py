@@ -20,12 +20,16 @@ _TILE = 512  # seeds measured at a time, so that their distances stay in the fas
 
 
 class Nearest(NamedTuple):
+    """Each point's nearest seed, and how far it is."""
+
     labels: Int32s  # UNASSIGNED for a point with no cell that counts
     distances: Float64s
     runners_up: Float64s  # the distance to the next seed
 
 
 class Space(NamedTuple):
+    """The weighted distance between rows of numeric and categorical cells."""
+
     categories: Int64s  # how many each column has; 0 for a numeric one
     weights: Float64s
 
@@ -85,7 +89,9 @@ class Space(NamedTuple):
         return float((distances**2).sum())
 
 
-class Settled(NamedTuple):
+class KMeansResult(NamedTuple):
+    """Where K-means stopped."""
+
     labels: Int32s
     error: float
     passes: int
@@ -93,7 +99,7 @@ class Settled(NamedTuple):
 
 def k_means(
     space: Space, points: Float64s, seeds: Float64s, tol: float, max_passes: int
-) -> Settled:
+) -> KMeansResult:
     """A mean does not minimise this distance, so the error can rise, and passes need a limit."""
     vectors, error, passes = space.vectors(points), np.inf, 0
     while True:
@@ -101,7 +107,7 @@ def k_means(
         seeds = space.centres(vectors, labels, seeds)
         before, error, passes = error, space.error(points, seeds[labels]), passes + 1
         if abs(before - error) < tol or passes >= max_passes:
-            return Settled(labels, error, passes)
+            return KMeansResult(labels, error, passes)
 
 
 def spread_out(space: Space, points: Float64s, count: int) -> Float64s:

@@ -24,6 +24,8 @@ Cells = Texts | Float64s
 
 
 class Column(NamedTuple):
+    """A column's name, and its categories if it has any."""
+
     name: str
     categories: tuple[str, ...] | None = None  # sorted; None for a numeric column
 
@@ -36,6 +38,8 @@ class Column(NamedTuple):
 
 
 class Schema(NamedTuple):
+    """The columns of a table, by which later rows are encoded in the same way."""
+
     columns: tuple[Column, ...]
     notes: tuple[str, ...] = ()  # what inference left out, for a person to read
 
@@ -74,6 +78,8 @@ class Schema(NamedTuple):
 
 
 class TypedTable(NamedTuple):
+    """A table whose columns are numbers or category codes."""
+
     schema: Schema
     columns: tuple[NDArray[Any], ...]  # floats with NaN, or codes with MISSING (also if unseen)
 

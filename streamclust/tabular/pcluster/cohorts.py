@@ -20,12 +20,14 @@ SEARCHED_ROWS = 2000
 SEARCHED_COLUMNS = 200
 MAX_COHORT_COLUMNS = 20
 _LIFT = 1.25  # times as many rows as by chance
-_SURPRISE = 3.0  # standard deviations more than by chance
+_MIN_Z_SCORE = 3.0  # standard deviations more than by chance
 _RETAINED = 1 / 3  # of a cohort's rows must stay when a column joins
 _PATHS_PER_COHORT = 3
 
 
 class Cohort(NamedTuple):
+    """Columns that move together, and the rows in which they do."""
+
     columns: Int64s
     rows: Int64s
 
@@ -81,6 +83,8 @@ def cohorts_as_set(matrix: Float64s, settings: Settings) -> list[Cohort]:
 
 
 class _Search(NamedTuple):
+    """A greedy search for sets of columns that hold more rows than chance would give."""
+
     lines: Float64s  # one for each column
     shuffled: Float64s  # the same, each with its measured values in a random order
     delta: float
@@ -114,7 +118,7 @@ class _Search(NamedTuple):
         kept = _within(anchors, self.lines[others][:, rows], self.delta)
         size = kept.sum(axis=1)
         chance = _within(anchors, self.shuffled[others][:, rows], self.delta).sum(axis=1)
-        needed = np.maximum(_LIFT * chance, chance + _SURPRISE * np.sqrt(size + chance))
+        needed = np.maximum(_LIFT * chance, chance + _MIN_Z_SCORE * np.sqrt(size + chance))
         kept[size < np.maximum(needed, self.min_rows)] = False
         return kept
 

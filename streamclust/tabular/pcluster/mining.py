@@ -21,11 +21,15 @@ PRUNINGS = "none", "plain", "checkbox"
 
 
 class PCluster(NamedTuple):
+    """Rows and columns in which any two columns keep their difference, to within delta."""
+
     rows: tuple[int, ...]
     columns: tuple[int, ...]
 
 
-class Mined(NamedTuple):
+class MiningResult(NamedTuple):
+    """The pClusters found, and the thresholds that they were found with."""
+
     clusters: list[PCluster]  # sorted; each is maximal even if a limit was reached
     limit: str | None  # "clusters" or "steps", if that limit cut the search short
     comparisons: int  # made by mutual pruning, as its paper counts them
@@ -41,7 +45,7 @@ def mine(
     pruning: str = "none",
     max_clusters: int = MAX_PCLUSTERS,
     max_steps: int = MAX_STEPS,
-) -> Mined:
+) -> MiningResult:
     """A cell that is NaN belongs to no cluster. Pruning and the search each get `max_steps`.
 
     By default, delta is a tenth of the median column's interquartile range, and a cluster needs a
@@ -72,7 +76,7 @@ def mine(
         for sides in itertools.islice(search, max_clusters + 1)
     ]
     limit = "clusters" if len(clusters) > max_clusters else None if search.finished else "steps"
-    return Mined(sorted(clusters[:max_clusters]), limit, comparisons, delta, min_rows)
+    return MiningResult(sorted(clusters[:max_clusters]), limit, comparisons, delta, min_rows)
 
 
 def interquartile_ranges(matrix: Float64s) -> Float64s:

@@ -30,6 +30,8 @@ class Sets(NamedTuple):
 
 
 class Pass(NamedTuple):
+    """The work done by one pass of mutual pruning."""
+
     full: bool
     comparisons: int  # as the paper counts them: MDSs checked times the length of the other list
     steps: int  # really taken

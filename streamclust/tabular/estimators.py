@@ -20,6 +20,8 @@ Label = str | int  # a column's name, or its position in an array
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
+    """The tags and parameter checks that the table estimators share."""
+
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
@@ -36,6 +38,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
 
 
 class _Detective(ClusterMixin, _Estimator):  # type: ignore[misc]
+    """The parameters, fitting and prediction of the three record algorithms."""
+
     _method: ClassVar[str]
 
     def __init__(
