@@ -1,3 +1,5 @@
+import contextlib
+import fcntl
 import os
 import shutil
 from pathlib import Path
@@ -43,12 +45,18 @@ def data():
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    """A real one-node Kafka. Beside its plain listener it has one for SASL over TLS."""
+    """A real one-node Kafka. Beside its plain listener it has one for SASL over TLS.
+
+    Each test process has its own, as some tests restart it.
+    """
     for program in "java", "mvn":
         if not shutil.which(program):
             leave_out(f"the Kafka broker needs Java and Maven, and {program} is not installed")
     folder = tmp_path_factory.mktemp("kafka")
     secure = add_secure_listener(folder)
-    with Broker(folder, KAFKA_FORMAT=secure.format_arguments) as running:
+    with contextlib.ExitStack() as stack:
+        with Path(__file__).open() as turn:  # one at a time, as the first downloads Kafka
+            fcntl.flock(turn, fcntl.LOCK_EX)
+            running = stack.enter_context(Broker(folder, KAFKA_FORMAT=secure.format_arguments))
         running.secure = secure
         yield running

@@ -17,9 +17,17 @@ class Service(contextlib.ExitStack):
         self.kafka = ["--brokers", broker.address, "--topic", self.topic]
 
     def start(self, *arguments, gap="10m", **options):
-        quick = ["--checkpoint-interval", "300ms", "--session-timeout", "3s"]
-        quick += ["--gap", gap] if gap else []
-        words = ["run", *self.kafka, "--name", self.name, *quick, *arguments]
+        usual = {
+            "--brokers": self.broker.address,
+            "--topic": self.topic,
+            "--name": self.name,
+            "--checkpoint-interval": "300ms",
+            "--session-timeout": "3s",
+            "--gap": gap,
+        }
+        words = ["run", *arguments]
+        for flag, value in usual.items():
+            words += [flag, value] if value and flag not in arguments else []
         return self.enter_context(Daemon(self.folder / fresh_name("log"), *words, **options))
 
     def refusal(self, *arguments):
