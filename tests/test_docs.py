@@ -3,6 +3,7 @@
 import re
 import shlex
 import shutil
+import tomllib
 
 import numpy as np
 import pytest
@@ -94,6 +95,17 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_the_map_of_the_code_is_the_one_that_imports_are_held_to():
+    text = (ROOT / "docs/how-it-works.md").read_text().partition("## The code")[2]
+    drawn = [set(re.findall(r"`(\w+)/`", row)) for row in re.findall(r"^\| (`.*?) \|", text, re.M)]
+    [contract] = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"][
+        "contracts"
+    ]
+    assert drawn == [set(layer.split(" | ")) for layer in contract["layers"][-2::-1]]
+    for path in re.findall(r"`(\w+/[\w/]+\.py)`", text):
+        assert (ROOT / "streamclust" / path).exists(), path
 
 
 def test_the_settings_page_is_current():

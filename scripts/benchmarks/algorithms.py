@@ -20,7 +20,7 @@ from streamclust.algorithms.common.features import PatternBased
 from streamclust.algorithms.common.nodes import Means, Sets
 from streamclust.algorithms.common.starts import merged
 from streamclust.algorithms.scwsps import rarities_of, weighted
-from streamclust.columns.sequences import Corpus, Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.patterns.rows import Rows
 
 SEEDS = range(3)
@@ -61,7 +61,7 @@ def psclu_rows() -> Iterator[Row]:
 
 
 def start_rows() -> Iterator[Row]:
-    sample, _ = Sample.of(Corpus.of(mutants(20, 2 * START_ROWS, 16, 0, 25, 50)))
+    sample, _ = SequenceBatch.of(mutants(20, 2 * START_ROWS, 16, 0, 25, 50)).distinct()
     patterns, counts, _ = PatternBased(max_pattern_length=2).features(sample)
     width = patterns.size
     firsts = np.unique(counts.dense(width, np.bool_), axis=0, return_index=True)[1]

@@ -9,12 +9,12 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.preprocessing import normalize
+from streamclust.engine.whole import answer_all, fit_whole, group
 
 from scripts.benchmarks._data import labelled
 from scripts.benchmarks._measure import Row, verdict
 from streamclust.columns.events import Events
 from streamclust.engine.engine import Engine
-from streamclust.engine.whole import answer_all, fit_whole, group
 from streamclust.settings import Settings
 
 SEEDS = range(3)
@@ -29,7 +29,7 @@ def ours(sequences: list[list[str]], k: int | None, seed: int) -> np.ndarray:
     """As `replay` without a gap does it."""
     settings = Settings(k=k, seed=seed)
     traces, names, _ = group([one_after_another(sequences)], settings)
-    return answer_all(fit_whole(None, traces, names, settings), traces.corpus(names)).clusters
+    return answer_all(fit_whole(None, traces, names, settings), traces.batch(names)).clusters
 
 
 def streamed(sequences: list[list[str]], k: int, seed: int) -> np.ndarray:

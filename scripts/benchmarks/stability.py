@@ -9,14 +9,15 @@ from sklearn.metrics import roc_auc_score
 
 from scripts.benchmarks._data import DATA, sessions
 from scripts.benchmarks._measure import Row, verdict
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import Events
-from streamclust.columns.sequences import Corpus
 from streamclust.demo.simulated import Feed, Kind, Scenario
 from streamclust.engine.engine import Engine
-from streamclust.engine.learning import elaborate, fit
-from streamclust.engine.summary import Draw
 from streamclust.ingest.files.source import FileSource
+from streamclust.model.fitting import elaborate, fit
 from streamclust.model.model import Model
+from streamclust.model.sampling import shuffled
+from streamclust.sequencing.cutting import cut
 from streamclust.settings import Settings
 
 SEEDS = range(20)
@@ -39,7 +40,7 @@ def random_scenario(rng: Generator) -> Scenario:
 
 
 def clusters(model: Model, sequences: list[list[str]]) -> np.ndarray:
-    return model.answers(model.predict(model.numbered(Corpus.of(sequences)))).clusters
+    return model.label(SequenceBatch.of(sequences)).clusters
 
 
 def simulate(seed: int) -> dict[str, float]:
@@ -62,7 +63,7 @@ def simulate(seed: int) -> dict[str, float]:
     labels = [clusters(model, probes) for model in models]
     steady, old_ids = models[-1], set(models[-1].ids)
     strays = [list(rng.choice(PAGES, len(probe))) for probe in probes]
-    fits = steady.predict(steady.numbered(Corpus.of(probes + strays))).fits
+    fits = steady.fit.predict(SequenceBatch.of(probes + strays)).fits
 
     feed.kinds.append(scenario.newcomer)
     limit, model = engine.partition.closed + WINDOW, steady
@@ -82,13 +83,8 @@ def simulate(seed: int) -> dict[str, float]:
 
 def real_logs() -> Iterator[tuple[str, list[list[str]]]]:
     def read(path: Path, **fields: str) -> list[list[str]]:
-        settings = Settings(**{"gap": "1000w", "first_fit_at": 10**9} | fields)
-        engine = Engine(settings, ordered=True)
-        events = Events.join(list(FileSource([path], settings).events()))
-        engine.feed(events.take(np.argsort(events.times, kind="stable")))
-        engine.partition.finish()
-        names = engine.partition.open.names.texts
-        return Corpus.join([traces.corpus(names) for traces in engine.partition.waiting]).to_lists()
+        settings = Settings(**fields)
+        return cut(FileSource([path], settings).events(), settings).batch.to_lists()
 
     yield (
         "NASA",
@@ -106,8 +102,8 @@ def real_logs() -> Iterator[tuple[str, list[list[str]]]]:
 
 def fitted(previous: Model | None, sequences: list[list[str]], seed: int) -> Model:
     size, settings = len(sequences), Settings(seed=seed)
-    draw = Draw(Corpus.of(sequences), np.arange(1, size + 1, dtype=np.uint64), np.ones(size, bool))
-    draw = draw.shuffled(settings.sample_size, np.random.default_rng([seed, bool(previous)]))
+    rng = np.random.default_rng([seed, bool(previous)])
+    draw = shuffled(SequenceBatch.of(sequences), settings.sample_size, rng)
     return fit(previous, draw, size, settings)
 
 
@@ -127,7 +123,7 @@ def early_answers(sequences: list[list[str]], seed: int) -> np.ndarray:
     finals, counts = clusters(model, unseen), []
     for length in range(1, 31):
         rows = [row for row, sequence in enumerate(unseen) if len(sequence) >= length]
-        prefixes = model.numbered(Corpus.of(unseen[row][:length] for row in rows))
+        prefixes = SequenceBatch.of(unseen[row][:length] for row in rows)
         right = model.predict_prefix(prefixes).clusters == finals[rows]
         counts.append((len(rows), right.sum(), (finals[rows] == largest).sum()))
     return np.array(counts)

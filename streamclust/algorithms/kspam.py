@@ -5,7 +5,7 @@ centre of bits. A centre is kept as whole counts and a size, so that equal ratio
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.features import PatternBased
 from streamclust.algorithms.common.nodes import Sets
 from streamclust.algorithms.protocol import LabelScores, cluster_sizes
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
@@ -23,10 +23,16 @@ from streamclust.settings.algorithms import Init
 
 @dataclass(frozen=True)
 class Kspam(PatternBased):
+    """The algorithm, with its parameters."""
+
+    name: ClassVar[str] = "kspam"
+
     init: Init = "spread"
     max_iter: int = 100
 
-    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Shares":
+    def fit(
+        self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
+    ) -> "Shares":
         patterns, counts, known = self.features(sample)
         space = Overlaps(counts.present(), sample.weights[known], patterns.size, self)
         k, rng = starts.number_of_clusters(sample, k, seed, start), np.random.default_rng(seed)

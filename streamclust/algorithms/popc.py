@@ -14,7 +14,7 @@ from streamclust.algorithms.common.merging import Merge, groups_after, merges
 from streamclust.algorithms.common.nodes import Averages, Sets
 from streamclust.algorithms.common.starts import number_of_clusters
 from streamclust.algorithms.protocol import UNASSIGNED, LabelScores, clearly_better, cluster_sizes
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
@@ -28,13 +28,19 @@ MOST_BITS = 2_000_000_000  # patterns times sequences
 
 @dataclass(frozen=True)
 class Popc(PatternBased):
+    """The algorithm, with its parameters."""
+
+    name: ClassVar[str] = "popc"
+
     linkage: Linkage = "average"
 
     usual_top: ClassVar[int] = 500
     usual_length: ClassVar[int] = 3
     usual_items: ClassVar[int] = 100
 
-    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Families":
+    def fit(
+        self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
+    ) -> "Families":
         patterns, counts, known = self.features(sample)
         k, weights = number_of_clusters(sample, k, seed, start), sample.weights[known]
         homes = groups_after(self.merges(counts, weights, patterns.size, k), patterns.size)

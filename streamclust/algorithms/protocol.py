@@ -1,10 +1,11 @@
 """What the engine needs of a clustering algorithm: fit a sample, assign, and move the centres."""
 
-from typing import NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched, Patterns
 from streamclust.patterns.rows import Rows
@@ -14,6 +15,8 @@ CLEAR_MARGIN = 0.1
 
 
 class LabelScores(NamedTuple):
+    """What a clusterer says of each sequence."""
+
     labels: Int32s  # the nearest cluster, or UNASSIGNED if nothing in the sequence is known
     scores: Float64s  # from 0 to 1, higher for a surer answer
     fits: Float64s  # closeness to that cluster on any finite scale; the lowest are outliers
@@ -29,6 +32,9 @@ class LabelScores(NamedTuple):
     def join(parts: "list[LabelScores]") -> "LabelScores":
         nothing = LabelScores(np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
         return LabelScores(*map(np.concatenate, zip(nothing, *parts, strict=True)))
+
+    def take(self, rows: NDArray[Any]) -> "LabelScores":
+        return LabelScores(self.labels[rows], self.scores[rows], self.fits[rows])
 
 
 class Clusterer(Protocol):
@@ -62,11 +68,18 @@ class Clusterer(Protocol):
 class Algorithm(Protocol):
     """A dataclass of parameters. Those named like a setting are filled from the settings."""
 
-    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> Clusterer:
+    name: ClassVar[str]
+    # The optional columns of a batch that it reads. With none, it is given equal sequences once.
+    columns: ClassVar[tuple[str, ...]]
+
+    def fit(
+        self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
+    ) -> Clusterer:
         """Find at most `k` clusters, or as many as suit the sample if `k` is None.
 
-        `start` is the previous model's label for each row, numbered from 0 without holes, or
-        UNASSIGNED. The result stays near it unless a fresh fit is clearly better.
+        The sample's items are numbered in order of name. `start` is the previous model's label for
+        each row, numbered from 0 without holes, or UNASSIGNED. The result stays near it unless a
+        fresh fit is clearly better.
         """
 
     def from_arrays(self, arrays: Arrays) -> Clusterer: ...

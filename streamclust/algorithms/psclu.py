@@ -7,7 +7,7 @@ from spread-out seeds and on a sample.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.random import Generator
@@ -15,8 +15,9 @@ from numpy.random import Generator
 from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.edits import Words
 from streamclust.algorithms.protocol import UNASSIGNED, LabelScores, cluster_sizes
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.ragged import row_numbers
-from streamclust.columns.sequences import Sample, Sequences
+from streamclust.columns.sequences import Sequences
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.grams import Grams
 from streamclust.patterns.protocol import Matched
@@ -31,18 +32,27 @@ _AT_ONCE = 64  # candidates whose distances are held together
 
 @dataclass(frozen=True)
 class Psclu:
+    """The algorithm, with its parameters."""
+
+    name: ClassVar[str] = "psclu"
+    columns: ClassVar[tuple[str, ...]] = ()
+
     init: Init = "spread"
     center: Center | None = None
     refine: bool = False
     prune: bool = True
     max_iter: int = 100
+    with_patterns: bool = True  # which only describe the clusters
 
-    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Exemplars":
-        centres, _ = self.search(sample, k, seed, start)
-        return Exemplars(Grams.mine(sample), centres, self.prune)
+    def fit(
+        self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
+    ) -> "Exemplars":
+        centres, labels = self.search(sample, k, seed, start)
+        grams = Grams.mine(sample) if self.with_patterns else Grams.none(sample.alphabet)
+        return Exemplars(grams, centres, self.prune, labels)
 
     def search(
-        self, sample: Sample, k: int | None, seed: int, start: Int32s | None
+        self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
     ) -> tuple[Words, Int64s | None]:
         """The centres; and the labels, if they are not simply those of the nearest centre."""
         k, rng = starts.number_of_clusters(sample, k, seed, start), np.random.default_rng(seed)
@@ -147,6 +157,7 @@ class Exemplars:
     patterns: Grams  # these only describe the clusters
     centres: Words
     prune: bool = True
+    split_labels: Int64s | None = None  # of the sample, as the paper's splits left them
 
     @property
     def k(self) -> int:
@@ -157,7 +168,7 @@ class Exemplars:
         return 2 * self.centres.alphabet
 
     def assign(self, matched: Matched) -> LabelScores:
-        return predicted(matched.sequences, self.centres, self.prune)
+        return _scored(matched.sequences, self.centres, self.prune)
 
     def vectors(self, matched: Matched) -> Rows:
         profiles = Words(matched.sequences, self.centres.alphabet).profiles
@@ -183,7 +194,7 @@ class Exemplars:
         return self.patterns.to_arrays() | {"centre_items": items, "centre_starts": starts}
 
 
-def predicted(sequences: Sequences, centres: Words, prune: bool) -> LabelScores:
+def _scored(sequences: Sequences, centres: Words, prune: bool) -> LabelScores:
     """The score is the share of the longer of sequence and centre that needs no edit."""
     words = Words(sequences, centres.alphabet)
     nearest = words.nearest(centres, prune)

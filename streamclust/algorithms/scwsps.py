@@ -15,7 +15,7 @@ from streamclust.algorithms.common.features import PatternBased
 from streamclust.algorithms.common.merging import TOLERANCE, first_best
 from streamclust.algorithms.common.nodes import Means
 from streamclust.algorithms.protocol import LabelScores
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
@@ -25,13 +25,19 @@ from streamclust.settings.algorithms import Init
 
 @dataclass(frozen=True)
 class Scwsps(PatternBased):
+    """The algorithm, with its parameters."""
+
+    name: ClassVar[str] = "scwsps"
+
     init: Init = "spread"
     eps: float = 0.02
     max_iter: int = 100
 
     usual_top: ClassVar[int] = 1_000
 
-    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Medoids":
+    def fit(
+        self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
+    ) -> "Medoids":
         patterns, counts, known = self.features(sample)
         rarities = rarities_of(counts, sample.weights[known], sample.weights.sum(), patterns.size)
         space = Cosines(weighted(counts, rarities), sample.weights[known], patterns.size, self)

@@ -10,24 +10,24 @@ from pathlib import Path
 
 import numpy as np
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import FOREVER, NEVER, Events, microseconds
-from streamclust.columns.texts import Texts
-from streamclust.columns.traces import Assignments
 from streamclust.engine.engine import Engine
-from streamclust.engine.learning import elaborate
-from streamclust.engine.whole import answer_all, fit_whole, group
-from streamclust.engine.window import Closed
 from streamclust.errors import StreamclustError
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.ingest.source import Source
+from streamclust.model.assignments import Assignments
+from streamclust.model.fitting import elaborate, fit
 from streamclust.model.model import Model
+from streamclust.model.sampling import by_hash, first
 from streamclust.output.annotated import annotating
 from streamclust.output.atomic import writing
 from streamclust.output.lines import json_messages
-from streamclust.output.model_files import saving_model, starting_model
+from streamclust.output.model_files import saving_model
 from streamclust.output.tables import table_writer
 from streamclust.output.terminal import Census
+from streamclust.sequencing.cutting import cut
 from streamclust.settings import Settings
 
 OnProgress = Callable[[str, int, int | None], None]  # the stage, events done, and events in all
@@ -35,16 +35,20 @@ Sink = Callable[[Assignments], None]
 
 _LARGEST_STEP = 1 << 17
 _LONGEST_LAG = _LARGEST_STEP
-_FINALS_AT_ONCE = 1 << 13
+_ITEMS_AT_ONCE = 1 << 16
 
 
 class Replay:
-    def __init__(self, source: Source, settings: Settings, progress: OnProgress) -> None:
-        self.model, self.census = starting_model(settings), Census()
+    """One run over a finite source, starting from `model` if there is one."""
+
+    def __init__(
+        self, source: Source, settings: Settings, model: Model | None, progress: OnProgress
+    ) -> None:
+        self.model, self.census = model, Census()
         self._source, self._settings, self._progress = source, settings, progress
         self._pool = ThreadPoolExecutor((settings.threads or os.cpu_count() or 1) + 1)  # one learns
         self._pseudonyms = Pseudonyms(settings)
-        self._held: tuple[list[Closed], Texts] = [], Texts.of([])  # what a report looks at
+        self._held: list[SequenceBatch] = []  # what a report looks at
 
     def run(self) -> None:
         """Nothing appears at any of the output paths unless the whole replay succeeds."""
@@ -92,19 +96,19 @@ class Replay:
 
     def _whole(self) -> Iterator[Assignments]:
         settings, ledger = self._settings, self._source.ledger
-        traces, names, skipped = group(self._events(), settings)
+        batch, skipped = cut(self._events(), settings, self._source.timed)
         self.census.skipped += skipped
-        if not traces.size:
+        if not batch.size:
             return
-        if settings.report:
-            self._held = [Closed.of(traces)], names
+        self._held = [batch]
         self._progress("Clustering", 0, ledger.events)
         if self.model is None or not settings.freeze:
-            self.model = fit_whole(self.model, traces, names, settings)
-        answers = answer_all(self.model, traces.corpus(names), self._pool.map)
-        for rows, piece in traces.pieces(_FINALS_AT_ONCE):
-            yield Assignments(piece, answers.take(rows), True, self.model.number)
-            self._progress("Clustering", ledger.events * rows.stop // traces.size, ledger.events)
+            sample = by_hash(batch, settings.sample_size, settings.seed)
+            self.model = fit(self.model, first(sample, settings.sample_size), batch.size, settings)
+        answers = self.model.label(batch, self._pool.map)
+        for rows, block in batch.blocks(_ITEMS_AT_ONCE):
+            yield Assignments(block, answers.take(rows), True, self.model.number)
+            self._progress("Clustering", ledger.events * rows.stop // batch.size, ledger.events)
 
     def _streamed(self) -> Iterator[Assignments]:
         """A model is learnt beside the steps, and installed a fixed number of events later."""
@@ -129,7 +133,7 @@ class Replay:
         last = engine.finish()
         self.model = engine.model
         self.census.skipped += engine.partition.skipped
-        self._held = list(engine.partition.window.chunks), engine.partition.open.names.texts
+        self._held = engine.partition.window.batches()
         yield from last
 
     def _install(self, engine: Engine, model: Model) -> list[Assignments]:

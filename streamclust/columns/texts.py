@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.columns.ragged import slice_rows, starts_of, take_rows, with_room
+from streamclust.columns.stored import Stored
 from streamclust.kernels import Bytes, Hashes, Int32s, Int64s, kernel, lean_kernel
 from streamclust.kernels.intrinsics import AHEAD, copy, prefetch, word_at
 
@@ -37,7 +38,7 @@ class Texts(NamedTuple):
 
     @staticmethod
     def join(parts: "list[Texts]") -> "Texts":
-        lengths = np.concatenate([np.diff(part.starts) for part in parts])
+        lengths = np.concatenate([part.starts[1:] - part.starts[:-1] for part in parts])
         return Texts(np.concatenate([part.data for part in parts]), starts_of(lengths))
 
     @property
@@ -57,6 +58,17 @@ class Texts(NamedTuple):
     def to_list(self) -> list[str]:
         return [text.decode() for text in self.to_bytes()]
 
+    def ranks(self) -> Int64s:
+        """Each text's place in the order of their bytes."""
+        return np.argsort(np.argsort(np.array(self.to_bytes(), object)))
+
+    def save(self) -> Stored:
+        return {"data": self.data, "lengths": np.diff(self.starts)}
+
+    @staticmethod
+    def restore(stored: Stored) -> "Texts":
+        return Texts(stored["data"], starts_of(stored["lengths"]))
+
     def hashes(self, seed: int = 0) -> Hashes:
         """Hashes that are the same in every process and release; sequence ids rest on them."""
         hashes = np.empty(self.size, np.uint64)
@@ -73,6 +85,9 @@ class Vocabulary:
         self._table = np.zeros(16, np.int64)
         if texts is not None:
             self.add(texts)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabulary, (self.texts,)  # the table is seeded anew in each process
 
     @property
     def texts(self) -> Texts:

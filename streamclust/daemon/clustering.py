@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from streamclust.columns.events import Events
-from streamclust.columns.traces import Assignments
 from streamclust.daemon.context import Context
 from streamclust.daemon.stage import Stage
 from streamclust.engine.partition import Partition
@@ -14,6 +13,7 @@ from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
 from streamclust.kafka.producer import Messages
 from streamclust.kafka.regrouping import unwrap
+from streamclust.model.assignments import Assignments
 from streamclust.sequencing.clock import MergedClock, live_clock
 
 _CPU_SHARE = 1 / 30  # of the time, spent on snapshots; sending them costs a little more
@@ -68,7 +68,7 @@ class Clustering(Stage):
                 traces = assignments.traces
                 self._finals.append(assignments)
                 self.held += 250 * traces.size + 2 * len(traces.keys.data)
-                self.held += 12 * len(traces.positions)
+                self.held += 20 * len(traces.sequences.items)
                 self.changed = True
                 context.status.note_finals(assignments)
             else:

@@ -25,7 +25,7 @@ class Forwarding(Stage):
         self._told_all_at = 0.0
 
     def restore(self, state: bytes, source: str) -> None:
-        self._clock.state = unpack("clock", state, source)[1]["clock"]
+        unpack("clock", state, source, self._clock.restore)
 
     def take(self, records: list[Any]) -> None:
         if (events := self._events(records)).size:
@@ -44,7 +44,7 @@ class Forwarding(Stage):
     def capture(self) -> Callable[[], Checkpoint]:
         context, batches, partitions = self.context, self._batches, self.context.layout.partitions
         report = Report(self.number, self._clock.newest, self._clock.idle)
-        state = pack("clock", {}, {"clock": self._clock.state})
+        state = pack("clock", self._clock.save())
         outputs, self._batches = self._hand_over(), []
         to_all = self._all_are_due_a_report()
         if to_all:

@@ -42,7 +42,7 @@ async def stored_settings(
         return decided.get("settings")
     for number in range(found[topics.state].partitions):
         if snapshot := await blobs.fetch(settings, TopicPartition(topics.state, number)):
-            return unpack("snapshot", snapshot, topics.state)[0].get("settings")
+            return unpack("snapshot", snapshot, topics.state, lambda old: old.get("settings"))
     return None
 
 

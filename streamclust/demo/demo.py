@@ -7,13 +7,13 @@ import numpy as np
 from rich.console import Console
 
 from streamclust.columns.events import Events
-from streamclust.columns.traces import Assignments
 from streamclust.daemon.learner import Learner
 from streamclust.daemon.logs import start_logging
 from streamclust.daemon.runtime import first_of, in_thread, stop_signal
 from streamclust.daemon.warmup import warm_up
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.engine import Engine
+from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.output.model_files import saving_model
 from streamclust.output.terminal import Census

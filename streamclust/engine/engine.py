@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Callable
 
 from streamclust.columns.events import Events
-from streamclust.columns.traces import Assignments
 from streamclust.engine.learning import recluster
 from streamclust.engine.partition import Partition
 from streamclust.engine.schedule import Schedule
 from streamclust.engine.storage.model_file import starting_model
 from streamclust.engine.summary import Summary
 from streamclust.engine.view import Counts, EngineView
-from streamclust.model.model import Map, Model
+from streamclust.model.assignments import Assignments
+from streamclust.model.fit import Map
+from streamclust.model.model import Model
 from streamclust.sequencing.clock import ordered_clock
 from streamclust.settings import Settings
 
@@ -35,7 +36,8 @@ class Engine:
         map_blocks: Map = map,
         partitions: int = 1,
     ) -> None:
-        self.settings, self.model = settings, model or starting_model(settings)
+        self.model = model or starting_model(settings)
+        self.settings = settings = self.model.inherited(settings) if self.model else settings
         self.partitions: dict[int, Partition] = {}
         self.counts = Counts()
         self._thorough, self._schedule = thorough, Schedule(settings, thorough)
@@ -83,7 +85,7 @@ class Engine:
             return None
         if request.kind == "refresh":
             for partition in self.partitions.values():
-                partition.catch_up(closed_only=True)
+                partition.catch_up()
         return functools.partial(request.run, self.summaries())
 
     def summaries(self) -> list[Summary]:
@@ -108,7 +110,7 @@ class Engine:
     def recount(self) -> bool:
         """Do a little of what a recluster has left to recount. Returns whether all is done."""
         partitions = self.partitions.values()
-        return all(each.catch_up(_RECOUNT_EVENTS, closed_only=True) for each in partitions)
+        return all(each.catch_up(_RECOUNT_EVENTS) for each in partitions)
 
     def _step(
         self, number: int, step: Callable[[Partition], list[Assignments]]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from streamclust.algorithms.protocol import Clusterer
+from streamclust.columns.stored import Stored
 from streamclust.kernels import Int32s, Int64s, lean_kernel
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
@@ -12,19 +13,27 @@ FIXED_POINT = 2.0**24
 
 
 class RunningStats:
+    """Of the closed sequences in a window, under one fit. They always equal a recount."""
+
     def __init__(self, clusterer: Clusterer) -> None:
         self.supports = np.zeros(clusterer.patterns.size, np.int64)
         self.sums = np.zeros((clusterer.k, clusterer.width), np.int64)
         self.sizes = np.zeros(clusterer.k, np.int64)
 
-    def count(self, matched: Matched, sign: int) -> None:
-        """Sequences enter (1) or leave (-1) the supports."""
-        _add_presence(self.supports, matched.counts.columns, sign)
-
     def add(self, matched: Matched, vectors: Rows, labels: Int32s, sign: int) -> None:
-        """Closed sequences enter or leave the supports and the sums of their clusters."""
-        self.count(matched, sign)
+        """Sequences enter (1) or leave (-1) the supports and the sums of their clusters."""
+        _add_presence(self.supports, matched.counts.columns, sign)
         _add_vectors(self.sums, self.sizes, vectors, labels, sign)
+
+    def save(self) -> Stored:
+        return {
+            "supports": self.supports.copy(),
+            "sums": self.sums.copy(),
+            "sizes": self.sizes.copy(),
+        }
+
+    def restore(self, stored: Stored) -> None:
+        self.supports, self.sums, self.sizes = stored["supports"], stored["sums"], stored["sizes"]
 
 
 @lean_kernel

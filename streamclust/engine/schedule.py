@@ -61,8 +61,8 @@ class Schedule:
             return False
         new = now.progress.sequences - then.progress.sequences
         # Once only part of what has been seen fits in a sample, more of it teaches little.
-        growth = GROWTH if model.population < 2 * model.sample_size else 1
-        if new >= min(settings.recluster_every, max(FEWEST_NEW, growth * model.population)):
+        growth = GROWTH if model.fit.population < 2 * model.fit.sample_size else 1
+        if new >= min(settings.recluster_every, max(FEWEST_NEW, growth * model.fit.population)):
             return True
         return waited >= settings.recluster_interval and now.progress != then.progress
 
@@ -76,5 +76,5 @@ class Schedule:
         """A well-founded model is not given up for one of a handful of sequences."""
         settings = self._settings
         if settings.window_age:  # the window is then as small as its user wants
-            return sequences >= min(model.sample_size / 2, FEWEST_NEW)
-        return 2 * sequences >= min(model.sample_size, settings.sample_size, settings.window)
+            return sequences >= min(model.fit.sample_size / 2, FEWEST_NEW)
+        return 2 * sequences >= min(model.fit.sample_size, settings.sample_size, settings.window)

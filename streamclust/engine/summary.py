@@ -2,14 +2,16 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from streamclust.columns.sequences import Corpus
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.stored import Stored
+from streamclust.columns.texts import Texts
 from streamclust.kernels import Int64s
-from streamclust.model.sampling import Draw
+from streamclust.model import sampling
 
 
 class Progress(NamedTuple):
+    """How much a partition, or all of them, has seen and holds."""
+
     events: int = 0  # ever taken in
     closed: int = 0  # ever
     open: int = 0
@@ -25,18 +27,37 @@ class Progress(NamedTuple):
 
 
 class Summary(NamedTuple):
+    """All that learning needs of one partition."""
+
     progress: Progress
-    draw: Draw
+    sample: SequenceBatch
     keys: Int64s  # the smallest key hashes: a key in two partitions is picked by both, or neither
-    fit: str | None  # that the sums belong to; None if they have not caught up with a model
+    digest: str | None  # of the fit that the sums belong to; None if they have not caught up
     sums: Int64s
     sizes: Int64s
 
+    def save(self) -> Stored:
+        return {
+            "progress": list(self.progress),
+            "names": self.sample.names.save(),
+            "sample": self.sample.save(),
+            "keys": self.keys,
+            "digest": self.digest,
+            "sums": self.sums,
+            "sizes": self.sizes,
+        }
 
-def merge_draws(summaries: list[Summary], size: int) -> Draw:
+    @staticmethod
+    def restore(stored: Stored) -> "Summary":
+        sample = SequenceBatch.restore(stored["sample"], Texts.restore(stored["names"]))
+        rest = stored["keys"], stored["digest"], stored["sums"], stored["sizes"]
+        return Summary(Progress(*stored["progress"]), sample, *rest)
+
+
+def merge_samples(summaries: list[Summary], size: int) -> SequenceBatch:
     """One sample, to which each partition gives in proportion to its traffic."""
     traffic = max(sum(summary.progress.sequences for summary in summaries), 1)
-    draws = [s.draw.first(-(-size * s.progress.sequences // traffic)) for s in summaries]
-    corpus = Corpus.join([draw.corpus for draw in draws]).canonical()
-    owners, closed = zip(*((draw.owners, draw.closed) for draw in draws), strict=True)
-    return Draw(corpus, np.concatenate(owners), np.concatenate(closed))
+    parts = [
+        sampling.first(s.sample, -(-size * s.progress.sequences // traffic)) for s in summaries
+    ]
+    return SequenceBatch.merge(parts).canonical()

@@ -4,9 +4,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from streamclust.columns.traces import Assignments
 from streamclust.engine.partition import Partition
 from streamclust.engine.summary import Progress
+from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.settings import Settings
 

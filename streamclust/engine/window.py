@@ -5,58 +5,43 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.columns.details import Details
-from streamclust.columns.sequences import Sequences
-from streamclust.columns.traces import Traces
-from streamclust.kernels import Hashes, Int32s, Int64s
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.stored import Stored
+from streamclust.columns.texts import Texts
+from streamclust.kernels import Int32s, Int64s
 
-UNCOUNTED = -2  # the label of a sequence that is not in the tally of the present model
-EVENTS_PER_SEQUENCE = 200  # the window also ends at this many events for each sequence allowed
-_CHUNK_EVENTS = 8192
+UNCOUNTED = -2  # the label of a sequence that is not in the running statistics of the present model
+ITEMS_PER_SEQUENCE = 200  # the window also ends at this many items for each sequence allowed
+_CHUNK_ITEMS = 8192
 
 
-class Closed(NamedTuple):
-    sequences: Sequences
-    details: Details
-    owners: Hashes
-    ends: Int64s
+class Chunk(NamedTuple):
+    """A run of the window's sequences, with what the window notes of each."""
+
+    batch: SequenceBatch
+    ends: Int64s  # what each ages from
     labels: Int32s  # the cluster whose sum each is in, UNASSIGNED, or UNCOUNTED
 
     @staticmethod
-    def of(traces: Traces) -> "Closed":
-        owners, ends = traces.facts["owner"].copy(), traces.facts["end"].copy()
-        return Closed(
-            traces.sequences,
-            traces.details,
-            owners,
-            ends,
-            np.full(traces.size, UNCOUNTED, np.int32),
-        )
-
-    @staticmethod
-    def join(parts: "list[Closed]") -> "Closed":
-        return Closed(
-            Sequences.join([part.sequences for part in parts]),
-            Details.join([part.details for part in parts]),
-            np.concatenate([part.owners for part in parts]),
-            np.concatenate([part.ends for part in parts]),
-            np.concatenate([part.labels for part in parts]),
+    def join(parts: "list[Chunk]") -> "Chunk":
+        return Chunk(
+            SequenceBatch.join([part.batch for part in parts]),
+            np.concatenate([np.zeros(0, np.int64), *(part.ends for part in parts)]),
+            np.concatenate([np.zeros(0, np.int32), *(part.labels for part in parts)]),
         )
 
     @property
+    def items(self) -> int:
+        return len(self.batch.sequences.items)
+
+    @property
     def uncounted(self) -> int:
-        """How many are not in the tally. They are always the oldest."""
+        """How many are not in the running statistics. They are always the oldest."""
         return int(np.count_nonzero(self.labels == UNCOUNTED))
 
-    def between(self, first: int, stop: int) -> "Closed":
+    def between(self, first: int, stop: int) -> "Chunk":
         rows = slice(first, stop)
-        sequences, details = self.sequences.between(first, stop), self.details.between(first, stop)
-        return Closed(sequences, details, self.owners[rows], self.ends[rows], self.labels[rows])
-
-
-EMPTY = Closed(
-    Sequences.of([]), Details.blank(0), *(np.zeros(0, kind) for kind in ("u8", "i8", "i4"))
-)
+        return Chunk(self.batch.between(first, stop), self.ends[rows], self.labels[rows])
 
 
 class Window:
@@ -64,41 +49,52 @@ class Window:
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
-        self.chunks: deque[Closed] = deque()
-        self.size = self.events = 0
+        self.chunks: deque[Chunk] = deque()
+        self.size = self.items = 0
 
-    def all(self) -> Closed:
-        return Closed.join([EMPTY, *self.chunks])
+    def batches(self) -> list[SequenceBatch]:
+        """None of them ever changes, so another thread may read them."""
+        return [chunk.batch for chunk in self.chunks]
 
-    def add(self, closed: Closed) -> None:
-        self.size += closed.sequences.size
-        self.events += len(closed.sequences.items)
-        if self.chunks and len(self.chunks[-1].sequences.items) < _CHUNK_EVENTS // 2:
-            closed = Closed.join([self.chunks.pop(), closed])
-        for rows, _ in closed.sequences.blocks(_CHUNK_EVENTS):
-            self.chunks.append(closed.between(rows.start, rows.stop))
+    def add(self, chunk: Chunk) -> None:
+        self.size += chunk.batch.size
+        self.items += chunk.items
+        if self.chunks and self.chunks[-1].items < _CHUNK_ITEMS // 2:
+            chunk = Chunk.join([self.chunks.pop(), chunk])
+        for rows, batch in chunk.batch.blocks(_CHUNK_ITEMS):
+            self.chunks.append(Chunk(batch, chunk.ends[rows], chunk.labels[rows]))
 
-    def renumber(self, numbers: Int32s) -> None:
+    def renumber(self, numbers: Int32s, names: Texts) -> None:
         self.chunks = deque(
-            chunk._replace(sequences=chunk.sequences.renumbered(numbers)) for chunk in self.chunks
+            chunk._replace(batch=chunk.batch.renumbered(numbers, names)) for chunk in self.chunks
         )
 
-    def expire(self, oldest_end: int) -> list[Closed]:
+    def expire(self, oldest_end: int) -> list[Chunk]:
         """Remove and return, from the front, whatever is past the bounds."""
         expired = []
-        max_events = max(self.capacity * EVENTS_PER_SEQUENCE, 1_000_000)
+        max_items = max(self.capacity * ITEMS_PER_SEQUENCE, 1_000_000)
         while self.chunks:
             chunk = self.chunks[0]
-            size = chunk.sequences.size
-            too_long = np.searchsorted(chunk.sequences.starts, self.events - max_events)
-            too_old = np.argmax(np.append(chunk.ends >= oldest_end, True))
-            count = min(max(self.size - self.capacity, int(too_long), int(too_old)), size)
-            if count == 0:
+            size, starts = chunk.batch.size, chunk.batch.sequences.starts
+            count = max(self.size - self.capacity, 0)
+            if self.items > max_items:
+                count = max(count, int(np.searchsorted(starts, self.items - max_items)))
+            if chunk.ends[0] < oldest_end:
+                count = max(count, int(np.argmax(np.append(chunk.ends >= oldest_end, True))))
+            if (count := min(count, size)) == 0:
                 break
             expired.append(chunk.between(0, count))
             self.size -= count
-            self.events -= int(chunk.sequences.starts[count])
+            self.items -= int(starts[count])
             self.chunks.popleft()
             if count < size:
                 self.chunks.appendleft(chunk.between(count, size))
         return expired
+
+    def save(self) -> Stored:
+        batch, ends, labels = Chunk.join(list(self.chunks))
+        return {"sequences": batch.save(), "ends": ends, "labels": labels}
+
+    def restore(self, stored: Stored, names: Texts) -> None:
+        batch = SequenceBatch.restore(stored["sequences"], names)
+        self.add(Chunk(batch, stored["ends"], stored["labels"]))

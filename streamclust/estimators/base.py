@@ -9,31 +9,35 @@ from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
+from streamclust.algorithms.protocol import UNASSIGNED
 from streamclust.algorithms.registry import algorithm_named
-from streamclust.columns.sequences import Corpus, Sample, Sequences
-from streamclust.columns.texts import Vocabulary
+from streamclust.columns.batch import SequenceBatch
 from streamclust.estimators.inputs import Columns, Given, as_value_errors, read
 from streamclust.kernels import Float64s, Int32s, Int64s
-from streamclust.model.identity import match_ids
-from streamclust.model.model import BLOCK_EVENTS
-from streamclust.patterns.protocol import Matched
+from streamclust.model.assignments import Answers
+from streamclust.model.fitting import cluster
+from streamclust.model.identity import Identity
+from streamclust.model.model import Model
 from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.engine import ModelSettings
 
 WINDOW = 10_000  # the earlier sequences that `partial_fit` learns from, beside the new ones
 _PARAMETERS = {"k": "n_clusters", "seed": "random_state", "max_pattern_length": "max_length"}
 
 
 class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
+    """A model and the fit that makes it, in scikit-learn's terms."""
+
     _algorithm: ClassVar[str]
     _takes_itemsets: ClassVar[bool] = False
+    _model: Model
 
     def fit(self, sequences: Any, y: None = None) -> Self:
         """Cluster all the sequences. Clusters are numbered in order of their first member."""
         given = self._read(sequences, getattr(self, "itemsets", False))
         labels = self._learn(given, None)
-        self._ids = self._first_ids(labels)
-        self._next_id = len(self._ids)
+        ids = self._first_ids(labels)
+        self._model = dataclasses.replace(self._model, identity=Identity(ids, len(ids)))
         return self._remember(given, labels, len(labels))
 
     def partial_fit(self, sequences: Any, y: None = None) -> Self:
@@ -41,60 +45,49 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         if not hasattr(self, "labels_"):
             return self.fit(sequences)
         new = self._read_like_fitted(sequences)
-        corpus = Corpus.join([self._recent, new.corpus]).canonical()
+        batch = SequenceBatch.merge([self._recent, new.batch]).canonical()
         items = new.items | self._items
-        given = new._replace(corpus=corpus, items={n: items.get(n) for n in corpus.names.to_list()})
-        before = self._verdicts(corpus).labels
-        labels = self._learn(given, before)
-        weights = np.ones(len(labels), np.int64)
-        self._ids, _ = match_ids(self._ids, self._next_id, before, labels, self._k, weights)
-        self._next_id = max(self._next_id, int(self._ids.max()) + 1)
-        return self._remember(given, labels, new.corpus.sequences.size)
+        given = new._replace(batch=batch, items={n: items.get(n) for n in batch.names.to_list()})
+        return self._remember(given, self._learn(given, self._model), new.batch.size)
 
     def predict(self, sequences: Any) -> Int64s:
         """The nearest cluster of each sequence, or -1 if the model knows nothing in it."""
-        return self._named(self._verdicts(self._read_like_fitted(sequences).corpus).labels)
+        return self._label(sequences).clusters.astype(np.int64)
 
     def score_samples(self, sequences: Any) -> Float64s:
         """From 0 to 1, higher for a surer answer."""
-        return self._verdicts(self._read_like_fitted(sequences).corpus).scores
+        return self._label(sequences).scores
 
-    def _search(
-        self, algorithm: Any, sample: Sample, k: int | None, seed: int, start: Int32s | None
-    ) -> Int32s | None:
-        """Fit. Returns the sample's labels only if they are not what `_judge` gives."""
-        self._clusterer = algorithm.fit(sample, k, seed, start)
-        self._k: int = self._clusterer.k
-        return None
+    @property
+    def _clusterer(self) -> Any:
+        return self._model.fit.clusterer
 
-    def _predict(self, sequences: Sequences) -> LabelScores:
-        blocks = (block for _, block in sequences.blocks(BLOCK_EVENTS))
-        patterns = self._clusterer.patterns
-        return LabelScores.join([self._clusterer.assign(Matched.of(b, patterns)) for b in blocks])
+    def _label(self, sequences: Any) -> Answers:
+        batch = self._read_like_fitted(sequences).batch
+        return self._model.label(batch)
 
     def _first_ids(self, labels: Int32s) -> Int32s:
-        members = np.append(labels[labels != UNASSIGNED], np.arange(self._k))
+        members = np.append(labels[labels != UNASSIGNED], np.arange(self._clusterer.k))
         return np.argsort(np.argsort(np.unique(members, return_index=True)[1])).astype(np.int32)
 
-    def _learn(self, given: Given, before: Int32s | None) -> Int32s:
-        sample, which = Sample.of(given.corpus)
-        start = None
-        if before is not None and before.max() != UNASSIGNED:
-            start = np.empty(sample.sequences.size, np.int32)
-            start[which] = np.unique(np.append(before, UNASSIGNED), return_inverse=True)[1][:-1] - 1
+    def _own_labels(self, nearest: Int32s) -> Int32s:
+        """Of the different sequences that it was fitted on, given their nearest clusters."""
+        return nearest
+
+    def _learn(self, given: Given, previous: Model | None) -> Int32s:
         with as_value_errors(_PARAMETERS):
-            if not len(sample.sequences.items):
+            if not len(given.batch.sequences.items):
                 raise ValueError("there is nothing to cluster: every sequence is empty")
             settings = self._settings()
-            parameters = settings.model_dump() | {"prune": getattr(self, "prune", None)}
-            algorithm: Any = algorithm_named(self._algorithm, parameters)
-            if self._takes_itemsets:
-                algorithm = dataclasses.replace(
-                    algorithm, strict=True, with_itemsets=given.itemsets
-                )
-            labels = self._search(algorithm, sample, settings.k, settings.seed, start)
-        self._names, self._items, self._nested = given.corpus.names, given.items, given.itemsets
-        return (self._predict(sample.sequences).labels if labels is None else labels)[which]
+            ours = {"strict": True, "with_itemsets": given.itemsets, "with_patterns": False}
+            parameters = settings.model_dump() | ours | {"prune": getattr(self, "prune", None)}
+            algorithm = algorithm_named(self._algorithm, parameters)
+            outliers = ModelSettings().outlier_share
+            model = cluster(previous, given.batch, algorithm, settings.k, settings.seed, outliers)
+        assert model.sample
+        self._model = dataclasses.replace(model, sample=None)
+        self._items, self._nested = given.items, given.itemsets
+        return self._own_labels(model.sample.labels)[model.sample.rows]
 
     def _settings(self) -> AlgorithmSettings:
         values = {
@@ -107,7 +100,7 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return AlgorithmSettings(**{name: v for name, v in values.items() if v is not None})
 
     def _remember(self, given: Given, labels: Int32s, new: int) -> Self:
-        self._recent = given.corpus.take(np.arange(len(labels))[-WINDOW:])
+        self._recent = given.batch.take(np.arange(len(labels))[-WINDOW:])
         self.labels_, self.keys_ = self._named(labels[-new:]), given.keys
         self.n_clusters_ = len(np.unique(labels[labels != UNASSIGNED]))
         return self
@@ -125,14 +118,8 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             raise ValueError("the model was fitted on items, not on sets of items")
         return given
 
-    def _verdicts(self, corpus: Corpus) -> LabelScores:
-        numbers = Vocabulary(self._names).find(corpus.names)
-        distinct, which = corpus.sequences.renumbered(numbers).distinct()
-        labels, scores, fits = self._predict(distinct)
-        return LabelScores(labels[which], scores[which], fits[which])
-
     def _own_items(self) -> list[Any]:
-        return [self._items.get(name) for name in self._names.to_list()]
+        return [self._items.get(name) for name in self._model.fit.names.to_list()]
 
     def _named(self, labels: Int32s) -> Int64s:
-        return np.where(labels == UNASSIGNED, UNASSIGNED, self._ids[labels]).astype(np.int64)
+        return self._model.identity.of(labels).astype(np.int64)

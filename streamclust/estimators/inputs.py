@@ -11,9 +11,10 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pydantic import ValidationError
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.itemsets import with_itemsets
 from streamclust.columns.ragged import starts_of
-from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int64s
@@ -29,7 +30,7 @@ class Columns(NamedTuple):
 
 
 class Given(NamedTuple):
-    corpus: Corpus  # canonical
+    batch: SequenceBatch  # canonical
     items: dict[str, Any]  # the caller's own object for each name
     itemsets: bool
     keys: list[Any] | None = None  # of a frame's sequences
@@ -167,7 +168,7 @@ def _given(
     named = {str(item): item for item in reversed(items)}
     places = {name: place for place, name in enumerate(sorted(named))}
     numbers = np.array([places[str(item)] for item in items], np.int32)
-    corpus = Corpus(Sequences(numbers[codes], starts), Texts.of(places))
+    batch = SequenceBatch.of_items(Sequences(numbers[codes], starts), Texts.of(places))
     if times is None:
-        return Given(corpus, named, False)
-    return Given(with_itemsets(corpus, times), named, True)
+        return Given(batch, named, False)
+    return Given(with_itemsets(batch, times), named, True)

@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-from streamclust.columns.sequences import Sample
 from streamclust.estimators.inputs import Columns, as_value_errors, read
 from streamclust.patterns.mining import mine, spelled
 from streamclust.settings.algorithms import MAX_PATTERNS, MiningSettings
@@ -40,6 +39,6 @@ def mine_patterns(
             max_patterns=max_patterns,
         )
         given = read(sequences, Columns(key, item, time), itemsets)
-        found = mine(Sample.of(given.corpus)[0], settings, given.itemsets)
-    items = [given.items.get(name) for name in given.corpus.names.to_list()]
+        found = mine(given.batch.distinct()[0], settings, given.itemsets)
+    items = [given.items.get(name) for name in given.batch.names.to_list()]
     return [Frequent(spelled(codes, items, given.itemsets), support) for codes, support in found]

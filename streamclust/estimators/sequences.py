@@ -9,9 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.algorithms.protocol import LabelScores
-from streamclust.algorithms.psclu import predicted
-from streamclust.columns.sequences import Sample, Sequences
 from streamclust.estimators.base import SequenceEstimator
 from streamclust.kernels import Int32s, Int64s
 from streamclust.patterns.mining import spelled
@@ -139,7 +136,7 @@ class POPC(_OnPatterns):
         return self._named(self._clusterer.homes)
 
     def _first_ids(self, labels: Int32s) -> Int32s:
-        return np.arange(self._k, dtype=np.int32)
+        return np.arange(self._clusterer.k, dtype=np.int32)
 
 
 class PSClu(SequenceEstimator):
@@ -171,15 +168,10 @@ class PSClu(SequenceEstimator):
     @property
     def cluster_centers_(self) -> dict[int, list[Any]]:
         """The sequence at the centre of each cluster."""
-        items, rows = self._own_items(), self._centres.sequences.to_lists()
-        return {int(self._ids[at]): [items[i] for i in rows[at]] for at in np.argsort(self._ids)}
+        items, rows = self._own_items(), self._clusterer.centres.sequences.to_lists()
+        ids = self._model.ids
+        return {int(ids[at]): [items[item] for item in rows[at]] for at in np.argsort(ids)}
 
-    def _search(
-        self, algorithm: Any, sample: Sample, k: int | None, seed: int, start: Int32s | None
-    ) -> Int32s | None:
-        self._centres, labels = algorithm.search(sample, k, seed, start)
-        self._k = self._centres.sequences.size
-        return None if labels is None else np.asarray(labels, np.int32)
-
-    def _predict(self, sequences: Sequences) -> LabelScores:
-        return predicted(sequences, self._centres, self.prune)
+    def _own_labels(self, nearest: Int32s) -> Int32s:
+        splits = self._clusterer.split_labels
+        return nearest if splits is None else np.asarray(splits, np.int32)

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 
-from streamclust.columns.traces import Assignments
 from streamclust.kafka.clients import options, running
+from streamclust.model.assignments import Assignments
 from streamclust.output.lines import json_messages
 from streamclust.settings import Settings
 

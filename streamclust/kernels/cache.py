@@ -77,11 +77,11 @@ def is_writable() -> bool:
 
 @functools.cache
 def _fingerprint(module: str) -> str:
-    """Hash a module with all that it imports: numba misses a change to a callee's file."""
+    """Hash a module and its name with all that it imports: numba misses a change to a callee."""
     if module.startswith("streamclust.settings"):  # often edited, and no kernel reads it
         return ""
     path = Path(__file__).parents[2] / module.replace(".", "/")
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
     imports = re.findall(rb"^from (streamclust\.[\w.]+) import", source, re.MULTILINE)
     imported = "".join(_fingerprint(name.decode()) for name in imports)
-    return hashlib.sha256(source + imported.encode()).hexdigest()[:16]
+    return hashlib.sha256(source + (module + imported).encode()).hexdigest()[:16]

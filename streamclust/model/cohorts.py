@@ -1,28 +1,37 @@
 """Which measurements move together: pCluster on the sequences-by-items matrix of latest values."""
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 
-from streamclust.model.sampling import Draw
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.ragged import row_numbers
 from streamclust.settings import Settings
 
 
 @dataclass(frozen=True)
 class Cohort:
+    """Items whose values keep their differences across some of the sequences."""
+
     items: tuple[str, ...]
     sequences: int
     measured: int  # the sequences of the sample that have a value for every one of the items
 
 
-def find_cohorts(draw: Draw, settings: Settings) -> tuple[Cohort, ...]:
+def find_cohorts(sample: SequenceBatch, settings: Settings) -> tuple[Cohort, ...]:
     from streamclust.tabular.pcluster.cohorts import SEARCHED_COLUMNS, cohorts_as_set
 
-    values = draw.details.read("values")
-    counts = Counter(item for each in values for item in each)
-    items = sorted(sorted(counts), key=lambda item: -counts[item])[:SEARCHED_COLUMNS]
-    matrix = np.array([[each.get(item, np.nan) for item in items] for each in values], float)
+    if sample.values is None:
+        return ()
+    measured = np.flatnonzero(np.isfinite(sample.values))
+    rows, numbers = row_numbers(sample.sequences.starts)[measured], sample.sequences.items[measured]
+    counts = np.bincount(np.unique(rows * sample.alphabet + numbers) % sample.alphabet)
+    searched = np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), SEARCHED_COLUMNS)]
+    items, places = sample.names.take(searched).to_list(), np.full(sample.alphabet, -1)
+    places[searched] = np.arange(len(items))
+    matrix = np.full((sample.size, len(items) + 1), np.nan)  # other items land in the last column
+    matrix[rows, places[numbers]] = sample.values[measured]  # of repeats, the latest stays
+    matrix = matrix[:, :-1].copy()
     return tuple(
         Cohort(
             tuple(sorted(items[column] for column in columns)),
@@ -30,5 +39,5 @@ def find_cohorts(draw: Draw, settings: Settings) -> tuple[Cohort, ...]:
             int(np.isfinite(matrix[:, columns]).all(axis=1).sum()),
         )
         for columns, rows in cohorts_as_set(matrix, settings)
-        if len(np.unique(draw.owners[rows])) >= settings.min_keys
+        if len(np.unique(sample.owners[rows])) >= settings.min_keys
     )

@@ -14,14 +14,14 @@ _SHIFT_WEIGHT, _OUTLIER_WEIGHT = 2, 4
 def drift(model: Model, recent: Matched) -> float:
     """From 0 to 1: the largest of the shifts in supports, in cluster shares, and in fit."""
     size = recent.sequences.size
-    answers = model.answers(model.clusterer.assign(recent))
+    answers = model.answers(model.fit.clusterer.assign(recent))
     then = np.array([description.share for description in model.descriptions])
     now = np.array([np.mean(answers.clusters == each.cluster) for each in model.descriptions])
-    supports = np.bincount(recent.counts.columns, minlength=len(model.baseline)) / size
-    top = np.argsort(-np.maximum(supports, model.baseline), kind="stable")[:_PATTERNS]
-    shifts = [(then, now), (model.baseline[top], supports[top])]
-    scores = [_SHIFT_WEIGHT * _shift(*pair, min(size, model.sample_size)) for pair in shifts]
-    outliers = float(answers.outliers.mean()) - model.outlier_share
+    supports = np.bincount(recent.counts.columns, minlength=len(model.fit.baseline)) / size
+    top = np.argsort(-np.maximum(supports, model.fit.baseline), kind="stable")[:_PATTERNS]
+    shifts = [(then, now), (model.fit.baseline[top], supports[top])]
+    scores = [_SHIFT_WEIGHT * _shift(*pair, min(size, model.fit.sample_size)) for pair in shifts]
+    outliers = float(answers.outliers.mean()) - model.fit.outlier_share
     return float(np.clip(max(*scores, _OUTLIER_WEIGHT * outliers), 0, 1))
 
 

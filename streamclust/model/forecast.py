@@ -14,6 +14,7 @@ import numpy as np
 from streamclust.algorithms.protocol import UNASSIGNED
 from streamclust.columns.ragged import row_numbers, starts_of
 from streamclust.columns.sequences import Sequences
+from streamclust.columns.stored import Stored
 from streamclust.kernels import Float32s, Float64s, Int32s, Int64s, kernel, lean_kernel
 
 LONGEST = 256  # events of a sequence that are learnt from
@@ -28,6 +29,8 @@ _CAUTION = 8.0  # nats of held-out likelihood that trust must gain over the plai
 
 
 class Forecast(NamedTuple):
+    """The regression's weights, and its calibration for each band of lengths."""
+
     weights: Float32s  # a line for each item, each item as the latest, each pair and each hint
     odds: Float64s  # the log share of each cluster among sequences that reach each band
     trust: Float64s  # of each band
@@ -39,13 +42,20 @@ class Forecast(NamedTuple):
         bands = _BANDS[np.minimum(prefixes.lengths, LONGEST) - 1]
         return _chances(self.odds, self.trust, bands, evidence, np.full_like(hints, UNASSIGNED))
 
+    def save(self) -> Stored:
+        return {"weights": self.weights, "odds": self.odds, "trust": self.trust}
+
+    @staticmethod
+    def restore(stored: Stored) -> "Forecast":
+        return Forecast(stored["weights"], stored["odds"], stored["trust"])
+
 
 def learn_forecast(
     sequences: Sequences, hints: Int32s, labels: Int32s, k: int, alphabet: int
 ) -> Forecast:
     """The sequences must be in random order."""
     rows = np.flatnonzero(labels != UNASSIGNED)
-    sequences = first_events(sequences.take(rows), LONGEST)
+    sequences = _first_events(sequences.take(rows), LONGEST)
     hints, labels = hints[rows], labels[rows]
     owners = row_numbers(sequences.starts)
     bands = _BANDS[np.arange(len(owners)) - sequences.starts[owners]]
@@ -81,7 +91,7 @@ def learn_forecast(
     return Forecast(weights, odds, trusts)
 
 
-def first_events(sequences: Sequences, count: int) -> Sequences:
+def _first_events(sequences: Sequences, count: int) -> Sequences:
     lengths = np.minimum(sequences.lengths, count)
     starts = starts_of(lengths)
     places = np.arange(starts[-1]) + np.repeat(sequences.starts[:-1] - starts[:-1], lengths)

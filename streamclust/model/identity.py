@@ -1,10 +1,12 @@
 """Cluster ids that keep their meaning: label one sample with both models, and match."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Literal, NamedTuple
 
 import numpy as np
 
+from streamclust.algorithms.protocol import UNASSIGNED
+from streamclust.columns.stored import Stored
 from streamclust.kernels import Float64s, Int32s, Int64s
 
 SAME_CLUSTER = 0.3  # the Jaccard overlap at which a new cluster inherits an old one's id
@@ -12,6 +14,8 @@ SAME_CLUSTER = 0.3  # the Jaccard overlap at which a new cluster inherits an old
 
 @dataclass(frozen=True)
 class Change:
+    """An id that a recluster began or ended."""
+
     kind: Literal["birth", "split", "merge", "retirement"]
     cluster: int  # the id that appears or ends
     other: int | None = None  # the id that it split from or merged into
@@ -20,6 +24,33 @@ class Change:
         happened = {"birth": "is new", "split": "split from", "merge": "merged into"}
         other = "" if self.other is None else f" {self.other}"
         return f"cluster {self.cluster} {happened.get(self.kind, 'retired')}{other}"
+
+
+class Identity(NamedTuple):
+    """The lasting id of each of a fit's labels."""
+
+    ids: Int32s
+    next_id: int  # ids are never reused
+    lineage: tuple[Change, ...] = ()  # what its recluster changed
+
+    def of(self, labels: Int32s) -> Int32s:
+        return np.where(labels == UNASSIGNED, np.int32(UNASSIGNED), self.ids[labels])
+
+    def matched(self, old: Int32s, new: Int32s, k: int, weights: Int64s) -> "Identity":
+        """For the next fit, given the labels that this one and that one give the same rows."""
+        ids, lineage = match_ids(self.ids, self.next_id, old, new, k, weights)
+        return Identity(ids, max(self.next_id, int(ids.max()) + 1), lineage)
+
+    def save(self) -> Stored:
+        return {"ids": self.ids, "next": self.next_id, "lineage": list(map(asdict, self.lineage))}
+
+    @staticmethod
+    def restore(stored: Stored) -> "Identity":
+        lineage = tuple(Change(**fields) for fields in stored["lineage"])
+        return Identity(stored["ids"], stored["next"], lineage)
+
+
+NO_CLUSTERS = Identity(np.zeros(0, np.int32), 0)
 
 
 def match_ids(

@@ -1,43 +1,34 @@
-"""The sequences that a model is fitted on."""
-
-from typing import NamedTuple
+"""The samples that models are fitted on. They are in random order, so any prefix is fair too."""
 
 import numpy as np
 from numpy.random import Generator
 
-from streamclust.columns.details import Details
-from streamclust.columns.sequences import Corpus
-from streamclust.kernels import Bools, Hashes, Int64s
+from streamclust.columns.batch import SequenceBatch
+from streamclust.kernels import Bools
 
-EVENTS_PER_DRAW = 16  # a draw of n sequences also ends at n times this many events
+ITEMS_PER_SEQUENCE = 16  # a sample of n sequences also ends at n times this many items
 _LONGEST_COUNTED = 250  # so that a few huge sequences do not crowd out the rest
 
 
-class Draw(NamedTuple):
-    """Sequences in random order, so that any prefix is a fair sample too."""
+def shuffled(batch: SequenceBatch, size: int, rng: Generator) -> SequenceBatch:
+    return first(batch.take(rng.choice(batch.size, min(size, batch.size), replace=False)), size)
 
-    corpus: Corpus
-    owners: Hashes
-    closed: Bools  # the others are open ones that stand in
 
-    @property
-    def details(self) -> Details:
-        return self.corpus.details or Details.blank(len(self.owners))
+def by_hash(batch: SequenceBatch, size: int, seed: int) -> SequenceBatch:
+    """The sequences whose ids rank first, so that how the input was ordered makes no difference."""
+    ranks = batch.facts["id"] ^ np.random.default_rng(seed).integers(1 << 63, dtype=np.uint64)
+    rows = np.argpartition(ranks, min(size, batch.size) - 1)[:size]
+    return batch.take(rows[np.argsort(ranks[rows])])
 
-    @property
-    def counted(self) -> Bools:
-        """Those that shares are of: the closed ones, unless there are none yet."""
-        return self.closed if self.closed.any() else ~self.closed
 
-    def take(self, rows: Int64s) -> "Draw":
-        return Draw(self.corpus.take(rows), self.owners[rows], self.closed[rows])
+def first(batch: SequenceBatch, size: int) -> SequenceBatch:
+    """As many as a sample of this size has room for, with their items numbered by name."""
+    items = np.cumsum(np.minimum(batch.sequences.lengths, _LONGEST_COUNTED))
+    fitting = np.searchsorted(items, size * ITEMS_PER_SEQUENCE) + 1
+    return batch.anonymous().between(0, min(size, int(fitting))).canonical()
 
-    def shuffled(self, size: int, rng: Generator) -> "Draw":
-        rows = rng.choice(len(self.owners), min(size, len(self.owners)), replace=False)
-        return self.take(rows).first(size)
 
-    def first(self, size: int) -> "Draw":
-        events = np.cumsum(np.minimum(self.corpus.sequences.lengths, _LONGEST_COUNTED))
-        fitting = np.searchsorted(events, size * EVENTS_PER_DRAW) + 1
-        draw = self.take(np.arange(min(size, int(fitting), len(self.owners))))
-        return draw._replace(corpus=draw.corpus.canonical())
+def counted(sample: SequenceBatch) -> Bools:
+    """Those that shares are of: the closed ones, unless there are only open ones standing in."""
+    closed = sample.closed
+    return closed if closed.any() else ~closed

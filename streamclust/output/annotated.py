@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from streamclust.columns.traces import Assignments
 from streamclust.ingest.source import Source
+from streamclust.model.assignments import Assignments
 from streamclust.output.assignments import numbers, sequence_ids
 from streamclust.output.tables import TableWriter, with_columns
 

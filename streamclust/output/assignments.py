@@ -6,10 +6,11 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamclust.columns.batch import OPEN, REASONS
 from streamclust.columns.texts import Texts
-from streamclust.columns.traces import OPEN, REASONS, Assignments
 from streamclust.ingest.arrow import strings_from
 from streamclust.kernels import Bools
+from streamclust.model.assignments import Assignments
 from streamclust.output.lines import iso_times
 
 

@@ -15,7 +15,7 @@ def clusters_of(model: Model | None) -> dict[str, Any]:
         "model": model.number,
         "recluster": model.recluster,
         "algorithm": model.algorithm,
-        "sample": model.sample_size,
+        "sample": model.fit.sample_size,
         "clusters": [
             asdict(each) | {"share": None} if each.withheld else each for each in model.descriptions
         ],

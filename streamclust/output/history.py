@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from streamclust.columns.ragged import distinct
-from streamclust.columns.traces import Assignments
 from streamclust.kernels import Int64s
+from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 
 MOST_PERIODS = 72

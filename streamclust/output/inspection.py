@@ -5,9 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import orjson
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND, microseconds
-from streamclust.columns.texts import Texts
-from streamclust.columns.traces import Traces
 from streamclust.kernels import Int64s
 from streamclust.output.terminal import printable
 
@@ -17,32 +16,32 @@ _GAPS = (300, 1800, 7200, 86_400, 604_800, 2_592_000)
 _UNITS = {"d": 86_400, "h": 3600, "m": 60}
 
 
-def sequence_lines(traces: Traces, names: Texts) -> Iterator[bytes]:
-    items = names.to_list()
-    for _, piece in traces.pieces(1 << 13):
+def sequence_lines(batch: SequenceBatch) -> Iterator[bytes]:
+    items = batch.names.to_list()
+    for _, piece in batch.blocks(1 << 16):
         for key, row in zip(piece.keys.to_list(), piece.sequences.to_lists(), strict=True):
             sequence = {"key": key, "items": [items[number] for number in row]}
             yield orjson.dumps(sequence, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def first_sequences(traces: Traces, names: Texts) -> Iterator[str]:
+def first_sequences(batch: SequenceBatch) -> Iterator[str]:
     yield "First sequences"
-    first = traces.take(np.arange(min(traces.size, _SEQUENCES_SHOWN)))
+    first = batch.take(np.arange(min(batch.size, _SEQUENCES_SHOWN)))
     for key, row in zip(first.keys.to_list(), first.sequences.to_lists(), strict=True):
-        items = " > ".join(map(_shown, names.take(np.array(row[:_ITEMS_SHOWN])).to_list()))
+        items = " > ".join(map(_shown, batch.names.take(np.array(row[:_ITEMS_SHOWN])).to_list()))
         more = f" and {len(row) - _ITEMS_SHOWN:,} more" if len(row) > _ITEMS_SHOWN else ""
         yield f"  {_shown(key)}: {items}{more}"
 
 
-def commonest_items(traces: Traces, names: Texts) -> Iterator[str]:
-    counts = np.bincount(traces.sequences.items, minlength=names.size)
+def commonest_items(batch: SequenceBatch) -> Iterator[str]:
+    counts = np.bincount(batch.sequences.items, minlength=batch.names.size)
     used = np.flatnonzero(counts)
     yield f"Commonest of {len(used):,} items, {np.sum(counts == 1):,} seen once (see --drop)"
     top = used[np.argsort(-counts[used], kind="stable")[:_COMMONEST]]
-    for count, name in zip(counts[top], names.take(top).to_list(), strict=True):
+    for count, name in zip(counts[top], batch.names.take(top).to_list(), strict=True):
         yield f"  {count / counts.sum():6.1%} {count:>10,}  {_shown(name)}"
     endings: dict[str, int] = {}
-    for count, name in zip(counts[used].tolist(), names.take(used).to_list(), strict=True):
+    for count, name in zip(counts[used].tolist(), batch.names.take(used).to_list(), strict=True):
         path, _, ending = name.rpartition(".")
         if "/" in path and ending.isalnum() and len(ending) <= 5:
             endings[ending.lower()] = endings.get(ending.lower(), 0) + count
@@ -51,8 +50,8 @@ def commonest_items(traces: Traces, names: Texts) -> Iterator[str]:
         yield f"  By file type: {', '.join(shares)}"
 
 
-def lengths(traces: Traces, key_sizes: Int64s) -> Iterator[str]:
-    sizes = traces.sequences.lengths
+def lengths(batch: SequenceBatch, key_sizes: Int64s) -> Iterator[str]:
+    sizes = batch.sequences.lengths
     yield "Lengths"
     yield "  " + ", ".join(f"{name} {size:,}" for name, size in _quantiles(sizes))
     yield f"  {np.mean(sizes == 1):.1%} of sequences have one event (see --min-length)"

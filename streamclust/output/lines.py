@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.columns.batch import OPEN, REASONS
 from streamclust.columns.events import SECOND
 from streamclust.columns.texts import Texts
-from streamclust.columns.traces import OPEN, REASONS, Answers, Assignments
 from streamclust.kernels import Bytes, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import copy
+from streamclust.model.assignments import Answers, Assignments
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _QUOTE, _BACKSLASH, _ZERO, _POINT, _U, _Z = b'"\\0.uZ'

@@ -4,7 +4,6 @@ import contextlib
 import logging
 from collections.abc import Callable, Iterator
 
-from streamclust.engine.storage.model_file import starting_model as starting_model
 from streamclust.engine.storage.model_format import dump_model
 from streamclust.model.model import Model
 from streamclust.output.atomic import writing

@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from streamclust.columns.texts import Texts
-from streamclust.columns.traces import Assignments
 from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import as_strings, strings_from
+from streamclust.model.assignments import Assignments
 from streamclust.output.assignments import assignment_table
 from streamclust.output.atomic import STANDARD_OUTPUT, writing
 from streamclust.output.lines import json_lines

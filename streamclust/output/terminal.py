@@ -6,7 +6,7 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
-from streamclust.columns.traces import Assignments
+from streamclust.model.assignments import Assignments
 from streamclust.model.descriptions import Description
 from streamclust.model.descriptions.naming import told_apart
 from streamclust.model.model import Model

@@ -4,21 +4,19 @@ A count is None, or is folded into "other", unless `min_keys` different keys sta
 """
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.ragged import row_numbers, starts_of
-from streamclust.columns.sequences import Corpus, Sequences
-from streamclust.columns.texts import Texts
-from streamclust.engine.window import EMPTY, Closed
+from streamclust.columns.sequences import Sequences
 from streamclust.kernels import Int32s, Int64s
 from streamclust.model.descriptions.groups import Features, SequenceGroup
 from streamclust.model.descriptions.traits import unlike
 from streamclust.model.model import Model
-from streamclust.model.sampling import Draw
+from streamclust.model.sampling import shuffled
 from streamclust.patterns.protocol import LONGEST_NAME
-from streamclust.settings import Settings
 
 ITEMS = 14
 STEPS = 20
@@ -27,59 +25,40 @@ _LATEST = 0.25  # of the sequences, which rising patterns are commoner in than i
 _LEAST_RISE = 0.02
 _SURE_RISE = 4  # standard errors: thousands of patterns are tried, and some rise by chance
 
-Held = tuple[list[Closed], Texts]  # closed sequences, and the names of their items
+
+def even_sample(partitions: list[list[SequenceBatch]], size: int, seed: int) -> SequenceBatch:
+    """Of the closed sequences that each partition holds."""
+    rng, parts = np.random.default_rng(seed), list(map(SequenceBatch.join, partitions))
+    total = max(sum(part.size for part in parts), 1)
+    return SequenceBatch.merge([shuffled(p, -(-size * p.size // total), rng) for p in parts])
 
 
-class Dated(NamedTuple):
-    draw: Draw
-    ends: Int64s
-
-    @staticmethod
-    def of(held: list[Held], settings: Settings) -> "Dated":
-        """An even sample of all that is held."""
-        rng = np.random.default_rng(settings.seed)
-        parts = [(Closed.join([EMPTY, *chunks]), names) for chunks, names in held]
-        parts = parts or [(EMPTY, Texts.of([]))]
-        total = max(sum(len(closed.ends) for closed, _ in parts), 1)
-        draws, ends = [], []
-        for closed, names in parts:
-            size = -(-settings.sample_size * len(closed.ends) // total)
-            rows = rng.permutation(len(closed.ends))[:size]
-            corpus = Corpus(closed.sequences, names, closed.details)
-            whole = Draw(corpus, closed.owners, np.ones(len(closed.ends), bool))
-            draws.append(whole.take(rows).first(size))
-            ends.append(closed.ends[rows[: len(draws[-1].owners)]])
-        owners = np.concatenate([draw.owners for draw in draws])
-        corpus = Corpus.join([draw.corpus for draw in draws])
-        return Dated(Draw(corpus, owners, np.ones(len(owners), bool)), np.concatenate(ends))
-
-
-def views_of(dated: Dated, model: Model, min_keys: int) -> dict[str, Any]:
+def views_of(sample: SequenceBatch, model: Model, min_keys: int) -> dict[str, Any]:
     """By cluster id, and of "all"."""
-    draw, ends = dated
-    everyone = SequenceGroup.of(np.arange(len(ends)), draw.owners, min_keys)
+    ends = sample.facts["end"]
+    everyone = SequenceGroup.of(np.arange(len(ends)), sample.owners, min_keys)
     if not everyone.shown:
         return {}
-    numbered, names = model.numbered(draw.corpus), draw.corpus.names.to_list()
-    clusters = model.answers(model.predict(numbered, draw.details)).clusters
-    patterns = model.clusterer.patterns
-    matched = Features.of(patterns.count(numbered), patterns.size)
+    numbered, names = model.fit.numbered(sample), sample.names.to_list()
+    clusters = model.label(numbered).clusters
+    patterns = model.fit.clusterer.patterns
+    matched = Features.of(patterns.count(numbered.sequences), patterns.size)
     latest = ends > np.quantile(ends, 1 - _LATEST)
     views = {}
     groups = {str(id_): clusters == id_ for id_ in sorted(model.ids.tolist())}
     for name, members in ({"all": np.ones(len(ends), bool)} | groups).items():
         if (group := everyone.where(members)).shown:
-            views[name] = _flow(draw.take(np.flatnonzero(members)), names, min_keys) | {
+            views[name] = _flow(sample.take(np.flatnonzero(members)), names, min_keys) | {
                 "top": _top(group, matched, model),
                 "rising": _rising(group.where(~latest), group.where(latest), matched, model),
             }
     return views
 
 
-def _flow(draw: Draw, names: list[str], min_keys: int) -> dict[str, Any]:
+def _flow(sample: SequenceBatch, names: list[str], min_keys: int) -> dict[str, Any]:
     """Two tables, whose columns are the commonest items, then "other", then "ended"."""
-    sequences = draw.corpus.sequences
-    group = SequenceGroup.of(np.arange(sequences.size), draw.owners, min_keys)
+    sequences = sample.sequences
+    group = SequenceGroup.of(np.arange(sequences.size), sample.owners, min_keys)
     items = _in_order(group, sequences, len(names))
     other, ended = len(items), len(items) + 1
     columns = np.full(len(names), other, np.int32)
@@ -128,9 +107,9 @@ def _top(group: SequenceGroup, matched: Features, model: Model) -> list[dict[str
     """Of several items, as single ones are in the tables, unless there are no such patterns."""
     counts = group.count_features(matched)
     shares = counts.shares
-    best = partial(unlike, counts, shares, 0, model.clusterer.patterns, PATTERNS)
+    best = partial(unlike, counts, shares, 0, model.fit.clusterer.patterns, PATTERNS)
     return [
-        {"pattern": model.pattern_text(index), "support": round(float(shares[index]), 3)}
+        {"pattern": model.fit.pattern_text(index), "support": round(float(shares[index]), 3)}
         for index, _ in best(shortest=2) or best()
     ]
 
@@ -147,9 +126,9 @@ def _rising(
     rises *= rises >= _SURE_RISE * error
     return [
         {
-            "pattern": model.pattern_text(index),
+            "pattern": model.fit.pattern_text(index),
             "support": round(float(now.shares[index]), 3),
             "before": round(float(then.shares[index]), 3) if then.shown[index] else None,
         }
-        for index, _ in unlike(now, rises, _LEAST_RISE, model.clusterer.patterns, PATTERNS)
+        for index, _ in unlike(now, rises, _LEAST_RISE, model.fit.clusterer.patterns, PATTERNS)
     ]

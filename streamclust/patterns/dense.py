@@ -6,7 +6,7 @@ there are too many. With a table of where each item next occurs, a pattern costs
 
 import numpy as np
 
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Int32s, Int64s, lean_kernel
 
 _ITEMS = 8  # the commonest
@@ -15,7 +15,7 @@ _MOST_EVENTS = 8_000_000
 _LONGEST = 32
 
 
-def at_least(sample: Sample, min_count: int, max_length: int | None, enough: int) -> int:
+def at_least(sample: SequenceBatch, min_count: int, max_length: int | None, enough: int) -> int:
     """A lower bound on the number of frequent patterns, up to `enough`; 0 if data are not dense."""
     (items, starts), size = sample.sequences, sample.sequences.size
     counts = np.bincount(items)

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.ragged import row_numbers, starts_of
-from streamclust.columns.sequences import Sample, Sequences
+from streamclust.columns.sequences import Sequences
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s, kernel, lean_kernel
 from streamclust.patterns.protocol import Pattern
 from streamclust.patterns.rows import Rows
@@ -32,6 +33,8 @@ class _Table(NamedTuple):
 
 
 class Grams:
+    """The short patterns of a sample, and the tables that match them."""
+
     def __init__(self, blocks: Int32s, parents: Int32s, items: Int32s, alphabet: int) -> None:
         self.blocks, self.parents, self.items, self.alphabet = blocks, parents, items, alphabet
         # A spare last entry, here and in the tables, is where an index of -1 lands.
@@ -40,7 +43,7 @@ class Grams:
         self._pairs, self._triples, self._nearby = map(self._table, (PAIRS, TRIPLES, NEARBY))
 
     @staticmethod
-    def mine(sample: Sample) -> "Grams":
+    def mine(sample: SequenceBatch) -> "Grams":
         """The most frequent patterns of each block."""
         items = sample.sequences.items
         anywhere = np.zeros(len(items), np.int32)
@@ -56,6 +59,11 @@ class Grams:
         pairs = cells[lines[singles], places[np.roll(items, -1)]].astype(np.int32)
         grams = grams._plus(TRIPLES, *_commonest(sample, pairs, 2, 2))
         return grams._plus(NEARBY, *_commonest(sample, singles, 1, REACH))
+
+    @staticmethod
+    def none(alphabet: int) -> "Grams":
+        nothing = np.zeros(0, np.int32)
+        return Grams(nothing, nothing, nothing, alphabet)
 
     @property
     def size(self) -> int:
@@ -103,7 +111,7 @@ class Grams:
         return _Table(lines, places, cells)
 
 
-def _with_orphans(sample: Sample, common: Int32s) -> Int32s:
+def _with_orphans(sample: SequenceBatch, common: Int32s) -> Int32s:
     """Add the items of sequences that have no common one, so that those can be clustered too."""
     items, rows = sample.sequences.items, row_numbers(sample.sequences.starts)
     orphan = ~np.isin(rows, rows[np.isin(items, common)])
@@ -111,7 +119,7 @@ def _with_orphans(sample: Sample, common: Int32s) -> Int32s:
 
 
 def _commonest(
-    sample: Sample,
+    sample: SequenceBatch,
     parents: Int32s,
     nearest: int,
     farthest: int,
@@ -127,7 +135,9 @@ def _commonest(
     done = size = 0
     while done < occurrences.size:
         done, size = _extend(
-            sample._replace(names=None, details=None),
+            sample.sequences,
+            sample.weights,
+            sample.alphabet,
             rows,
             occurrences,
             nearest,
@@ -148,7 +158,9 @@ def _commonest(
 
 @kernel
 def _extend(
-    sample: Sample,
+    sequences: Sequences,
+    weights: Int64s,
+    alphabet: int,
     rows: Int64s,
     occurrences: Sequences,
     nearest: int,
@@ -159,15 +171,15 @@ def _extend(
     size: int,
 ) -> tuple[int, int]:
     """Append (parent, item, support) lines to `found` until another parent's might not fit."""
-    items, starts = sample.sequences
-    support = np.zeros(sample.alphabet, np.int64)
-    counted_in = np.zeros(sample.alphabet, np.int64)
-    met = np.zeros(sample.alphabet + 1, np.int64)
-    while parent < len(occurrences.starts) - 1 and size + sample.alphabet <= len(found):
+    items, starts = sequences
+    support = np.zeros(alphabet, np.int64)
+    counted_in = np.zeros(alphabet, np.int64)
+    met = np.zeros(alphabet + 1, np.int64)
+    while parent < len(occurrences.starts) - 1 and size + alphabet <= len(found):
         n_met = 0
         for place in occurrences.items[occurrences.starts[parent] : occurrences.starts[parent + 1]]:
             row = rows[place]
-            weight, last = sample.weights[row], min(place + farthest + 1, starts[row + 1])
+            weight, last = weights[row], min(place + farthest + 1, starts[row + 1])
             for at in range(np.uint64(place + nearest), np.uint64(last)):
                 item = np.uint64(items[at])
                 met[np.uint64(n_met)], before = item, counted_in[item]

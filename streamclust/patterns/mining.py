@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int64s
 from streamclust.patterns.dense import at_least
@@ -35,7 +35,7 @@ _UNLIMITED = 1 << 62
 
 
 def mine(
-    sample: Sample, settings: MiningSettings, itemsets: bool, threads: int | None = None
+    sample: SequenceBatch, settings: MiningSettings, itemsets: bool, threads: int | None = None
 ) -> list[tuple[tuple[int, ...], int]]:
     """What the settings ask for, commonest first."""
     rules = min_count_of(settings.min_support or 0, sample), settings.max_pattern_length, itemsets
@@ -46,14 +46,14 @@ def mine(
     return sorted(found.items(), key=lambda entry: -entry[1])
 
 
-def min_count_of(min_support: float, sample: Sample) -> int:
+def min_count_of(min_support: float, sample: SequenceBatch) -> int:
     """A share of the sequences up to 1, and a number of them above that."""
     wanted = min_support * int(sample.weights.sum()) if min_support <= 1 else min_support
     return max(1, math.ceil(wanted - 1e-9))  # 0.07 * 100 is above 7 in floats
 
 
 def frequent(
-    sample: Sample,
+    sample: SequenceBatch,
     min_count: int,
     max_length: int | None = None,
     itemsets: bool = False,
@@ -94,7 +94,7 @@ def frequent(
 
 
 def commonest(
-    sample: Sample,
+    sample: SequenceBatch,
     top: int,
     min_count: int = 1,
     max_length: int | None = None,
@@ -138,7 +138,7 @@ def spelled(pattern: tuple[int, ...], names: list[Any], itemsets: bool) -> tuple
     return tuple(sets)
 
 
-def _root(sample: Sample, min_count: int, itemsets: bool) -> Suffixes:
+def _root(sample: SequenceBatch, min_count: int, itemsets: bool) -> Suffixes:
     items, starts = sample.sequences
     spans = np.column_stack([starts[:-1], starts[1:], sample.weights]).astype(np.uint32)
     everything = Suffixes((2 * items).view(np.uint32), spans, np.arange(sample.alphabet), itemsets)
@@ -172,7 +172,7 @@ def _explodes(
 
 
 def _too_many(
-    sample: Sample, min_count: int, max_length: int | None, itemsets: bool, max_patterns: int
+    sample: SequenceBatch, min_count: int, max_length: int | None, itemsets: bool, max_patterns: int
 ) -> StreamclustError:
     top, total = min(_SUGGESTED, max_patterns) + 1, int(sample.weights.sum())
     supports = commonest(sample, top, min_count, max_length, itemsets).values()

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple, Protocol
 
-from streamclust.columns.details import Details
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.sequences import Sequences
 from streamclust.patterns.rows import Rows
 
@@ -10,6 +10,8 @@ LONGEST_NAME = 200  # letters of an item that are shown
 
 
 class Pattern(NamedTuple):
+    """Items in order."""
+
     items: tuple[int, ...]
     gaps: bool  # whether other events may come between the items
 
@@ -20,6 +22,8 @@ class Pattern(NamedTuple):
 
 
 class Patterns(Protocol):
+    """Numbered patterns that sequences can be matched against."""
+
     @property
     def size(self) -> int: ...
 
@@ -32,10 +36,13 @@ class Patterns(Protocol):
 class Matched(NamedTuple):
     """Sequences with their pattern counts, so that matching is done once for all its uses."""
 
-    sequences: Sequences
+    batch: SequenceBatch
     counts: Rows
-    details: Details | None = None
 
     @staticmethod
-    def of(sequences: Sequences, patterns: Patterns, details: Details | None = None) -> "Matched":
-        return Matched(sequences, patterns.count(sequences), details)
+    def of(batch: SequenceBatch, patterns: Patterns) -> "Matched":
+        return Matched(batch, patterns.count(batch.sequences))
+
+    @property
+    def sequences(self) -> Sequences:
+        return self.batch.sequences

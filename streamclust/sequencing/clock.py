@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.columns.events import NEVER, SECOND, microseconds
+from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, hash_text
 from streamclust.kernels import Int64s, kernel, lean_kernel
-from streamclust.settings import Settings
+from streamclust.settings.engine import SequenceSettings
 
 DEFAULT_LATENESS = 60 * SECOND
 WITNESSES = 3  # different keys that must confirm a jump of more than the gap
@@ -26,6 +27,8 @@ STATE = np.dtype(
 
 
 class Clock:
+    """The newest plausible event time, and the wall time spent idle since."""
+
     def __init__(self, gap: int, lateness: int, witnesses: int = WITNESSES) -> None:
         self.gap, self.lateness, self._witnesses = gap, lateness, witnesses
         self.state = np.zeros(1, STATE)
@@ -63,6 +66,12 @@ class Clock:
         self.state["idle"] += duration
         self.state["elapsed"] += duration
 
+    def save(self) -> Stored:
+        return {"state": self.state.copy(), "sources": self.sources.copy()}
+
+    def restore(self, stored: Stored) -> None:
+        self.state, self.sources = stored["state"], stored["sources"]
+
 
 class MergedClock(Clock):
     """The time of events regrouped from several sources, each of which reports its own clock.
@@ -94,7 +103,7 @@ class MergedClock(Clock):
         self.state["idle"] = idle
 
 
-def live_clock(settings: Settings, sources: int | None = None) -> Clock:
+def live_clock(settings: SequenceSettings, sources: int | None = None) -> Clock:
     """The clock of events as they come, or as they are regrouped from so many sources."""
     gap = microseconds(settings.gap)
     lateness = (
@@ -103,7 +112,7 @@ def live_clock(settings: Settings, sources: int | None = None) -> Clock:
     return MergedClock(gap, lateness, sources) if sources else Clock(gap, lateness)
 
 
-def ordered_clock(settings: Settings) -> Clock:
+def ordered_clock(settings: SequenceSettings) -> Clock:
     """Events sorted by time are never late, and need no second opinion."""
     return Clock(microseconds(settings.gap), lateness=0, witnesses=1)
 

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.columns.batch import END_ITEM, LENGTH, OPEN
 from streamclust.columns.events import FOREVER, NEVER
 from streamclust.columns.texts import Texts
-from streamclust.columns.traces import DURATION, END_ITEM, GAP, LENGTH, OPEN
 from streamclust.kernels import Int32s, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import AHEAD, prefetch
-from streamclust.sequencing.extras import Extras
+from streamclust.sequencing.rules import Rules, deadline
 
 NIL = -1
 NOT_DUE = 4 * FOREVER
@@ -38,23 +38,17 @@ SLOT = np.dtype(
         ("hold", "i8"),  # late events wait for company until this watermark
         ("seen", "i8"),  # the clock's elapsed time at the key's last event
         ("told", "u8"),  # a digest of the last provisional assignment
-        ("counted", "?"),  # whether the window's supports include these events
     ]
 )
 STORED = (SLOT.names or ())[4:]  # the links are rebuilt from the order of the events
-BLANK = np.array([(NIL, NIL, NIL, NIL, 0, NEVER, NEVER, 0, NEVER, NEVER, 0, 0, False)], SLOT)
+BLANK = np.array([(NIL, NIL, NIL, NIL, 0, NEVER, NEVER, 0, NEVER, NEVER, 0, 0)], SLOT)
 _SPAN_FIELDS = "slot", "before", "first", "position", "length", "ordinal", "due", "reason"
 SPAN = np.dtype([(name, "i8") for name in _SPAN_FIELDS])
 
 
-class Rules(NamedTuple):
-    gap: int
-    max_duration: int
-    max_length: int
-    end_items: int  # items numbered below this end a sequence
-
-
 class Listing(NamedTuple):
+    """Events as columns, each with the node that holds it."""
+
     nodes: Int32s
     items: Int32s
     times: Int64s
@@ -62,10 +56,12 @@ class Listing(NamedTuple):
 
 
 class EventLists(NamedTuple):
+    """A slot for each key, and the nodes of all their lists."""
+
     slots: NDArray[Any]
     due: Int64s  # apart from the slots, so that finding the due ones scans little memory
     nodes: NDArray[Any]
-    extras: Extras  # beside the nodes
+    ties: Int32s  # beside the nodes, the number of the text that settles ties; or empty
 
 
 @lean_kernel
@@ -193,23 +189,16 @@ def _settle(lists: EventLists, rules: Rules, number: int, known: int, after: int
     slot = lists.slots[number]
     start = lists.nodes[slot.head].time
     slot.edge, slot.beyond = _edge(lists.nodes, rules, start, known, after)
-    lists.due[number] = max(_deadline(lists.nodes[slot.edge], rules, start)[0], slot.hold)
-
-
-@lean_kernel
-def _deadline(last: Any, rules: Rules, start: int) -> tuple[int, int]:
-    """The latest time that an event may have and still join a sequence, and why."""
-    if last.item < rules.end_items:
-        return last.time - 1, END_ITEM
-    if start + rules.max_duration < last.time + rules.gap:
-        return start + rules.max_duration, DURATION
-    return last.time + rules.gap, GAP
+    last = lists.nodes[slot.edge]
+    lists.due[number] = max(deadline(rules, start, last.item, last.time)[0], slot.hold)
 
 
 @lean_kernel
 def _edge(nodes: NDArray[Any], rules: Rules, start: int, node: int, after: int) -> tuple[int, int]:
     """Walk on to the last node of the sequence, and the one after it."""
-    while after != NIL and nodes[after].time <= _deadline(nodes[node], rules, start)[0]:
+    while after != NIL:
+        if nodes[after].time > deadline(rules, start, nodes[node].item, nodes[node].time)[0]:
+            break
         node, after = after, nodes[after].link ^ node
     return node, after
 
@@ -228,7 +217,7 @@ def _is_late(nodes: NDArray[Any], slot: Any, time: int, watermark: int, gap: int
 @lean_kernel
 def _precedes(lists: EventLists, ties: Texts, one: int, other: int) -> bool:
     """By time, then by the text that settles ties, then by position."""
-    nodes, texts = lists.nodes, lists.extras.ties
+    nodes, texts = lists.nodes, lists.ties
     if nodes[one].time != nodes[other].time:
         return bool(nodes[one].time < nodes[other].time)
     if len(texts) and texts[one] != texts[other]:
@@ -293,7 +282,7 @@ def _close_first(lists: EventLists, rules: Rules, number: int, forced: int, span
     start, last = nodes[slot.head].time, nodes[slot.edge]
     slot.ordinal = slot.ordinal + 1 if start == slot.closed_start else 0
     _describe(lists, number, NIL, slot.head, slot.edge, slot.ordinal, span)
-    span.due, span.reason = _deadline(last, rules, start)
+    span.due, span.reason = deadline(rules, start, last.item, last.time)
     if forced != OPEN and span.reason != END_ITEM:
         span.due, span.reason = last.time - 1, forced
     slot.closed_start, slot.closed_due = start, max(slot.closed_due, span.due)

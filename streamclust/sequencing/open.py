@@ -5,12 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.columns import generic
+from streamclust.columns.batch import GAP, IDLE, OPEN
 from streamclust.columns.events import Events
 from streamclust.columns.ragged import distinct, starts_of, with_room
 from streamclust.columns.sequences import Sequences
+from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
-from streamclust.columns.traces import GAP, IDLE, OPEN
-from streamclust.kernels import Arrays, Int32s, Int64s
+from streamclust.kernels import Int32s, Int64s
 from streamclust.sequencing import event_lists
 from streamclust.sequencing.clock import Clock
 from streamclust.sequencing.event_lists import (
@@ -22,12 +24,18 @@ from streamclust.sequencing.event_lists import (
     SPAN,
     EventLists,
     Listing,
-    Rules,
 )
-from streamclust.sequencing.extras import Extras
-from streamclust.sequencing.shaping import Runs
+from streamclust.sequencing.optional_columns import (
+    NO_TIES,
+    OptionalColumns,
+    optional_columns,
+    text_columns,
+    write_rows,
+)
+from streamclust.sequencing.rules import Rules
+from streamclust.sequencing.shaping import RawSequences
 
-Spans = NDArray[Any]  # of CUT: stretches of nodes that are sequences
+Spans = NDArray[Any]  # of SPAN: stretches of nodes that are sequences
 _FEWEST_TO_COMPACT = 4096
 _RAW_SLOT = f"V{SLOT.itemsize}"  # NumPy copies records a field at a time, and raw bytes at once
 
@@ -38,11 +46,12 @@ class OpenSequences:
     def __init__(self, rules: Rules, clock: Clock, names: Vocabulary) -> None:
         self.rules, self.clock = rules, clock
         self.keys = Vocabulary()
-        self.names = names  # of items, and of the texts among the extras
+        self.names = names  # of items, and of the texts in the optional columns
         self.late = 0
         self._lists = EventLists(
-            np.zeros(0, SLOT), np.zeros(0, np.int64), np.zeros(0, NODE), Extras()
+            np.zeros(0, SLOT), np.zeros(0, np.int64), np.zeros(0, NODE), NO_TIES
         )
+        self._columns: OptionalColumns = {}  # beside the nodes
         self._nodes_made = 0
         self._spare = np.zeros(0, np.int32)
         self._n_spare = 0
@@ -80,8 +89,8 @@ class OpenSequences:
         watermarks = self.clock.advance(events.keys, events.times)
         new = self._allocate(events.size)
         filling = Listing(new, self.names.add(events.items), events.times, events.positions)
-        extras = self._lists.extras.with_rows(new, Extras.of(events, self.names), self._nodes_made)
-        self._lists = self._lists._replace(extras=extras)
+        if (columns := optional_columns(events, self.names)) or self._columns:
+            self._write_columns(new, columns)
         spans = self._room_for_spans(touched, events.size)
         n_spans, late = event_lists.insert(
             self._lists, self.rules, slots, filling, watermarks, idle, self.names.texts, spans
@@ -133,20 +142,20 @@ class OpenSequences:
         )
         return slots[min(int(fitting), max_keys - max_keys // 100) :]
 
-    def release(self, spans: Spans) -> Runs:
-        """The events of closed cuts, in an order that does not depend on the batches."""
+    def release(self, spans: Spans) -> RawSequences:
+        """The events of closed spans, in an order that does not depend on the batches."""
         spans = spans.take(np.lexsort((spans["position"], spans["due"])))
-        runs, listed = self._runs(spans)
+        raw, listed = self._raw(spans)
         self._spare = with_room(self._spare, self._n_spare + len(listed))
         self._spare[self._n_spare :][: len(listed)] = listed
         self._n_spare += len(listed)
-        return runs
+        return raw
 
-    def peek(self, slots: Int64s) -> tuple[Runs, Int64s]:
+    def peek(self, slots: Int64s) -> tuple[RawSequences, Int64s]:
         """The open sequences of these slots, and the slot of each."""
         spans = self._room_for_spans(slots)
         spans = spans[: event_lists.peek(self._lists, self.rules, slots, spans)]
-        return self._runs(spans)[0], spans["slot"]
+        return self._raw(spans)[0], spans["slot"]
 
     def compact(self, max_remembered: int) -> None:
         """Now and then, forget the keys that no event could still be late for."""
@@ -164,36 +173,38 @@ class OpenSequences:
 
     def name_columns(self) -> list[Int32s]:
         """Writable views of everything that holds the number of a name, spare nodes included."""
-        _, _, nodes, extras = self._lists
-        return [nodes["item"][: self._nodes_made], extras.ties, extras.attributes]
+        return [self._lists.nodes["item"][: self._nodes_made], *text_columns(self._columns)]
 
-    def to_arrays(self) -> Arrays:
+    def save(self) -> Stored:
         """Each key's events in order, with times and positions as steps, which compress well."""
-        slots = self.slots
-        listing, extras = self._gather(
-            np.full(len(slots), NIL), slots["head"], starts_of(slots["events"])
-        )
+        slots, none_before = self.slots, np.full(self.keys.size, NIL)
+        listing, columns = self._gather(none_before, slots["head"], starts_of(slots["events"]))
         return {
-            "keys": self.keys.texts.data,
-            "key_lengths": np.diff(self.keys.texts.starts),
+            "clock": self.clock.save(),
+            "late": self.late,
+            "names": self.names.texts.save(),
+            "keys": self.keys.texts.save(),
+            "slots": {name: slots[name].copy() for name in event_lists.STORED},
             "items": listing.items,
             "time_steps": np.diff(listing.times, prepend=0),
             "position_steps": np.diff(listing.positions, prepend=0),
-            **{f"extra_{name}": column for name, column in extras._asdict().items()},
-            **{f"slot_{name}": slots[name].copy() for name in event_lists.STORED},
+            "column_names": list(columns),
+            "columns": {str(number): column for number, column in enumerate(columns.values())},
         }
 
-    def restore(self, arrays: Arrays) -> None:
-        self.slots_for(Texts(arrays["keys"], starts_of(arrays["key_lengths"])))
+    def restore(self, stored: Stored) -> None:
+        self.clock.restore(stored["clock"])
+        self.late, self.names = stored["late"], Vocabulary(Texts.restore(stored["names"]))
+        self.slots_for(Texts.restore(stored["keys"]))
         slots = self.slots
         for name in event_lists.STORED:
-            slots[name] = arrays[f"slot_{name}"]
-        new = self._allocate(len(arrays["items"]))
+            slots[name] = stored["slots"][name]
+        new = self._allocate(len(stored["items"]))
         nodes = self._lists.nodes
-        nodes["item"], nodes["time"] = arrays["items"], np.cumsum(arrays["time_steps"])
-        nodes["position"] = np.cumsum(arrays["position_steps"])
-        extras = Extras._make(arrays[f"extra_{name}"] for name in Extras._fields)
-        self._lists = self._lists._replace(extras=extras)
+        nodes["item"], nodes["time"] = stored["items"], np.cumsum(stored["time_steps"])
+        nodes["position"] = np.cumsum(stored["position_steps"])
+        named = enumerate(stored["column_names"])
+        self._write_columns(new, {name: stored["columns"][str(number)] for number, name in named})
         occupied, starts = np.flatnonzero(slots["events"]), starts_of(slots["events"])
         heads, tails, before, after = starts[occupied], starts[occupied + 1] - 1, new - 1, new + 1
         slots["head"][occupied], slots["tail"][occupied] = heads, tails
@@ -201,6 +212,10 @@ class OpenSequences:
         nodes["link"] = before ^ after
         event_lists.settle_all(self._lists, self.rules)
         self._ahead = self._still_ahead(occupied)
+
+    def _write_columns(self, nodes: Int32s, columns: OptionalColumns) -> None:
+        write_rows(self._columns, nodes, columns, self._nodes_made)
+        self._lists = self._lists._replace(ties=self._columns.get("ties", NO_TIES))
 
     def _still_ahead(self, slots: Int64s) -> Int64s:
         slots = slots[self._lists.due[slots] != NOT_DUE]
@@ -214,23 +229,25 @@ class OpenSequences:
     def _room_for_spans(self, slots: Int64s, more: int = 0) -> Spans:
         return np.empty(int(self.slots["events"][slots].sum()) + more, SPAN)
 
-    def _runs(self, spans: Spans) -> tuple[Runs, Int32s]:
+    def _raw(self, spans: Spans) -> tuple[RawSequences, Int32s]:
         starts = starts_of(spans["length"])
-        (listed, items, times, positions), extras = self._gather(
+        (listed, items, times, positions), columns = self._gather(
             spans["before"], spans["first"], starts
         )
         keys, sequences = self.keys.texts.take(spans["slot"]), Sequences(items, starts)
         ordinals = spans["ordinal"].copy()
-        return Runs(keys, sequences, times, positions, extras, spans["reason"], ordinals), listed
+        names, reasons = self.names.texts, spans["reason"]
+        return RawSequences(
+            keys, sequences, names, times, positions, columns, reasons, ordinals
+        ), listed
 
     def _gather(
         self, befores: Int64s, firsts: NDArray[Any], starts: Int64s
-    ) -> tuple[Listing, Extras]:
-        _, _, nodes, extras = self._lists
+    ) -> tuple[Listing, OptionalColumns]:
         listing = Listing(*(np.empty(starts[-1], kind) for kind in ("i4", "i4", "i8", "i8")))
         cursors = np.column_stack([befores, firsts, starts[:-1], starts[1:]])
-        event_lists.gather(nodes, cursors.compress(firsts != NIL, axis=0), listing)
-        return listing, extras.take(listing.nodes)
+        event_lists.gather(self._lists.nodes, cursors.compress(firsts != NIL, axis=0), listing)
+        return listing, generic.take(self._columns, listing.nodes)
 
     def _allocate(self, count: int) -> Int32s:
         reused = min(count, self._n_spare)

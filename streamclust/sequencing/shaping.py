@@ -6,81 +6,95 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.columns.details import Details
-from streamclust.columns.events import SECOND
+from streamclust.columns import generic
+from streamclust.columns.batch import FACTS, SequenceBatch
 from streamclust.columns.ragged import starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import TABLE_SEED, Texts, mix
-from streamclust.columns.traces import FACTS, Traces
 from streamclust.kernels import Bools, Hashes, Int64s, kernel, lean_kernel
-from streamclust.sequencing.extras import Extras
-from streamclust.sequencing.notes import notes_of
-from streamclust.settings import Settings
+from streamclust.sequencing.optional_columns import OptionalColumns
+from streamclust.settings.engine import SequenceSettings
 
 SKIP_REASONS = ("duplicate", "too_short")
 
 
-class Runs(NamedTuple):
-    """Sequences as they were cut, with a time, a position and any extras for every event."""
+class RawSequences(NamedTuple):
+    """Sequences as they were cut, with a time, a position and optional columns for every event."""
 
     keys: Texts
     sequences: Sequences
+    names: Texts  # of the items, and of the texts in the optional columns
     times: Int64s
     positions: Int64s
-    extras: Extras
+    columns: OptionalColumns
     reasons: NDArray[Any]
     ordinals: Int64s  # tell apart sequences of one key that start at the same time
 
 
 class Shaped(NamedTuple):
-    traces: Traces
-    rows: Int64s  # the run that each trace comes from
-    skipped: Counter[str]  # events
+    """The sequences that are kept, the raw row of each, and the events left out by reason."""
+
+    batch: SequenceBatch
+    rows: Int64s
+    skipped: Counter[str]
 
 
-def shape(runs: Runs, names: Texts, settings: Settings) -> Shaped:
+def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     skipped: Counter[str] = Counter()
-    if len(runs.extras.ids) and not (kept := _first_of_each_id(runs)).all():
-        skipped["duplicate"] = len(kept) - int(kept.sum())
-        sequences = _only(runs.sequences, kept)
-        runs = Runs(
-            runs.keys,
-            sequences,
-            runs.times[kept],
-            runs.positions[kept],
-            runs.extras.take(kept),
-            runs.reasons,
-            runs.ordinals,
+    if "ids" in raw.columns and not (kept := _first_of_each_id(raw)).all():
+        places = np.flatnonzero(kept)
+        skipped["duplicate"] = len(kept) - len(places)
+        raw = raw._replace(
+            sequences=Sequences(raw.sequences.items[places], starts_of(kept)[raw.sequences.starts]),
+            times=raw.times[places],
+            positions=raw.positions[places],
+            columns=generic.take(raw.columns, places),
         )
-
-    sequences = runs.sequences
-    facts = np.empty(sequences.size, FACTS)
-    starts, owners = runs.times[sequences.starts[:-1]], runs.keys.hashes()
-    facts["id"], facts["owner"] = _ids(owners, starts, runs.ordinals), owners
-    facts["start"], facts["end"] = starts, runs.times[sequences.starts[1:] - 1]
-    facts["length"], facts["reason"] = sequences.lengths, runs.reasons
-    details = Details.blank(sequences.size)
-    if runs.times is not runs.positions:
-        details = details._replace(durations=(facts["end"] - starts) / SECOND)
-    if len(runs.extras.attributes) or len(runs.extras.values):
-        details = details._replace(notes=notes_of(sequences, runs.extras, names))
+    sequences, facts = raw.sequences, np.empty(raw.sequences.size, FACTS)
+    starts, owners = raw.times[sequences.starts[:-1]], raw.keys.hashes()
+    facts["id"], facts["owner"] = _ids(owners, starts, raw.ordinals), owners
+    facts["start"], facts["end"] = starts, raw.times[sequences.starts[1:] - 1]
+    facts["length"], facts["reason"] = sequences.lengths, raw.reasons
+    values, attributes = raw.columns.get("values"), _attributes(raw)
+    batch = SequenceBatch(
+        sequences, raw.names, raw.keys, facts, raw.times, values, attributes, raw.positions
+    )
     if settings.collapse_repeats:
-        changes = np.diff(sequences.items, prepend=-1) != 0
-        changes[sequences.starts[:-1]] = True
-        sequences = _only(sequences, changes)
-
-    traces = Traces(runs.keys, facts, sequences, details, runs.positions)
-    rows = np.flatnonzero(sequences.lengths >= settings.min_length)
-    if len(rows) < traces.size:
-        traces = traces.take(rows)
-        skipped["too_short"] = len(runs.positions) - len(traces.positions)
-    return Shaped(traces, rows, +skipped)
+        batch = _collapsed(batch)
+    rows = np.flatnonzero(batch.sequences.lengths >= settings.min_length)
+    if len(rows) < batch.size:
+        batch = batch.take(rows)
+        skipped["too_short"] = len(raw.positions) - int(batch.facts["length"].sum())
+    return Shaped(batch, rows, +skipped)
 
 
-def _first_of_each_id(runs: Runs) -> Bools:
-    kept = np.ones(len(runs.times), np.bool_)
-    table = np.full(2 << int(runs.sequences.lengths.max()).bit_length(), -1)
-    _strike_repeats(runs.extras.ids, runs.sequences.starts, TABLE_SEED, table, kept)
+def _attributes(raw: RawSequences) -> dict[str, Texts]:
+    """Each field's first value that is not empty."""
+    attributes, bounds = {}, raw.sequences.starts
+    for name, texts in raw.columns.items():
+        kind, _, field = name.partition(".")
+        if kind == "attributes":
+            filled = np.flatnonzero(raw.names.starts[texts + 1] > raw.names.starts[texts])
+            firsts = np.append(filled, len(texts))[np.searchsorted(filled, bounds[:-1])]
+            attributes[field] = raw.names.take(texts[np.minimum(firsts, bounds[1:] - 1)])
+    return attributes
+
+
+def _collapsed(batch: SequenceBatch) -> SequenceBatch:
+    """A run of one item is one, with the run's first time and latest value."""
+    opens = np.diff(batch.sequences.items, prepend=-1) != 0
+    opens[batch.sequences.starts[:-1]] = True
+    collapsed = batch.keeping(opens)
+    if batch.values is not None and collapsed.values is not None:
+        measured = np.isfinite(batch.values)
+        collapsed.values[(np.cumsum(opens) - 1)[measured]] = batch.values[measured]
+    return collapsed
+
+
+def _first_of_each_id(raw: RawSequences) -> Bools:
+    kept = np.ones(len(raw.times), np.bool_)
+    table = np.full(2 << int(raw.sequences.lengths.max(initial=1)).bit_length(), -1)
+    _strike_repeats(raw.columns["ids"], raw.sequences.starts, TABLE_SEED, table, kept)
     return kept
 
 
@@ -95,10 +109,6 @@ def _strike_repeats(ids: Hashes, starts: Int64s, seed: int, table: Int64s, kept:
                 slot = (slot + 1) & (len(table) - 1)
             kept[at] = table[slot] < starts[row] or ids[at] == 0
             table[slot] = at
-
-
-def _only(sequences: Sequences, kept: Bools) -> Sequences:
-    return Sequences(sequences.items[kept], starts_of(kept)[sequences.starts])
 
 
 @kernel

@@ -37,6 +37,12 @@ class SequenceSettings(BaseModel):
     max_open: Count = setting(2_000_000, "keys open at once; past it the longest idle are closed")
     max_open_events: Count = setting(40_000_000, "the same limit, on the events of open sequences")
 
+    @property
+    def cuts_sequences(self) -> bool:
+        """Whether, in a finite input, a key can have more than one sequence."""
+        capped = "max_length" in self.model_fields_set
+        return bool(self.gap or self.end_item or self.max_duration or capped)
+
 
 class ModelSettings(BaseModel):
     """Model"""

@@ -77,11 +77,6 @@ class Settings(
         """Whether the user or their preset chose this setting, rather than leaving the default."""
         return name in self.model_fields_set
 
-    @property
-    def cuts_sequences(self) -> bool:
-        """Whether, in a finite input, a key can have more than one sequence."""
-        return bool(self.gap or self.end_item or self.max_duration or self.given("max_length"))
-
     def from_preset(self, name: str, value: str) -> bool:
         """Whether this is the preset's value for the setting, or one of its values."""
         theirs = _preset(self.preset).get(name, [])

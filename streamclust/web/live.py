@@ -29,8 +29,7 @@ class Live:
             settings, model, partitions, _ = self._view()
             fit = model.digest if model else None
             if fit != self._fit or time.monotonic() >= self._stale_at:
-                # Neither chunks nor names change in place, so ingest can carry on meanwhile.
-                held = [(list(each.window.chunks), each.open.names.texts) for each in partitions]
+                held = [each.window.batches() for each in partitions]
                 self._contents = await asyncio.to_thread(contents, model, held, settings)
                 self._fit, self._stale_at = fit, time.monotonic() + FRESH_SECONDS
         changing = {"history": self._status.history.view(), "feed": self._feed()}

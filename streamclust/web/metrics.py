@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from streamclust.columns.traces import REASONS
+from streamclust.columns.batch import REASONS
 from streamclust.engine.view import EngineView
 from streamclust.ingest import records
 from streamclust.model.model import Model
 from streamclust.sequencing import shaping
 from streamclust.web.status import Status
+from streamclust.web.supports import Supports
 
 TOP_PATTERNS = 20
 COUNTS = {
@@ -26,8 +27,8 @@ COUNTS = {
 class Collector:
     """Turns the engine's view and the status into series."""
 
-    def __init__(self, view: Callable[[], EngineView], status: Status) -> None:
-        self._view, self._status = view, status
+    def __init__(self, view: Callable[[], EngineView], status: Status, supports: Supports) -> None:
+        self._view, self._status, self._supports = view, status, supports
 
     def collect(self) -> Iterator[Metric]:
         status, ledger, view = self._status, self._status.ledger, self._view()
@@ -78,8 +79,8 @@ class Collector:
 
     def _of_model(self, view: EngineView, model: Model) -> Iterator[Metric]:
         status, ids = self._status, model.ids.tolist()
-        tallies = [p.scoring.stats for p in view.partitions if p.scoring]
-        sizes = sum((stats.sizes for stats in tallies), np.zeros(len(ids), np.int64))
+        running = [p.scoring.stats for p in view.partitions if p.scoring]
+        sizes = sum((stats.sizes for stats in running), np.zeros(len(ids), np.int64))
         durations = {d.cluster: d.duration for d in model.descriptions if d.duration is not None}
         yield _gauge(
             "cluster_duration_seconds",
@@ -92,7 +93,7 @@ class Collector:
         )
         # The model picks them, so that every instance reports the same ones.
         supports = {
-            text: sum(int(stats.supports[index]) for stats in tallies)
+            text: int(self._supports.counts[index])
             for index, text in model.top_patterns(TOP_PATTERNS).items()
         }
         yield _gauge(

@@ -1,6 +1,5 @@
 """The HTTP endpoints."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Callable
 
@@ -13,20 +12,20 @@ from streamclust.output.page import page
 from streamclust.web.live import Live
 from streamclust.web.metrics import Collector
 from streamclust.web.status import Status
-
-_SLICE_EVENTS = 20_000
+from streamclust.web.supports import Supports
 
 
 @contextlib.asynccontextmanager
 async def serving(view: Callable[[], EngineView], status: Status) -> AsyncIterator[str]:
     """Yields the address."""
     settings, registry = view().settings, CollectorRegistry()
-    registry.register(Collector(view, status))
+    supports = Supports(view)
+    registry.register(Collector(view, status, supports))
     ProcessCollector(registry=registry)
     live, html = Live(view, status), page()
 
     async def metrics(_: web.Request) -> web.Response:
-        await _catch_up(view)
+        await supports.update()
         kind = "text/plain; version=0.0.4; charset=utf-8"
         return web.Response(body=generate_latest(registry), headers={"Content-Type": kind})
 
@@ -72,14 +71,3 @@ def _shown(body: bytes, kind: str) -> web.Response:
 
 def _verdict(problem: str | None) -> web.Response:
     return web.Response(text=f"{problem or 'ok'}\n", status=503 if problem else 200)
-
-
-async def _catch_up(view: Callable[[], EngineView]) -> None:
-    """Make the supports exact: in slices while there is much to do, and then at a stroke."""
-    for partition in view().partitions:
-        for _ in range(partition.open.events // _SLICE_EVENTS + len(partition.window.chunks)):
-            if partition.catch_up(_SLICE_EVENTS):
-                break
-            await asyncio.sleep(0)
-    for partition in view().partitions:
-        partition.catch_up()

@@ -7,8 +7,8 @@ from collections import Counter
 import numpy as np
 from prometheus_client import Histogram
 
-from streamclust.columns.traces import Assignments
 from streamclust.ingest.records import Ledger
+from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.output.history import History
 from streamclust.settings import Settings

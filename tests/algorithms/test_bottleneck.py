@@ -23,7 +23,7 @@ def mutual_information(table, labels):
 def fitted(seed):
     sample = Packed(random_words(np.random.default_rng(seed), 40, 12, "abcdef")).sample
     centres = Bottleneck().fit(sample, 3, seed, None)
-    return sample, centres, Matched.of(sample.sequences, centres.patterns)
+    return sample, centres, Matched.of(sample, centres.patterns)
 
 
 def test_the_fast_logarithm_is_close():

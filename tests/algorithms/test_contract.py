@@ -6,10 +6,11 @@ from sklearn.metrics import adjusted_rand_score
 
 from streamclust import Engine, Events, Settings
 from streamclust.algorithms.registry import ALGORITHMS, algorithm_named
-from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.batch import EMPTY, SequenceBatch
+from streamclust.columns.sequences import Sequences
 from streamclust.engine.storage.model_format import dump_model, load_model
+from streamclust.engine.window import Chunk
 from streamclust.patterns.protocol import Matched
-from streamclust.settings.algorithms import ON_RECORDS
 from streamclust.tabular.detectives.on_sequences import MOST_CLUSTERS
 from tests.algorithms.twin import planted
 from tests.engine.twin import rows
@@ -24,7 +25,7 @@ SEQUENCES, KINDS = planted(np.random.default_rng(0), 150)
 def fit(name, sequences=SEQUENCES, k=3, start=None, **settings):
     packed = Packed(sequences)
     clusterer = algorithm_named(name, settings).fit(packed.sample, k, 0, start)
-    return clusterer, Matched.of(packed.corpus.sequences, clusterer.patterns)
+    return clusterer, Matched.of(packed.batch, clusterer.patterns)
 
 
 def same(a, b):
@@ -44,7 +45,7 @@ def test_planted_clusters_are_found_the_same_way_each_time(name):
     assert 0 <= scores.min() <= scores.max() <= 1
     assert np.isfinite(fits).all()
     assert same(clusterer.to_arrays(), fit(name)[0].to_arrays())
-    assert 2 <= fit(name, k=None)[0].k <= (MOST_CLUSTERS if name in ON_RECORDS else 6)
+    assert 2 <= fit(name, k=None)[0].k <= (MOST_CLUSTERS if algorithm_named(name).columns else 6)
 
 
 def test_an_answer_depends_on_its_sequence_alone_and_changes_nothing(name):
@@ -52,18 +53,21 @@ def test_an_answer_depends_on_its_sequence_alone_and_changes_nothing(name):
     before = {key: array.copy() for key, array in clusterer.to_arrays().items()}
     together = np.array(clusterer.assign(matched))
     for row in range(0, 150, 7):
-        alone = Matched.of(matched.sequences.between(row, row + 1), clusterer.patterns)
+        alone = Matched.of(matched.batch.between(row, row + 1), clusterer.patterns)
         assert np.array_equal(np.ravel(clusterer.assign(alone)), together[:, row])
     clusterer.recentred(*sums_of(clusterer, matched, clusterer.assign(matched).labels), matched)
     assert same(before, clusterer.to_arrays())
 
 
 def test_only_a_sequence_with_nothing_known_has_no_cluster(name):
-    clusterer, _ = fit(name)
-    strangers = Matched.of(Sequences.of([[-1, -1], [-1, 0, -1]]), clusterer.patterns)
-    has_a_length = name in ON_RECORDS
+    clusterer, matched = fit(name)
+    strangers = Matched.of(
+        SequenceBatch.of_items(Sequences.of([[-1, -1], [-1, 0, -1]]), matched.batch.names),
+        clusterer.patterns,
+    )
+    has_a_length = bool(algorithm_named(name).columns)
     assert (clusterer.assign(strangers).labels >= 0).tolist() == [has_a_length, True]
-    assert clusterer.assign(Matched.of(Sequences.of([]), clusterer.patterns)).labels.size == 0
+    assert clusterer.assign(Matched.of(EMPTY, clusterer.patterns)).labels.size == 0
 
 
 def test_a_warm_fit_keeps_good_clusters_and_leaves_bad_ones(name):
@@ -111,7 +115,7 @@ def test_too_many_frequent_patterns_or_none_do_not_stop_a_service(name, min_supp
     assert clusterer.assign(matched).labels.min() >= 0
 
 
-def test_a_live_engine_keeps_its_tally_its_ids_and_its_model(name):
+def test_a_live_engine_keeps_its_statistics_its_ids_and_its_model(name):
     sequences, kinds = planted(np.random.default_rng(1), 400)
     events = sorted(
         (
@@ -128,7 +132,7 @@ def test_a_live_engine_keeps_its_tally_its_ids_and_its_model(name):
         answers += engine.feed(Events.of(events[first : first + 50], first)) + engine.learn()
         if engine.model:
             models.add((engine.model.recluster, engine.model.number))
-            check_tally(engine)
+            check_stats(engine)
     lines = rows(answers + engine.finish())
     finals = {int(line["key"]): line["cluster"] for line in lines if line["final"]}
     assert 2 < len({recluster for recluster, _ in models}) < len(models)
@@ -136,31 +140,24 @@ def test_a_live_engine_keeps_its_tally_its_ids_and_its_model(name):
     assert set(finals.values()) - {None} == {0, 1, 2}
     assert adjusted_rand_score(kinds, [str(finals[key]) for key in range(400)]) > 0.9
 
-    saved, corpus = load_model(dump_model(engine.model), "here"), Corpus.of([*sequences, "q", "aq"])
-    before, after = (model.predict(model.numbered(corpus)) for model in (engine.model, saved))
+    saved, corpus = (
+        load_model(dump_model(engine.model), "here"),
+        SequenceBatch.of([*sequences, "q", "aq"]),
+    )
+    before, after = (model.fit.predict(corpus) for model in (engine.model, saved))
     assert np.array_equal(before, after)
 
 
-def check_tally(engine):
+def check_stats(engine):
     partition, model = engine.partition, engine.model
     assert partition.catch_up()
-    window, (still_open, _) = partition.window.all(), partition.peek(partition.open.occupied())
-    closed, opened = (
-        Matched.of(
-            model.numbered(Corpus(part.sequences, partition.open.names.texts)),
-            model.clusterer.patterns,
-            part.details,
-        )
-        for part in (window, still_open)
-    )
-    tally, present = (
-        partition.scoring.stats,
-        np.append(closed.counts.columns, opened.counts.columns),
-    )
-    sums, sizes = sums_of(model.clusterer, closed, window.labels)
-    assert np.array_equal(tally.supports, np.bincount(present, minlength=len(tally.supports)))
-    assert np.allclose(tally.sums / 2**24, sums, 0, 1e-5)
-    assert np.array_equal(tally.sizes, sizes)
+    window, stats = Chunk.join(list(partition.window.chunks)), partition.scoring.stats
+    closed = Matched.of(model.fit.numbered(window.batch), model.fit.clusterer.patterns)
+    sums, sizes = sums_of(model.fit.clusterer, closed, window.labels)
+    supports = np.bincount(closed.counts.columns, minlength=len(stats.supports))
+    assert np.array_equal(stats.supports, supports)
+    assert np.allclose(stats.sums / 2**24, sums, 0, 1e-5)
+    assert np.array_equal(stats.sizes, sizes)
 
 
 @pytest.mark.parametrize("flags", [[], ["--gap", "2d"]])

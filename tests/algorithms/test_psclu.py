@@ -14,7 +14,7 @@ from tests.patterns.twin import Packed, golden, random_words
 
 
 def words_of(sequences):
-    corpus = Packed(sequences).corpus
+    corpus = Packed(sequences).batch
     return Words(corpus.sequences, corpus.names.size)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import orjson
 
 from scripts.harness import Daemon, eventually
-from streamclust.columns.sequences import Corpus
+from streamclust.columns.batch import SequenceBatch
 from streamclust.demo.simulated import SCENARIOS
 from streamclust.engine.storage.model_format import load_model
 
@@ -14,8 +14,8 @@ SHOP = SCENARIOS["shop"]
 def id_of(kind, model):
     """The one cluster that nearly all visits of a kind are put in."""
     rng = np.random.default_rng(1)
-    visits = Corpus.of(SHOP.visit(kind, rng) for _ in range(100))
-    sizes = np.bincount(model.answers(model.predict(model.numbered(visits))).clusters)
+    visits = SequenceBatch.of(SHOP.visit(kind, rng) for _ in range(100))
+    sizes = np.bincount(model.label(visits).clusters)
     assert sizes.max() >= 90, kind.name
     return int(sizes.argmax())
 

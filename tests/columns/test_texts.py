@@ -1,6 +1,7 @@
 import numpy as np
 
-from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import UNKNOWN, Texts, Vocabulary
 
 
@@ -38,14 +39,19 @@ def test_packed_sequences_behave_like_lists():
     lists = [rng.integers(2, size=rng.integers(5)).tolist() for _ in range(200)]
     packed, rows = Sequences.of(lists), rng.integers(200, size=50)
     assert packed.take(rows).to_lists() == [lists[row] for row in rows]
-    assert [row for _, block in packed.blocks(7) for row in block.to_lists()] == lists
+    blocks = SequenceBatch.of_items(packed, None).blocks(7)
+    assert [row for _, block in blocks for row in block.sequences.to_lists()] == lists
     different, which = packed.distinct()
     assert different.take(which).to_lists() == lists
     assert different.size == len(set(map(tuple, lists)))
 
 
 def test_item_numbers_do_not_depend_on_what_was_met_first():
-    joined = Corpus.join([Corpus.of(["zb"]), Corpus.of(["ab", "q"])]).take(np.arange(2)).canonical()
+    joined = (
+        SequenceBatch.merge([SequenceBatch.of(["zb"]), SequenceBatch.of(["ab", "q"])])
+        .take(np.arange(2))
+        .canonical()
+    )
     assert (joined.names.to_list(), joined.sequences.to_lists()) == (
         ["a", "b", "z"],
         [[2, 1], [0, 1]],

@@ -8,15 +8,15 @@ import orjson
 import pytest
 
 from streamclust.algorithms.registry import ALGORITHMS
-from streamclust.columns.details import Details
-from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.batch import GAP, OPEN, SequenceBatch
+from streamclust.columns.events import SECOND
+from streamclust.columns.sequences import Sequences
 from streamclust.demo.simulated import SCENARIOS
-from streamclust.engine.learning import elaborate, fit
 from streamclust.engine.storage.model_format import dump_model, load_model
-from streamclust.engine.summary import Draw
 from streamclust.model.descriptions import Description, paths
 from streamclust.model.descriptions.groups import Features, SequenceGroup
 from streamclust.model.descriptions.naming import told_apart
+from streamclust.model.fitting import elaborate, fit
 from streamclust.output.clusters import clusters_json
 from streamclust.settings import Settings, load_settings
 
@@ -26,12 +26,11 @@ SHOP = SCENARIOS["shop"]
 def learnt(rows, owners=None, closed=None, thorough=True, **settings):
     """Each event takes an hour. Unless told otherwise, each sequence has a key of its own."""
     size = len(rows)
-    details = Details.blank(size)._replace(durations=3600.0 * np.array([len(row) for row in rows]))
-    draw = Draw(
-        Corpus.of(rows)._replace(details=details),
-        np.array(owners or range(size), np.uint64),
-        np.array(closed or [True] * size),
-    )
+    draw = SequenceBatch.of(rows)
+    draw = draw._replace(times=np.zeros(len(draw.sequences.items), np.int64))
+    draw.facts["end"] = 3600 * SECOND * draw.sequences.lengths
+    draw.facts["owner"] = owners or range(size)
+    draw.facts["reason"] = np.where(closed or True, GAP, OPEN)
     model = fit(None, draw, size, Settings(**settings))
     return elaborate(model, Settings(**settings)) if thorough else model
 
@@ -116,7 +115,7 @@ def test_stability_is_carried_over_only_while_the_clusters_stay():
     doubted = tuple(
         Description(each.cluster, each.share, stability=0) for each in model.descriptions
     )
-    previous, draw = dataclasses.replace(model, descriptions=doubted), model.fitted.draw
+    previous, draw = dataclasses.replace(model, descriptions=doubted), model.sample.batch
 
     def stabilities(k):
         again = elaborate(fit(previous, draw, 400, Settings(k=k)), Settings())
@@ -154,7 +153,9 @@ def test_what_four_keys_do_however_often_is_never_told(algorithm):
     owners = [*range(150), *[200, 201, 202, 203] * 15]
     model = learnt(rows, owners, algorithm=algorithm, k=4)
     assert b"secret" not in clusters_json(model)
-    assert not any("secret" in model.pattern_text(at) for at in np.flatnonzero(model.shown))
+    assert not any(
+        "secret" in model.fit.pattern_text(at) for at in np.flatnonzero(model.public_patterns)
+    )
     assert all(each.name for each in model.descriptions)
     assert b"secret" in clusters_json(learnt(rows, owners, algorithm=algorithm, k=4, min_keys=4))
 
@@ -177,7 +178,10 @@ def test_record_clusters_are_named_by_their_rules():
 
 def test_thoroughness_changes_neither_clusters_nor_words():
     quick, full = (learnt(visits(), thorough=thorough) for thorough in (False, True))
-    assert (quick.digest, quick.shown.tolist()) == (full.digest, full.shown.tolist())
+    assert (quick.digest, quick.public_patterns.tolist()) == (
+        full.digest,
+        full.public_patterns.tolist(),
+    )
     assert [each.share for each in quick.descriptions] == [each.share for each in full.descriptions]
     plain = [dataclasses.replace(each, paths=(), stability=None) for each in full.descriptions]
     assert [each.worded() for each in quick.descriptions] == plain

@@ -6,15 +6,16 @@ import zipfile
 import numpy as np
 import pytest
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import Events
-from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.sequences import Sequences
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.engine import Engine
 from streamclust.engine.learning import recluster, refresh
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage import archive
 from streamclust.engine.storage.model_format import dump_model, load_model
-from streamclust.engine.summary import merge_draws
+from streamclust.engine.summary import merge_samples
 from streamclust.errors import StreamclustError
 from streamclust.model import forecast
 from streamclust.model.identity import Change, match_ids
@@ -99,10 +100,10 @@ def test_a_refresh_moves_the_centres_to_the_window():
     stream.feed.kinds[:] = [kind._replace(path=kind.path + " > account") for kind in SHOP.kinds]
     stream.run(2000, learn=False)
     [summary] = stream.summaries()
-    moved, recent = refresh(model, [summary], stream.settings), model.numbered(summary.draw.corpus)
+    moved, recent = refresh(model, [summary], stream.settings), summary.sample
     assert np.array_equal(moved.ids, model.ids)
-    assert np.allclose(moved.clusterer.sums, summary.sums / 2**24, rtol=1e-6)
-    assert not np.allclose(moved.predict(recent).fits, model.predict(recent).fits)
+    assert np.allclose(moved.fit.clusterer.sums, summary.sums / 2**24, rtol=1e-6)
+    assert not np.allclose(moved.fit.predict(recent).fits, model.fit.predict(recent).fits)
 
 
 def test_a_well_founded_model_is_not_replaced_from_a_handful_of_sequences():
@@ -122,7 +123,7 @@ def test_partitions_give_to_the_sample_by_their_traffic():
         partition.feed(Events.of((f"{item}{n}", item, n) for n in range(visits)))
         partition.finish()
         summaries.append(partition.summary())
-    drawn = merge_draws(summaries, 100).corpus.to_lists()
+    drawn = merge_samples(summaries, 100).to_lists()
     assert (drawn.count(["busy"]), drawn.count(["quiet"])) == (90, 10)
 
 
@@ -137,14 +138,10 @@ def test_an_early_answer_is_a_forecast_with_its_probability():
     trainer.feed(Events.of((str(n), item, n) for n, path in enumerate(paths) for item in path))
     trainer.finish()
     model = trainer.model
-    prefixes = model.numbered(
-        Corpus.of([["arrive", "triage"], ["arrive", "triage", "admit"], ["x"]])
-    )
-    admitted = model.answers(
-        model.predict(model.numbered(Corpus.of([max(paths, key=len)])))
-    ).clusters[0]
+    prefixes = SequenceBatch.of([["arrive", "triage"], ["arrive", "triage", "admit"], ["x"]])
+    admitted = model.label(SequenceBatch.of([max(paths, key=len)])).clusters[0]
     clusters, scores, _ = model.predict_prefix(prefixes)
-    assert model.answers(model.predict(prefixes)).clusters[0] != admitted
+    assert model.label(prefixes).clusters[0] != admitted
     assert clusters.tolist() == [admitted, admitted, -1]
     assert scores.tolist() == pytest.approx([0.8, 1, 0], abs=0.05)
 

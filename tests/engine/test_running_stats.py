@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from streamclust.columns.sequences import Corpus, Sequences
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
 from streamclust.engine.partition import Partition
@@ -14,7 +15,7 @@ from streamclust.engine.storage.snapshot import (
     restore_partition,
     snapshot_of,
 )
-from streamclust.errors import StreamclustError
+from streamclust.engine.window import Chunk
 from streamclust.patterns.protocol import Matched
 from streamclust.settings import Settings
 from tests.engine.twin import batches, random_feed, rows
@@ -48,18 +49,20 @@ def contains(sequence, pattern):
 
 
 def recount(partition):
-    model, names = partition.scoring.model, partition.open.names.texts
-    window, (still_open, _) = partition.window.all(), partition.peek(partition.open.occupied())
-    closed = model.numbered(Corpus(window.sequences, names)).to_lists()
-    everything = closed + model.numbered(Corpus(still_open.sequences, names)).to_lists()
-    patterns = model.clusterer.patterns
+    model, window = partition.scoring.model, Chunk.join(list(partition.window.chunks))
+    still_open, _ = partition.sequencer.peek(partition.open.occupied())
+    closed = model.fit.numbered(window.batch).sequences.to_lists()
+    everything = closed + model.fit.numbered(still_open).sequences.to_lists()
+    patterns = model.fit.clusterer.patterns
     supports = [
         sum(contains(sequence, pattern) for sequence in everything)
         for pattern in map(patterns.pattern, range(patterns.size))
     ]
-    sums = np.zeros((model.clusterer.k, model.clusterer.width), np.int64)
+    sums = np.zeros((model.fit.clusterer.k, model.fit.clusterer.width), np.int64)
     for sequence, label in zip(closed, window.labels, strict=True):
-        vector = model.clusterer.vectors(Matched.of(Sequences.of([sequence]), patterns))
+        vector = model.fit.clusterer.vectors(
+            Matched.of(SequenceBatch.of_items(Sequences.of([sequence]), model.fit.names), patterns)
+        )
         sums[label, vector.columns] += np.floor(vector.values * FIXED_POINT + 0.5).astype(np.int64)
     return supports, sums, np.bincount(window.labels + 1, minlength=len(sums) + 1)[1:]
 
@@ -76,11 +79,14 @@ def test_supports_and_sums_equal_a_recount(seed):
         if rng.random() < 0.6:
             engine.learn()
         if rng.random() < 0.3:
-            partition.catch_up(events=rng.integers(40))
+            partition.catch_up(items=rng.integers(40))
         if engine.model and rng.random() < 0.25:
             assert partition.catch_up()
             supports, sums, sizes = recount(partition)
-            assert partition.scoring.stats.supports.tolist() == supports
+            assert (
+                sum(partition.open_supports(), partition.scoring.stats.supports).tolist()
+                == supports
+            )
             assert np.array_equal(partition.scoring.stats.sums, sums)
             assert np.array_equal(partition.scoring.stats.sizes, sizes)
             assert partition.window.size <= 60
@@ -102,21 +108,21 @@ def test_an_engine_restored_at_any_point_carries_on_identically(seed):
             ids = rng.integers(40, size=batch.size).astype(np.uint64)
             batch = batch._replace(ties=Texts.of(map(str, ids)), ids=ids)
         snapshot = snapshot_of(restored.partition)()
-        restored.partition = Partition(settings)
+        restored.partitions[0] = Partition(settings)
         assert restore_partition(restored.partition, snapshot, restored.model, "test") == []
-        pause, work = rng.choice([0, 0, 25]), rng.integers(50)
+        pause = rng.choice([0, 0, 25])
         results = []
         for engine in steady, restored:
             results.append(rows(engine.feed(batch) + engine.wait(pause) + engine.learn()))
-            engine.partition.catch_up(closed_only=work < 25)
+            engine.partition.catch_up()
         assert results[0] == results[1]
     assert rows(steady.finish()) == rows(restored.finish())
     assert steady.model.number > 3
     assert steady.partition.open.late == restored.partition.open.late > 0
     for engine in steady, restored:
         engine.partition.catch_up()
-    tallies = steady.partition.scoring.stats, restored.partition.scoring.stats
-    assert np.array_equal(tallies[0].supports, tallies[1].supports)
+    stats = steady.partition.scoring.stats, restored.partition.scoring.stats
+    assert np.array_equal(stats[0].supports, stats[1].supports)
 
 
 def test_a_summary_survives_as_bytes():
@@ -128,12 +134,6 @@ def test_a_summary_survives_as_bytes():
     engine.partition.catch_up()
     before = engine.partition.summary()
     after = load_summary(dump_summary(before), "test")
-    assert (after.progress, after.fit) == (before.progress, engine.model.digest)
-    assert after.draw.corpus.to_lists() == before.draw.corpus.to_lists()
+    assert (after.progress, after.digest) == (before.progress, engine.model.digest)
+    assert after.sample.to_lists() == before.sample.to_lists()
     assert np.array_equal(after.sums, before.sums)
-
-
-def test_a_snapshot_refuses_settings_that_contradict_it():
-    snapshot = snapshot_of(Partition(Settings(gap="30m")))()
-    with pytest.raises(StreamclustError, match=r"made with --gap 1800\.0, not 60\.0"):
-        restore_partition(Partition(Settings(gap="1m")), snapshot, None, "test")

@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND, Events
-from streamclust.columns.sequences import Corpus
 from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
 from streamclust.engine.partition import Partition
-from streamclust.engine.whole import group
-from streamclust.sequencing.clock import live_clock
+from streamclust.sequencing import cutting
+from streamclust.sequencing.clock import live_clock, ordered_clock
+from streamclust.sequencing.sequencer import Sequencer
 from streamclust.settings import Settings
 from tests.engine.twin import batches, cut, random_feed, rows, sequences_of
 
@@ -175,7 +176,7 @@ def test_keys_and_names_are_forgotten():
         engine.learn()
     assert engine.partition.open.keys.size < 10_000
     assert engine.partition.open.names.size < 70_000
-    window = Corpus(engine.partition.window.all().sequences, engine.partition.open.names.texts)
+    window = SequenceBatch.join(engine.partition.window.batches())
     assert window.canonical().to_lists()[-1] == [f"/page/{180_000 - 22}"]
 
 
@@ -206,10 +207,10 @@ def test_ties_duplicates_repeats_and_bounces(gap):
         partition = Partition(settings)
         partition.feed(batch)
         partition.finish()
-        [traces], names, skipped = partition.waiting, partition.open.names.texts, partition.skipped
+        [traces], skipped = partition.waiting, partition.skipped
     else:
-        traces, names, skipped = group([batch], settings)
-    assert Corpus(traces.sequences, names).to_lists() == [["a", "b", "c"]]
+        traces, skipped = cutting.cut([batch], settings)
+    assert traces.to_lists() == [["a", "b", "c"]]
     assert traces.facts["length"].tolist() == [4]
     assert skipped == {"duplicate": 1, "too_short": 2}
 
@@ -217,6 +218,26 @@ def test_ties_duplicates_repeats_and_bounces(gap):
 def test_whole_sequences_come_from_rows_in_any_order():
     rng = np.random.default_rng(0)
     events = random_feed(rng, 2000, disorder=10_000)
-    traces, names, _ = group(batches(rng, events), Settings())
-    found = zip(traces.keys.to_list(), Corpus(traces.sequences, names).to_lists(), strict=True)
+    traces, _ = cutting.cut(batches(rng, events), Settings())
+    found = zip(traces.keys.to_list(), traces.to_lists(), strict=True)
     assert sorted(found) == [(key, items) for key, _, items in cut(events)]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_finite_input_is_cut_as_a_stream_in_time_order_is(seed):
+    rng = np.random.default_rng(seed)
+    events = Events.of(random_feed(rng, 1500, disorder=10_000))
+    settings = Settings(
+        gap=[40, None][seed % 4 == 3],
+        end_item=["z", "c"][: seed % 3],
+        max_duration=[None, 90][seed % 2],
+        max_length=[5, 1000][seed % 5 > 1],
+    )
+    stream = Sequencer(settings, ordered_clock(settings))
+    in_order = events.take(np.argsort(events.times, kind="stable"))
+    streamed = SequenceBatch.join(stream.feed(in_order) + stream.finish())
+
+    def listed(batch):
+        return sorted(zip(batch.facts.tolist(), batch.to_lists(), strict=True))
+
+    assert listed(cutting.cut([events], settings).batch) == listed(streamed)

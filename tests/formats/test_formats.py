@@ -5,8 +5,10 @@ newest, and is never changed. A new format adds a folder, and the migrations tha
 """
 
 import gzip
+import io
 from pathlib import Path
 
+import numpy as np
 import orjson
 import pytest
 
@@ -23,11 +25,12 @@ from streamclust.engine.storage.snapshot import (
     restore_partition,
     snapshot_of,
 )
+from streamclust.errors import StreamclustError
 from streamclust.output.clusters import clusters_json
 from streamclust.output.lines import json_messages
 
 HERE = Path(__file__).parent
-FOLDERS = [HERE / str(number) for number in range(1, FORMAT + 1)]
+FOLDERS = sorted(path for path in HERE.iterdir() if path.name.isdigit())
 SETTINGS = {"gap": 100, "k": 3, "attributes": ["side"], "top": 60}
 
 
@@ -81,7 +84,27 @@ def test_stored_snapshots_carry_on_as_they_did(folder, name):
         carried_on(stored(folder, f"{name}.snapshot"), model, expected["events"]) == expected[name]
     )
     summary = load_summary(stored(folder, "summary"), "summary")
-    assert (summary.fit, list(summary.progress)) == (model.digest, expected["progress"])
+    assert (summary.digest, list(summary.progress)) == (model.digest, expected["progress"])
+
+
+def altered_copies(data):
+    """With each array in turn left out, cut short, or given another type."""
+    arrays = dict(np.load(io.BytesIO(data)))
+    for name, array in arrays.items():
+        others = {other: arrays[other] for other in arrays if other != name}
+        changes = [{}, {name: array.astype(np.float16)}]
+        for change in changes + ([{name: array[:-1]}] if array.ndim else []):
+            np.savez(buffer := io.BytesIO(), **others, **change)
+            yield name, buffer.getvalue()
+
+
+@pytest.mark.parametrize("name", ["bottleneck", "scwsps", "kspam", "popc", "psclu", "modex"])
+def test_a_model_with_a_missing_or_inconsistent_array_is_refused(name):
+    old = stored(FOLDERS[0], f"{name}.model")
+    for data in old, dump_model(load_model(old, "m")):
+        for array, altered in altered_copies(data):
+            with pytest.raises(StreamclustError, match="m is not a streamclust model, or is dam"):
+                assert load_model(altered, "m") is None, array
 
 
 def write(folder):
@@ -110,4 +133,4 @@ def write(folder):
 
 
 if __name__ == "__main__":
-    write(FOLDERS[-1])
+    write(HERE / str(FORMAT))

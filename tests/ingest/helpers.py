@@ -7,11 +7,10 @@ import numpy as np
 import orjson
 
 from streamclust.columns.events import Events
-from streamclust.columns.sequences import Corpus
-from streamclust.engine.whole import group
 from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
+from streamclust.sequencing import cutting
 from streamclust.settings import Settings
 
 SHAPES = Path(__file__).with_name("shapes")
@@ -59,9 +58,8 @@ def read_messages(bodies, **settings):
 
 
 def sequences(events):
-    traces, names, _ = group([events], Settings())
-    items = Corpus(traces.sequences, names).to_lists()
-    return dict(zip(traces.keys.to_list(), items, strict=True))
+    batch = cutting.cut([events], Settings()).batch
+    return dict(zip(batch.keys.to_list(), batch.to_lists(), strict=True))
 
 
 def pairs(events):

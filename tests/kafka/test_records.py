@@ -58,7 +58,7 @@ def test_seed_detective_on_the_sepsis_log(service_of, cli, data, tmp_path):
     replay = ["replay", log, *SEPSIS, "--gap", "500d"]
     assert cli(*replay, "--save-model", model).code == 0
     cli(*replay, "--model", model, "--freeze", "--out", out)
-    schema = load_model(model.read_bytes(), "m").clusterer.records.schema
+    schema = load_model(model.read_bytes(), "m").fit.clusterer.records.schema
     assert schema.names == ["Age", "Diagnose", "length", "duration", "first item", "last item"]
 
     service = service_of(2)

@@ -6,9 +6,10 @@ import pyarrow as pa
 import pyarrow.json
 import pytest
 
+from streamclust.columns.batch import FACTS, REASONS, SequenceBatch
 from streamclust.columns.texts import Texts
-from streamclust.columns.traces import FACTS, REASONS, Answers, Assignments, Traces
 from streamclust.ingest.times import EARLIEST, LATEST
+from streamclust.model.assignments import Answers, Assignments
 from streamclust.output.assignments import assignment_table
 from streamclust.output.lines import json_lines, json_messages
 
@@ -40,7 +41,7 @@ def finals():
         rng.integers(1001, size=size) / 1000,
         rng.random(size) < 0.5,
     )
-    return Assignments(Traces(Texts.of(keys), facts, None, None, None), answers, True, 42)
+    return Assignments(SequenceBatch(None, None, Texts.of(keys), facts), answers, True, 42)
 
 
 @pytest.mark.parametrize("timed", [True, False])

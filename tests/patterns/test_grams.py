@@ -26,7 +26,7 @@ def patterns_of(grams):
 def test_mining_and_counting_equal_their_twins(seed):
     rng = np.random.default_rng(seed)
     packed = Packed(random_words(rng, 15, [5, 70][seed % 2], "abcdefg"))
-    rows = packed.corpus.sequences.to_lists()
+    rows = packed.batch.sequences.to_lists()
     supports = Counter(pattern for row in rows for pattern in occurrences(row))
     grams = Grams.from_arrays(Grams.mine(packed.sample).to_arrays())
     patterns = patterns_of(grams)
@@ -43,7 +43,7 @@ def test_mining_and_counting_equal_their_twins(seed):
 def test_a_full_block_keeps_the_commonest():
     rng = np.random.default_rng(0)
     packed = Packed(rng.integers(150, size=(120, 40)).tolist())
-    rows = packed.corpus.sequences.to_lists()
+    rows = packed.batch.sequences.to_lists()
     supports = Counter(pattern for row in rows for pattern in occurrences(row) if pattern.gaps)
     kept = [supports[pattern] for pattern in patterns_of(Grams.mine(packed.sample)) if pattern.gaps]
     assert sorted(kept) == sorted(supports.values())[-module.MAX_PER_BLOCK :]

@@ -31,7 +31,7 @@ def random_case(seed):
 def counts_of(found, packed):
     patterns = Subsequences.of(found, packed.sample.alphabet, packed.itemsets)
     assert [patterns.codes(index) for index in range(patterns.size)] == list(found)
-    return patterns.count(packed.corpus.sequences).dense(patterns.size).tolist()
+    return patterns.count(packed.batch.sequences).dense(patterns.size).tolist()
 
 
 @golden("patterns")

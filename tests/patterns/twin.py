@@ -6,7 +6,6 @@ import orjson
 import pytest
 
 from scripts.harness import ROOT
-from streamclust.columns.sequences import Sample
 from streamclust.estimators.inputs import Columns, read
 from streamclust.patterns.mining import spelled
 
@@ -26,9 +25,9 @@ class Packed:
     """Sequences of items or of itemsets, in the forms that algorithms take."""
 
     def __init__(self, sequences):
-        self.corpus, _, self.itemsets, _ = read(sequences, Columns())
-        self.sample, self.which = Sample.of(self.corpus)
-        self.names = self.corpus.names.to_list()
+        self.batch, _, self.itemsets, _ = read(sequences, Columns())
+        self.sample, self.which = self.batch.distinct()
+        self.names = self.batch.names.to_list()
 
     def sets(self, codes):
         pattern = spelled(codes, self.names, self.itemsets)

@@ -7,9 +7,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from streamclust.columns.sequences import Corpus
-from streamclust.engine.learning import fit
-from streamclust.engine.summary import Draw
+from streamclust.columns.batch import SequenceBatch
+from streamclust.model.fitting import fit
 from streamclust.model.identity import Change
 from streamclust.output import history, views
 from streamclust.settings import Settings
@@ -34,9 +33,10 @@ def test_tables_equal_plain_counts_and_noise_does_not_rise(seed):
     rng = np.random.default_rng(seed)
     rows = [[f"i{n}" for n in rng.geometric(0.2, rng.integers(1, 9))] for _ in range(300)]
     owners = rng.geometric(0.08, 300).astype(np.uint64)
-    draw = Draw(Corpus.of(rows), owners, np.ones(300, bool))
+    draw = SequenceBatch.of(rows)
+    draw.facts["owner"], draw.facts["end"] = owners, np.arange(300)
     model = fit(None, draw, 300, Settings(k=2))
-    view = views.views_of(views.Dated(draw, np.arange(300)), model, MIN_KEYS)["all"]
+    view = views.views_of(draw, model, MIN_KEYS)["all"]
 
     items, members = view["items"], list(zip(rows, owners.tolist(), strict=True))
     assert len(items) > 5
@@ -85,7 +85,7 @@ def test_live_history_is_bounded():
         described = SimpleNamespace(cluster=number, name="new")
         lineage = [Change("birth", number)]
         model = SimpleNamespace(
-            fit=number, number=number, lineage=lineage, descriptions=[described]
+            digest=number, number=number, lineage=lineage, descriptions=[described]
         )
         past.follow(model, 10 * number)
     view = past.view()

@@ -11,14 +11,14 @@ of one sequence count for less than as many different ones, or bounces would tak
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from streamclust.algorithms.bottleneck import search
 from streamclust.algorithms.bottleneck.information import SMOOTHING, Lifts, Problem
 from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
 from streamclust.patterns.grams import ITEMS, PAIRS, Grams
 from streamclust.patterns.protocol import Matched
@@ -30,7 +30,14 @@ DAMPING = 0.7  # n copies count as n to this power
 
 @dataclass(frozen=True)
 class Bottleneck:
-    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Centres":
+    """The algorithm, which has no parameters."""
+
+    name: ClassVar[str] = "bottleneck"
+    columns: ClassVar[tuple[str, ...]] = ()
+
+    def fit(
+        self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
+    ) -> "Centres":
         grams = Grams.mine(sample)
         counts = grams.count(sample.sequences)
         supports = counts.supports(sample.weights, grams.size)
@@ -75,7 +82,7 @@ class Centres:
         return Lifts(self.sums)
 
     def assign(self, matched: Matched) -> LabelScores:
-        sequences, counts, _ = matched
+        sequences, counts = matched.sequences, matched.counts
         rows = _distributions(counts, self.patterns, self.rarities, np.ones(counts.size))
         scored = LabelScores(
             np.empty(rows.size, np.int32), np.empty(rows.size), np.empty(rows.size)

@@ -5,7 +5,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int32s
 from streamclust.patterns.mining import Found, commonest, frequent, in_order, min_count_of
@@ -25,11 +25,12 @@ class PatternBased:
     with_itemsets: bool = False
     strict: bool = False  # refuse where a service must make do: too many patterns, or none
 
+    columns: ClassVar[tuple[str, ...]] = ()
     usual_top: ClassVar[int] = 2_000
     usual_length: ClassVar[int] = 2
     usual_items: ClassVar[int] = 2_000  # single items on top, so that few sequences match nothing
 
-    def features(self, sample: Sample) -> tuple[Subsequences, Rows, Int32s]:
+    def features(self, sample: SequenceBatch) -> tuple[Subsequences, Rows, Int32s]:
         """The patterns, their counts in the rows that have any, and which rows those are."""
         found = self._usual(sample) if self.min_support is None else self._asked(sample)
         if not found and self.strict:
@@ -41,14 +42,14 @@ class PatternBased:
         known = np.flatnonzero(np.diff(counts.starts)).astype(np.int32)
         return patterns, counts.take(known), known
 
-    def _asked(self, sample: Sample) -> Found:
+    def _asked(self, sample: SequenceBatch) -> Found:
         assert self.min_support
         rules = min_count_of(self.min_support, sample), self.max_pattern_length, self.with_itemsets
         if self.strict and self.top is None:
             return frequent(sample, *rules)
         return commonest(sample, self.top or BUDGET, *rules)
 
-    def _usual(self, sample: Sample) -> Found:
+    def _usual(self, sample: SequenceBatch) -> Found:
         length = self.max_pattern_length or self.usual_length
         found = commonest(sample, self.top or self.usual_top, 2, length, self.with_itemsets)
         if self.top and found:

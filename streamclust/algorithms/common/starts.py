@@ -10,7 +10,8 @@ from streamclust.algorithms.bottleneck.centres import Bottleneck
 from streamclust.algorithms.common.merging import Merge, groups_after, merges
 from streamclust.algorithms.common.nodes import Means, Sets
 from streamclust.algorithms.protocol import UNASSIGNED, clearly_better, cluster_sizes
-from streamclust.columns.sequences import Sample, Sequences
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.sequences import Sequences
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Float64s, Int32s, Int64s
 from streamclust.patterns.rows import Rows
@@ -48,7 +49,9 @@ class Merged(NamedTuple):
     centres: Float64s
 
 
-def number_of_clusters(sample: Sample, k: int | None, seed: int, start: Int32s | None) -> int:
+def number_of_clusters(
+    sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
+) -> int:
     """As asked, or as before, or as the default algorithm would choose."""
     if k is None and start is not None and start.max() > 0:
         return int(start.max()) + 1

@@ -31,9 +31,9 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
 
     source = open_source(arguments.files, settings)
     with progress_bar("Reading"):
-        traces, names, set_aside, key_sizes, pauses, longest_pauses = inspect(source, settings)
+        batch, set_aside, key_sizes, pauses, longest_pauses = inspect(source, settings)
     account = [
-        totals(source, traces.size, set_aside),
+        totals(source, batch.size, set_aside),
         *skips(source, set_aside),
         *(
             f"Using --{role} {getattr(settings, role)!r}"
@@ -44,11 +44,11 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     ]
     print(*map(printable, account), sep="\n", file=sys.stderr if arguments.json else sys.stdout)
     if arguments.json:
-        sys.stdout.buffer.writelines(show.sequence_lines(traces, names))
-    elif traces.size:
-        print("", *show.first_sequences(traces, names), sep="\n")
-        print("", *show.commonest_items(traces, names), sep="\n")
-        print("", *show.lengths(traces, key_sizes), sep="\n")
+        sys.stdout.buffer.writelines(show.sequence_lines(batch))
+    elif batch.size:
+        print("", *show.first_sequences(batch), sep="\n")
+        print("", *show.commonest_items(batch), sep="\n")
+        print("", *show.lengths(batch, key_sizes), sep="\n")
         if source.timed and len(pauses):
             print("", *show.pauses_and_gaps(pauses, longest_pauses, settings.gap), sep="\n")
     sys.stdout.flush()

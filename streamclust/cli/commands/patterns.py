@@ -30,17 +30,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     import orjson
 
-    from streamclust.backfill.corpora import FileCorpus
-    from streamclust.columns.sequences import Sample
+    from streamclust.backfill.mining import sequences_to_mine
+    from streamclust.ingest.files.source import FileSource
     from streamclust.output.terminal import printable
     from streamclust.patterns.mining import mine, spelled
 
-    source = FileCorpus(arguments.files, settings)
+    source = FileSource(arguments.files, settings)
     with progress_bar("Mining"):
-        corpus = source.corpus(settings, arguments.itemsets)
-        found = mine(Sample.of(corpus)[0], settings, arguments.itemsets, settings.threads)
+        batch, set_aside = sequences_to_mine(source, settings, arguments.itemsets)
+        found = mine(batch.distinct()[0], settings, arguments.itemsets, settings.threads)
 
-    names, total = corpus.names.to_list(), corpus.sequences.size
+    names, total = batch.names.to_list(), batch.size
     for codes, support in found:
         pattern = spelled(codes, names, arguments.itemsets)
         if arguments.json:
@@ -50,6 +50,6 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
             steps = [" + ".join(step) for step in pattern] if arguments.itemsets else pattern
             print(f"{support:>10,} {support / total:6.1%}  {printable(' … '.join(steps))}")
     sys.stdout.flush()
-    notes = skips(source, source.set_aside) + source.notes()
+    notes = skips(source, set_aside) + source.notes()
     summary = f"{len(found):,} patterns in {total:,} sequences."
     print(summary, *map(printable, notes), sep="\n", file=sys.stderr)

@@ -49,12 +49,15 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from streamclust.backfill.replay import Replay
     from streamclust.backfill.sources import open_source
     from streamclust.cli.progress import progress_bar
+    from streamclust.engine.storage.model_file import starting_model
     from streamclust.output.terminal import printable
 
     _refuse_clashes(arguments.files, settings)
+    if model := starting_model(settings):
+        settings = model.inherited(settings, str(settings.model))
     source = open_source(arguments.files, settings)
     with progress_bar() as progress:
-        replay = Replay(source, settings, progress)
+        replay = Replay(source, settings, model, progress)
         replay.run()
 
     census = replay.census

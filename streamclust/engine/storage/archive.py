@@ -3,69 +3,79 @@
 import io
 import zipfile
 import zlib
-from typing import Any, TypeVar, get_args, get_type_hints
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import numpy as np
 import orjson
 
+from streamclust.columns.stored import Stored
+from streamclust.engine.storage import format1
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Arrays
 
-FORMAT = 1
-Header = dict[str, Any]
-Tuple = TypeVar("Tuple", bound=tuple[Any, ...])
+FORMAT = 2
+Restored = TypeVar("Restored")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
+_INCONSISTENCY = (LookupError, ValueError, TypeError, AttributeError)
 
 
-def pack(kind: str, header: Header, arrays: Arrays) -> bytes:
-    text = orjson.dumps({"streamclust": kind, "format": FORMAT} | header)
+def pack(kind: str, stored: Stored) -> bytes:
+    """Arrays become members named by path, such as "window.labels". The rest is the header."""
+    arrays: Arrays = {}
+
+    def without_arrays(tree: Stored, path: str) -> Stored:
+        arrays.update({path + k: v for k, v in tree.items() if isinstance(v, np.ndarray)})
+        return {
+            name: without_arrays(value, f"{path}{name}.") if isinstance(value, dict) else value
+            for name, value in tree.items()
+            if not isinstance(value, np.ndarray)
+        }
+
+    header = {"streamclust": kind, "format": FORMAT} | without_arrays(stored, "")
+    text = orjson.dumps(header | {"checksum": _checksum(arrays)})
     buffer = io.BytesIO()
     np.savez(buffer, allow_pickle=False, header=np.frombuffer(text, np.uint8), **arrays)
     return buffer.getvalue()
 
 
-def unpack(kind: str, data: bytes, place: str) -> tuple[Header, Arrays]:
+def unpack(kind: str, data: bytes, source: str, restore: Callable[[Stored], Restored]) -> Restored:
+    """Whatever format it was stored in, `restore` is given the present one."""
     try:
         with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
             arrays: Arrays = dict(archive)
         header = orjson.loads(arrays.pop("header").tobytes())
         found, version = header.pop("streamclust"), header.pop("format")
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, EOFError, NotImplementedError):
-        raise StreamclustError(f"{place} is not a streamclust {kind}, or is damaged") from None
-    if found != kind:
-        raise StreamclustError(f"{place} is a streamclust {found}, not a {kind}")
-    if version > FORMAT:
-        raise StreamclustError(
-            f"{place} has format {version} and this release reads up to {FORMAT}: "
-            "upgrade streamclust"
-        )
-    return header, arrays
+        if found != kind:
+            raise StreamclustError(f"{source} is a streamclust {found}, not a {kind}")
+        if version > FORMAT:
+            raise StreamclustError(
+                f"{source} has format {version} and this release reads up to {FORMAT}: "
+                "upgrade streamclust"
+            )
+        if version == 1:
+            return restore(format1.MIGRATIONS[kind](header, _with_arrays({}, arrays)))
+        # Kernels check no bounds, so arrays must be just as they were written.
+        if header.pop("checksum") != _checksum(arrays):
+            raise ValueError("an array is missing or has changed")
+        return restore(_with_arrays(header, arrays))
+    except _DAMAGE + _INCONSISTENCY:
+        raise StreamclustError(f"{source} is not a streamclust {kind}, or is damaged") from None
 
 
-def flatten(prefix: str, value: Any) -> Arrays:
-    """The arrays in nested named tuples, by path. So renaming such a field changes the format."""
-    if not isinstance(value, tuple):
-        return {} if value is None else {prefix: value}
-    parts = (flatten(f"{prefix}.{name}", part) for name, part in value._asdict().items())  # type: ignore[attr-defined]
-    return {path: array for part in parts for path, array in part.items()}
+def _with_arrays(tree: Stored, arrays: Arrays) -> Stored:
+    for path, array in arrays.items():
+        *parents, name = path.split(".")
+        branch: Any = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[name] = array
+    return tree
 
 
-def unflatten(prefix: str, kind: type[Tuple], arrays: Arrays) -> Tuple:
-    fields: dict[str, Any] = {}
-    for name, hint in get_type_hints(kind).items():
-        path = f"{prefix}.{name}"
-        if path in arrays:
-            fields[name] = arrays[path]
-        elif unnest(path, arrays):
-            fields[name] = unflatten(path, (get_args(hint) or [hint])[0], arrays)
-    return kind(**fields)
-
-
-def nest(prefix: str, arrays: Arrays) -> Arrays:
-    return {f"{prefix}.{name}": array for name, array in arrays.items()}
-
-
-def unnest(prefix: str, arrays: Arrays) -> Arrays:
-    lead = f"{prefix}."
-    return {
-        name.removeprefix(lead): array for name, array in arrays.items() if name.startswith(lead)
-    }
+def _checksum(arrays: Arrays) -> int:
+    checksum = 0
+    for path, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{path} {array.dtype.str} {array.shape}".encode(), checksum)
+        checksum = zlib.crc32(array.ravel().view(np.uint8).data, checksum)
+    return checksum

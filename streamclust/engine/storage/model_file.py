@@ -17,6 +17,8 @@ def starting_model(settings: Settings) -> Model | None:
             raise StreamclustError(
                 f"{settings.model} is a {model.algorithm} model: drop --algorithm"
             )
-        if settings.k not in (None, model.k, model.clusterer.k):
-            raise StreamclustError(f"{settings.model} has {model.clusterer.k} clusters: drop -k")
+        if settings.k not in (None, model.k, model.fit.clusterer.k):
+            raise StreamclustError(
+                f"{settings.model} has {model.fit.clusterer.k} clusters: drop -k"
+            )
     return model

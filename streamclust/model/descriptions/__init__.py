@@ -7,23 +7,23 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.algorithms.protocol import Algorithm, Clusterer
-from streamclust.columns.sequences import Sample
-from streamclust.kernels import Bools, Float32s, Float64s, Int32s
+from streamclust.columns.batch import SequenceBatch
+from streamclust.kernels import Bools, Float64s, Int32s
 from streamclust.model.descriptions.fields import Description, Path, Sketch
 from streamclust.model.descriptions.groups import Counts, Features, SequenceGroup
 from streamclust.model.descriptions.naming import Theme, name_of, theme_of, told_apart
 from streamclust.model.descriptions.traits import Contrast, endings, lacks, rules, telling
-from streamclust.model.sampling import Draw
+from streamclust.model.sampling import counted
 from streamclust.patterns.protocol import LONGEST_NAME, Matched
-from streamclust.settings import Settings
 
-__all__ = ["Description", "Fitted", "describe"]
+__all__ = ["Description", "LabelledSample", "describe"]
 
 
-class Fitted(NamedTuple):
-    draw: Draw
-    sample: Sample  # the draw's different sequences, which `matched` and `labels` are of
-    rows: Int32s  # the sample's row for each sequence of the draw
+class LabelledSample(NamedTuple):
+    """The sample of a fit, with all that the fit made of it."""
+
+    batch: SequenceBatch
+    rows: Int32s  # each sequence's row in `matched` and `labels`, where equal ones stand once
     matched: Matched
     labels: Int32s
     ids: Int32s
@@ -33,54 +33,53 @@ class Fitted(NamedTuple):
 
 
 def describe(
-    fitted: Fitted, settings: Settings, thorough: bool
-) -> tuple[tuple[Description, ...], Float32s, Bools]:
-    """Descriptions, each pattern's support, and which patterns may be shown at all.
+    sample: LabelledSample, min_keys: int, seed: int | None = None
+) -> tuple[tuple[Description, ...], Bools]:
+    """Descriptions, and which patterns enough keys share for them to be named anywhere.
 
-    Unless `thorough` they are sketches, which have no paths or stability even when worded.
+    Without a seed to resample by they are sketches, which have no paths or stability.
     """
-    describer = _Describer(fitted, settings.min_keys, thorough)
-    labels = np.argsort(fitted.ids).tolist()
+    describer = _Describer(sample, min_keys, thorough=seed is not None)
+    labels = np.argsort(sample.ids).tolist()
     descriptions = tuple(map(describer.sketch, labels))
-    if thorough:
+    if seed is not None:
         from streamclust.model.descriptions.stability import stabilities
 
-        draw, merge, seed = fitted.draw, fitted.sample.details is None, settings.seed
-        stable = stabilities(fitted.algorithm, draw, describer.labels, fitted.earlier, merge, seed)
+        stable = stabilities(sample.algorithm, sample.batch, describer.labels, sample.earlier, seed)
         descriptions = told_apart([describer.describe(label, stable[label]) for label in labels])
-    shown = np.logical_or.reduce([counts.shown for counts in describer.pattern_counts])
-    return descriptions, describer.baseline.astype(np.float32), shown
+    return descriptions, np.logical_or.reduce([each.shown for each in describer.pattern_counts])
 
 
 class _Describer:
-    """Patterns are of the whole sample, as the fit was. All else is of the counted sequences."""
+    """Counts each cluster's features. Open stand-ins count towards patterns, and nothing else."""
 
-    def __init__(self, fitted: Fitted, min_keys: int, thorough: bool) -> None:
-        draw, sample, rows, matched, labels, ids, _, clusterer, _ = fitted
-        self._draw, self._sequences, self._clusterer = draw, sample.sequences, clusterer
+    def __init__(self, sample: LabelledSample, min_keys: int, thorough: bool) -> None:
+        batch, rows, matched, labels, ids, _, clusterer, _ = sample
+        self._is_counted = counted(batch)
+        self._batch, self._sequences, self._clusterer = batch, matched.sequences, clusterer
         self._ids, self._thorough, self.labels = ids, thorough, labels[rows]
 
         def by_label(group: SequenceGroup) -> list[SequenceGroup]:
             return [group.where(labels == label) for label in range(len(ids))]
 
-        self._counted = SequenceGroup.of(rows, draw.owners, min_keys)
+        self._counted = SequenceGroup.of(rows, batch.owners, min_keys)
         self._groups = by_label(self._counted)
         patterns = Features.of(matched.counts, clusterer.patterns.size)
         self.pattern_counts = [group.count_features(patterns) for group in self._groups]
         self.baseline = reduce(np.add, (c.sequences for c in self.pattern_counts)) / len(rows)
-        if not draw.counted.all():
+        if not self._is_counted.all():
             self._counted = SequenceGroup.of(
-                rows[draw.counted], draw.owners[draw.counted], min_keys
+                rows[self._is_counted], batch.owners[self._is_counted], min_keys
             )
             self._groups = by_label(self._counted)
 
-        self._items = items = Features.of(sample.sequences, sample.alphabet)
+        self._items = items = Features.of(matched.sequences, batch.alphabet)
         # An open sequence has no ending yet.
-        self._ends = items._replace(firsts=items.stops - bool(draw.closed.any()))
+        self._ends = items._replace(firsts=items.stops - bool(batch.closed.any()))
 
     @cached_property
     def _names(self) -> list[str]:
-        return [name[:LONGEST_NAME] for name in self._draw.corpus.names.to_list()]
+        return [name[:LONGEST_NAME] for name in self._batch.names.to_list()]
 
     @cached_property
     def _overall(self) -> tuple[Counts, Counts]:
@@ -92,7 +91,7 @@ class _Describer:
         return Sketch(int(self._ids[label]), share, withheld=withheld, _words=words)
 
     def describe(self, label: int, stability: float | None = None) -> Description:
-        sketch, group, draw = self.sketch(label), self._groups[label], self._draw
+        sketch, group, batch = self.sketch(label), self._groups[label], self._batch
         if sketch.withheld:
             return Description(sketch.cluster, sketch.share, name="too few keys", withheld=True)
         (all_items, all_ends), names = self._overall, self._names
@@ -100,20 +99,20 @@ class _Describer:
         patterns = Contrast.of(self.pattern_counts[label], self.baseline, float(members.mean()))
         items = Contrast.of(group.count_features(self._items), all_items.shares, share)
         theme = theme_of(group, self._sequences, items)
-        durations = draw.details.durations[members & draw.counted]
+        durations = batch.durations[members & self._is_counted]
         described = Description(
             cluster=sketch.cluster,
             share=sketch.share,
             duration=float(np.median(durations)) if np.isfinite(durations).all() else None,
             patterns=telling(patterns, self._clusterer.patterns, names),
             size=group.size,
-            length=float(np.median(draw.corpus.sequences.lengths[members & draw.counted])),
+            length=float(np.median(batch.sequences.lengths[members & self._is_counted])),
             paths=self._paths(group, theme) if self._thorough else (),
             lacks=lacks(items, all_items, names),
             endings=endings(
                 Contrast.of(group.count_features(self._ends), all_ends.shares, share), names
             ),
-            rules=rules(self._clusterer, label, draw.owners, group.min_keys),
+            rules=rules(self._clusterer, label, batch.owners, group.min_keys),
             stability=stability,
         )
         return replace(described, name=name_of(described, theme, names))

@@ -10,10 +10,11 @@ averaged with the earlier figure, which varies as little as a mean of three.
 import numpy as np
 
 from streamclust.algorithms.protocol import Algorithm
-from streamclust.columns.sequences import Sample
+from streamclust.columns.batch import SequenceBatch
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Float64s, Int32s
-from streamclust.model.sampling import Draw
+from streamclust.model.fit import merged_for
+from streamclust.model.sampling import first
 from streamclust.patterns.protocol import Matched
 
 ROUNDS = 3
@@ -23,21 +24,21 @@ _MOST_CLUSTERS = 32  # a resample has too few of each to judge more
 
 
 def stabilities(
-    algorithm: Algorithm, draw: Draw, labels: Int32s, earlier: Float64s, merge: bool, seed: int
+    algorithm: Algorithm, sample: SequenceBatch, labels: Int32s, earlier: Float64s, seed: int
 ) -> list[float | None]:
-    """Of each label, given the label of each sequence of the draw and its earlier figure or NaN."""
+    """Of each label, given each sequence's label and each label's earlier figure or NaN."""
     k = len(earlier)
     if not 1 < k <= _MOST_CLUSTERS:
         return [None] * k
     rng, overlaps = np.random.default_rng(seed), [earlier]
     for round_ in range(ROUNDS if np.isnan(earlier).all() else 1):
         picks = rng.integers(len(labels), size=min(len(labels), RESAMPLE))
-        sample, rows = Sample.of(draw.take(picks).first(RESAMPLE).corpus, merge)
+        resample, rows = merged_for(algorithm.columns, first(sample.take(picks), RESAMPLE))
         try:
-            again = algorithm.fit(sample, k, seed + round_, None)
+            again = algorithm.fit(resample, k, seed + round_, None)
         except StreamclustError:  # settings that suit the sample may not suit so few
             return [None] * k
-        found = again.assign(Matched.of(sample.sequences, again.patterns, sample.details)).labels
+        found = again.assign(Matched.of(resample, again.patterns)).labels
         overlaps.append(_best_overlaps(labels[picks[: len(rows)]], found[rows], k, again.k))
     predicted = (column[~np.isnan(column)] for column in np.transpose(overlaps))
     return [round(float(column.mean()), 2) if len(column) else None for column in predicted]

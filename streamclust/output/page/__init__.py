@@ -9,17 +9,21 @@ from typing import Any
 
 import orjson
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.model.model import Model
 from streamclust.output.clusters import clusters_of
-from streamclust.output.views import Dated, Held, views_of
+from streamclust.output.views import even_sample, views_of
 from streamclust.settings import Settings
 
 _SCRIPTS = "words.js", "cards.js", "charts.js", "page.js"
 
 
-def contents(model: Model | None, held: list[Held], settings: Settings) -> dict[str, Any]:
+def contents(
+    model: Model | None, held: list[list[SequenceBatch]], settings: Settings
+) -> dict[str, Any]:
     """What is slow to work out. The page also needs "history" and "feed"."""
-    views = views_of(Dated.of(held, settings), model, settings.min_keys) if model else {}
+    sample = even_sample(held, settings.sample_size, settings.seed)
+    views = views_of(sample, model, settings.min_keys) if model else {}
     return clusters_of(model) | {"min_keys": settings.min_keys, "views": views}
 
 

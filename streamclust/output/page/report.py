@@ -1,13 +1,13 @@
 """The page of a replay."""
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND
-from streamclust.columns.traces import Assignments
 from streamclust.ingest.source import Source
+from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.output.history import History
 from streamclust.output.page import contents, page, totals
 from streamclust.output.terminal import Census
-from streamclust.output.views import Held
 from streamclust.settings import Settings
 
 
@@ -21,7 +21,7 @@ class Reporter:
         if model:  # dated to the period, and not to one key's event
             self._history.follow(model, self._history.latest)
 
-    def page(self, model: Model | None, held: Held, census: Census) -> bytes:
+    def page(self, model: Model | None, held: list[SequenceBatch], census: Census) -> bytes:
         ledger = self._source.ledger
         skipped = ledger.skipped + census.skipped
         feed = totals(ledger.read, skipped, census.sizes.total(), census.outliers)

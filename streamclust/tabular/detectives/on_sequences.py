@@ -8,8 +8,7 @@ from typing import ClassVar, Self
 import numpy as np
 
 from streamclust.algorithms.protocol import LabelScores
-from streamclust.columns.details import Details
-from streamclust.columns.sequences import Sample, Sequences
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.texts import UNKNOWN, Texts
 from streamclust.kernels import Arrays, Float64s, Int32s
 from streamclust.patterns.grams import Grams
@@ -26,7 +25,11 @@ ENDS = "first item", "last item"
 
 @dataclass(frozen=True)
 class _OnRecords:
-    method: ClassVar[str]
+    """A detective's parameters, as an algorithm for sequences."""
+
+    name: ClassVar[str]
+    columns: ClassVar[tuple[str, ...]] = "times", "attributes"
+
     weight: Sequence[str] = ()
     distance_weight: Sequence[str] = ()
     min_cluster_size: int | None = None
@@ -35,15 +38,15 @@ class _OnRecords:
     categorical: Sequence[str] = ()
     ignore: Sequence[str] = ()
 
-    def fit(self, sample: Sample, k: int | None, seed: int, start: Int32s | None) -> "Seeds":
-        assert sample.names
+    def fit(self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None) -> "Seeds":
         rows = np.repeat(np.arange(sample.sequences.size), sample.weights)
-        details = (sample.details or Details.blank(sample.sequences.size)).take(rows)
-        fields = sorted({name for each in details.read("attributes") for name in each})
-        cells = _cells(sample.sequences.take(rows), details, sample.names, fields)
+        fields = sorted(
+            name for name, texts in (sample.attributes or {}).items() if len(texts.data)
+        )
+        cells = _cells(sample.take(rows), sample.names, fields)
         cells = {name: column for name, column in cells.items() if name not in self.ignore}
         detective = Detective(
-            self.method,
+            self.name,
             weights_in(list(self.weight)),
             weights_in(list(self.distance_weight)),
             self.min_cluster_size,
@@ -61,15 +64,21 @@ class _OnRecords:
 
 
 class ExDetective(_OnRecords):
-    method = EX_DETECTIVE
+    """Ex-Detective on sequences."""
+
+    name = EX_DETECTIVE
 
 
 class ModEx(_OnRecords):
-    method = MODEX
+    """ModEx on sequences."""
+
+    name = MODEX
 
 
 class SeedDetective(_OnRecords):
-    method = SEED_DETECTIVE
+    """Seed-Detective on sequences."""
+
+    name = SEED_DETECTIVE
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,21 +110,18 @@ class Seeds:
 
     def _table(self, matched: Matched) -> TypedTable:
         schema: Schema = self.records.schema
-        details = matched.details or Details.blank(matched.sequences.size)
-        return schema.encode(_cells(matched.sequences, details, self.names, schema.names))
+        return schema.encode(_cells(matched.batch, self.names, schema.names))
 
 
-def _cells(
-    sequences: Sequences, details: Details, names: Texts, fields: list[str]
-) -> dict[str, Cells]:
-    attributes = details.read("attributes")
+def _cells(batch: SequenceBatch, names: Texts, fields: list[str]) -> dict[str, Cells]:
+    sequences = batch.sequences
     own: dict[str, Cells] = {
         "length": sequences.lengths.astype(float),
-        "duration": details.durations,
+        "duration": batch.durations,
     }
     # UNKNOWN lands on the last entry of each of these.
     items, names = np.append(sequences.items, UNKNOWN), Texts.join([names, Texts.of([""])])
     for name, places in zip(ENDS, (sequences.starts[:-1], sequences.starts[1:] - 1), strict=True):
         own[name] = names.take(items[np.where(sequences.lengths > 0, places, UNKNOWN)])
     given = (field for field in fields if field not in own)
-    return {field: Texts.of(each.get(field, "") for each in attributes) for field in given} | own
+    return {field: batch.attribute(field) for field in given} | own

@@ -1,0 +1,113 @@
+"""A fitted algorithm, and what it takes to apply it to sequences."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamclust.algorithms.protocol import UNASSIGNED, Clusterer, LabelScores
+from streamclust.algorithms.registry import algorithm_named
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.stored import Stored
+from streamclust.columns.texts import Texts, Vocabulary
+from streamclust.kernels import Bools, Float32s, Int32s
+from streamclust.patterns.protocol import Matched
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or a thread pool's
+Result = TypeVar("Result")
+
+BLOCK_ITEMS = 16_384  # matched at a time, which bounds memory and keeps the work in cache
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """Gives labels, from 0 up to k. The lasting ids of those are `Identity`'s."""
+
+    algorithm: str
+    names: Texts  # of the items that it knows
+    clusterer: Clusterer
+    digest: str  # tells this recluster from any other; moving the centres keeps it
+    outlier_below: float
+    outlier_share: float  # of its sample
+    baseline: Float32s  # the share of its sample that contained each pattern
+    sample_size: int
+    population: int  # the sequences seen until then
+
+    @cached_property
+    def items(self) -> Vocabulary:
+        return Vocabulary(self.names)
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        """The optional columns that its algorithm reads."""
+        return algorithm_named(self.algorithm).columns
+
+    @cached_property
+    def _name_list(self) -> list[str]:
+        return self.names.to_list()
+
+    def pattern_text(self, index: int) -> str:
+        return self.clusterer.patterns.pattern(index).text(self._name_list)
+
+    def numbered(self, batch: SequenceBatch) -> SequenceBatch:
+        """In this fit's item numbers, with UNKNOWN for an item that it has not seen."""
+        if batch.names is self.names:
+            return batch
+        return batch.renumbered(self.items.find(batch.names), self.names)
+
+    def each_block(
+        self, batch: SequenceBatch, work: Callable[[slice, Matched], Result], map_blocks: Map = map
+    ) -> Iterator[Result]:
+        """Match the sequences a block at a time, and do the work on each block with its rows."""
+
+        def run(block: tuple[slice, SequenceBatch]) -> Result:
+            return work(block[0], Matched.of(block[1], self.clusterer.patterns))
+
+        blocks = self.numbered(batch._replace(positions=None)).blocks(BLOCK_ITEMS)
+        # A few at a time, as a pool would otherwise hold the matches of all of them at once.
+        while some := list(itertools.islice(blocks, 8)):
+            yield from map_blocks(run, some)
+
+    def predict(self, batch: SequenceBatch, map_blocks: Map = map) -> LabelScores:
+        """Each different sequence is scored once."""
+        different, rows = merged_for(self.columns, self.numbered(batch))
+        scored = self.each_block(different, lambda _, m: self.clusterer.assign(m), map_blocks)
+        return LabelScores.join(list(scored)).take(rows)
+
+    def outliers(self, scored: LabelScores) -> Bools:
+        return np.asarray((scored.labels == UNASSIGNED) | (scored.fits < self.outlier_below))
+
+    def save(self) -> Stored:
+        return {
+            "algorithm": self.algorithm,
+            "names": self.names.save(),
+            "clusterer": self.clusterer.to_arrays(),
+            "digest": self.digest,
+            "outlier_below": self.outlier_below,
+            "outlier_share": self.outlier_share,
+            "baseline": self.baseline,
+            "sample_size": self.sample_size,
+            "population": self.population,
+        }
+
+    @staticmethod
+    def restore(stored: Stored) -> "Fit":
+        return Fit(
+            algorithm=stored["algorithm"],
+            names=Texts.restore(stored["names"]),
+            clusterer=algorithm_named(stored["algorithm"]).from_arrays(stored["clusterer"]),
+            digest=stored["digest"],
+            outlier_below=stored["outlier_below"],
+            outlier_share=stored["outlier_share"],
+            baseline=stored["baseline"],
+            sample_size=stored["sample_size"],
+            population=stored["population"],
+        )
+
+
+def merged_for(columns: tuple[str, ...], batch: SequenceBatch) -> tuple[SequenceBatch, Int32s]:
+    """What an algorithm that reads these columns can tell apart, and each sequence's row there."""
+    return (batch, np.arange(batch.size, dtype=np.int32)) if columns else batch.distinct()

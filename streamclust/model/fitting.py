@@ -1,0 +1,118 @@
+"""From a sample and the previous model to the next. Pure, and slow enough to run beside ingest."""
+
+import dataclasses
+import hashlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.algorithms.protocol import UNASSIGNED, Algorithm
+from streamclust.algorithms.registry import DEFAULT, algorithm_named
+from streamclust.columns.batch import SequenceBatch
+from streamclust.kernels import Float64s, Int32s
+from streamclust.model import sampling
+from streamclust.model.cohorts import find_cohorts
+from streamclust.model.descriptions import LabelledSample, describe
+from streamclust.model.fit import Fit, merged_for
+from streamclust.model.forecast import learn_forecast
+from streamclust.model.identity import NO_CLUSTERS
+from streamclust.model.model import Model
+from streamclust.patterns.protocol import Matched
+from streamclust.settings import Settings
+from streamclust.settings.carried import Carrier
+
+
+def fit(
+    previous: Model | None, sample: SequenceBatch, population: int, settings: Settings
+) -> Model:
+    """Cluster a canonical sample as the settings say, and sketch the clusters."""
+    name = settings.algorithm or (previous.algorithm if previous else DEFAULT)
+    algorithm = algorithm_named(name, settings.model_dump())
+    k = settings.k or (previous.k if previous else None)
+    model = cluster(previous, sample, algorithm, k, settings.seed, settings.outlier_share)
+    assert model.sample
+    descriptions, public_patterns = describe(model.sample, settings.min_keys)
+    carried = settings.carried(Carrier.MODEL)
+    if "attributes" in algorithm.columns:  # they name the columns of its records
+        carried["attributes"] = settings.attributes
+    return dataclasses.replace(
+        model,
+        fit=dataclasses.replace(model.fit, population=population),
+        carried=carried,
+        descriptions=descriptions,
+        public_patterns=public_patterns,
+        cohorts=find_cohorts(sample, settings) if settings.cohorts else (),
+    )
+
+
+def cluster(
+    previous: Model | None,
+    sample: SequenceBatch,
+    algorithm: Algorithm,
+    k: int | None,
+    seed: int,
+    outlier_share: float,
+) -> Model:
+    """The fit and the ids alone, starting from the previous model's."""
+    number = previous.number + 1 if previous else 1
+    different, rows = merged_for(algorithm.columns, sample)
+    start, recognised = _previous_labels(previous, different)
+    clusterer = algorithm.fit(different, k, seed + number - 1, start)
+    matched = Matched.of(different, clusterer.patterns)
+    labels, _, fits = clusterer.assign(matched)
+    identity = (previous.identity if previous else NO_CLUSTERS).matched(
+        recognised, labels, clusterer.k, different.weights
+    )
+    known = np.sort(fits[rows][labels[rows] != UNASSIGNED])
+    outlier_below = float(known[int(outlier_share * len(known))]) if len(known) else 0
+    supports = matched.counts.supports(different.weights, clusterer.patterns.size)
+    fitted = Fit(
+        algorithm=algorithm.name,
+        names=sample.names,
+        clusterer=clusterer,
+        digest=_digest(sample.names.data, *clusterer.to_arrays().values()),
+        outlier_below=outlier_below,
+        outlier_share=1 - int(np.count_nonzero(known >= outlier_below)) / sample.size,
+        baseline=(supports / sample.size).astype(np.float32),
+        sample_size=sample.size,
+        population=sample.size,
+    )
+    earlier = _earlier_stabilities(None if identity.lineage else previous, identity.ids)
+    labelled = LabelledSample(
+        sample, rows, matched, labels, identity.ids, algorithm, clusterer, earlier
+    )
+    return Model(number, number, k, fitted, identity, sample=labelled)
+
+
+def elaborate(model: Model, settings: Settings) -> Model:
+    """Add what no final assignment depends on: full descriptions, and the forecast."""
+    if (labelled := model.sample) is None:
+        return model
+    descriptions, _ = describe(labelled, settings.min_keys, settings.seed)
+    order = np.random.default_rng(0).permutation(np.flatnonzero(sampling.counted(labelled.batch)))
+    batch, labels = labelled.batch.take(order), labelled.labels[labelled.rows][order]
+    hints, k = model.hints(batch), len(model.ids)
+    forecast = learn_forecast(batch.sequences, hints, labels, k, batch.alphabet)
+    return dataclasses.replace(model, descriptions=descriptions, forecast=forecast, sample=None)
+
+
+def _digest(*arrays: NDArray[Any]) -> str:
+    return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
+
+
+def _earlier_stabilities(previous: Model | None, ids: Int32s) -> Float64s:
+    known = {each.cluster: each.stability for each in previous.descriptions} if previous else {}
+    return np.array([known.get(id_) for id_ in ids.tolist()], np.float64)  # None becomes NaN
+
+
+def _previous_labels(previous: Model | None, batch: SequenceBatch) -> tuple[Int32s | None, Int32s]:
+    """Where a fit starts, and the labels that vouch for an id: an outlier's does not."""
+    nobody = np.full(batch.size, UNASSIGNED, np.int32)
+    if previous is None:
+        return None, nobody
+    scored = previous.fit.predict(batch)
+    labels = scored.labels
+    used = np.unique(labels[labels != UNASSIGNED])
+    start = np.where(labels == UNASSIGNED, nobody, np.searchsorted(used, labels)).astype(np.int32)
+    return start if len(used) else None, np.where(previous.fit.outliers(scored), nobody, labels)

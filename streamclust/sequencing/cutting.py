@@ -1,0 +1,130 @@
+"""Cutting events that are all at hand: sort each key's, and split them where the rules say."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.columns import generic
+from streamclust.columns.batch import END_ITEM, END_OF_INPUT, LENGTH, SequenceBatch
+from streamclust.columns.events import FOREVER, NEVER, Events
+from streamclust.columns.ragged import row_numbers, starts_of
+from streamclust.columns.sequences import Sequences
+from streamclust.columns.texts import Texts, Vocabulary
+from streamclust.kernels import Int32s, Int64s, lean_kernel
+from streamclust.sequencing.optional_columns import OptionalColumns, optional_columns
+from streamclust.sequencing.rules import Rules, deadline, rules_and_names
+from streamclust.sequencing.shaping import RawSequences, shape
+from streamclust.settings.engine import SequenceSettings
+
+_SPLIT = np.dtype([("stop", "i8"), ("ordinal", "i8"), ("key", "i4"), ("reason", "i1")])
+
+
+class Cut(NamedTuple):
+    """Sequences in order of their keys' first events, and the events left out, by reason."""
+
+    batch: SequenceBatch
+    skipped: Counter[str]
+
+
+def cut(batches: Iterable[Events], settings: SequenceSettings, timed: bool = True) -> Cut:
+    """The sequences that a stream of these events in time order would close. There must be one."""
+    (rules, names), keys = rules_and_names(settings), Vocabulary()
+    if not settings.cuts_sequences:
+        rules = rules._replace(max_length=FOREVER)
+    starts, columns = _by_key(batches, keys, names)
+    columns = _in_time_order(starts, columns, names.texts)
+    items, times, positions = (columns.pop(name) for name in ("items", "times", "positions"))
+    splits = np.empty(len(items) if settings.cuts_sequences else keys.size, _SPLIT)
+    splits = splits[: _split(items, times, starts, rules, int(times.max()), splits)]
+    raw = RawSequences(
+        keys.texts if len(splits) == keys.size else keys.texts.take(splits["key"]),
+        Sequences(items, np.append(0, splits["stop"])),
+        names.texts,
+        times,
+        positions,
+        columns,
+        splits["reason"],
+        splits["ordinal"].copy(),
+    )
+    batch, _, skipped = shape(raw, settings)
+    return Cut(batch if timed else batch._replace(times=None), skipped)
+
+
+def _by_key(
+    batches: Iterable[Events], keys: Vocabulary, names: Vocabulary
+) -> tuple[Int64s, OptionalColumns]:
+    """A counting sort, straight from the batches, each of which can then be let go."""
+    parts: list[tuple[Int32s, OptionalColumns]] = []
+    for batch in batches:
+        part: OptionalColumns = {
+            "items": names.add(batch.items),
+            "times": batch.times,
+            "positions": batch.positions,
+        }
+        parts.append((keys.add(batch.keys), part | optional_columns(batch, names)))
+    counts = np.zeros(keys.size, np.int64)
+    for owners, _ in parts:
+        _places(owners, counts)
+    starts = starts_of(counts)
+    columns = {name: np.empty(starts[-1], column.dtype) for name, column in parts[0][1].items()}
+    next_place = starts[:-1].copy()
+    while parts:
+        owners, part = parts.pop(0)
+        places = _places(owners, next_place)
+        for name, values in part.items():
+            columns[name][places] = values
+    return starts, columns
+
+
+def _in_time_order(starts: Int64s, columns: OptionalColumns, names: Texts) -> OptionalColumns:
+    if "ties" not in columns and _ascending(columns["times"], starts):
+        return columns
+    ties = [names.ranks()[columns["ties"]]] if "ties" in columns else []
+    return generic.take(columns, np.lexsort((*ties, columns["times"], row_numbers(starts))))
+
+
+def _places(owners: Int32s, next_place: Int64s) -> Int64s:
+    places = np.empty(len(owners), np.int64)
+    _fill_places(owners, next_place, places)
+    return places
+
+
+@lean_kernel
+def _fill_places(owners: Int32s, next_place: Int64s, places: Int64s) -> None:
+    for row in range(len(owners)):
+        places[row] = next_place[owners[row]]
+        next_place[owners[row]] += 1
+
+
+@lean_kernel
+def _ascending(times: Int64s, starts: Int64s) -> bool:
+    for row in range(len(starts) - 1):
+        for at in range(starts[row] + 1, starts[row + 1]):
+            if times[at] < times[at - 1]:
+                return False
+    return True
+
+
+@lean_kernel
+def _split(
+    items: Int32s, times: Int64s, starts: Int64s, rules: Rules, newest: int, splits: NDArray[Any]
+) -> int:
+    size = 0
+    for key in range(len(starts) - 1):
+        first, stop, earlier_start, ordinal = starts[key], starts[key + 1], NEVER, 0
+        for at in range(first, stop):
+            due, reason = deadline(rules, times[first], items[at], times[at])
+            if at + 1 - first >= rules.max_length and reason != END_ITEM:
+                reason = LENGTH
+            elif at + 1 < stop and times[at + 1] <= due:
+                continue
+            elif due >= newest:
+                reason = END_OF_INPUT
+            ordinal = ordinal + 1 if times[first] == earlier_start else 0
+            split = splits[size]
+            split.stop, split.ordinal, split.key, split.reason = at + 1, ordinal, key, reason
+            earlier_start, first, size = times[first], at + 1, size + 1
+    return size

@@ -1,0 +1,35 @@
+"""The optional columns of events, while those wait in open sequences."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.columns.events import Events
+from streamclust.columns.ragged import with_room
+from streamclust.columns.texts import Texts, Vocabulary
+from streamclust.kernels import Int32s
+
+# Named as in `Events.columns`. A column of texts is an int32 one, of their numbers in a vocabulary.
+OptionalColumns = dict[str, NDArray[Any]]
+NO_TIES = np.zeros(0, np.int32)
+_ALWAYS = "keys", "items", "times", "positions"
+
+
+def optional_columns(events: Events, names: Vocabulary) -> OptionalColumns:
+    return {
+        name: names.add(column) if isinstance(column, Texts) else column
+        for name, column in events.columns().items()
+        if name not in _ALWAYS
+    }
+
+
+def write_rows(held: OptionalColumns, rows: Int32s, new: OptionalColumns, size: int) -> None:
+    """Grow the columns to `size`, and write the new values at the rows."""
+    for name in held.keys() | new.keys():
+        held[name] = with_room(held.get(name, new.get(name, NO_TIES)[:0]), size)
+        held[name][rows] = new.get(name, 0)
+
+
+def text_columns(columns: OptionalColumns) -> list[Int32s]:
+    return [column for column in columns.values() if column.dtype == np.int32]

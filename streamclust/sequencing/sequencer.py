@@ -1,0 +1,104 @@
+"""Cutting a stream: events go in as they come, and sequences come out as they close."""
+
+from collections import Counter
+
+import numpy as np
+
+from streamclust.columns.batch import CAPACITY, END_OF_INPUT, SequenceBatch
+from streamclust.columns.events import Events, microseconds
+from streamclust.columns.ragged import distinct
+from streamclust.columns.stored import Stored
+from streamclust.kernels import Hashes, Int64s
+from streamclust.sequencing.clock import Clock
+from streamclust.sequencing.open import OpenSequences, Spans
+from streamclust.sequencing.rules import rules_and_names
+from streamclust.sequencing.shaping import shape
+from streamclust.settings.engine import SequenceSettings
+
+
+class Sequencer:
+    """The open sequences of one of so many partitions, which share the limits evenly."""
+
+    def __init__(self, settings: SequenceSettings, clock: Clock, partitions: int = 1) -> None:
+        rules, names = rules_and_names(settings)
+        self.open = OpenSequences(rules, clock, names)
+        self.events = 0
+        self.skipped: Counter[str] = Counter()  # of those events, once their sequence has closed
+        self._settings = settings
+        self._limits = (
+            -(-settings.max_open // partitions),
+            -(-settings.max_open_events // partitions),
+        )
+        self._closed_at = 0  # the events taken in when all that was due was last closed
+        self._touched = self._lengths = np.zeros(0, np.int64)  # by the last feed, and before it
+
+    def feed(self, events: Events, patience: int = 0) -> list[SequenceBatch]:
+        """Closing a few sequences costs nearly as much as closing many, so those that fall due
+        may be left until `patience` events have come, or until the next `wait`."""
+        store, limits = self.open, self._limits
+        store.compact(max_remembered=limits[0])
+        slots = store.slots_for(events.keys)
+        self._touched = distinct(slots)
+        self._lengths = store.slots["events"][self._touched]
+        spans = store.insert(events, slots, self._touched)
+        self.events += events.size
+        closed = []
+        if len(spans) or self.events - self._closed_at >= patience or store.exceeds(*limits):
+            closed += self._release(np.concatenate([spans, self._close_due()]))
+        if store.exceeds(*limits):
+            closed += self._release(store.force(store.excess(*limits), CAPACITY))
+        return closed
+
+    def wait(self, seconds: float = 0) -> list[SequenceBatch]:
+        """So much wall time has passed while connected, caught up and without an event."""
+        self.open.clock.wait(microseconds(seconds))
+        return self._release(self._close_due())
+
+    def finish(self) -> list[SequenceBatch]:
+        return self._release(self.open.force(self.open.occupied(), END_OF_INPUT))
+
+    def peek(self, slots: Int64s) -> tuple[SequenceBatch, Int64s]:
+        """The open sequences of these slots, and the slot of each."""
+        raw, slots = self.open.peek(slots)
+        batch, rows, _ = shape(raw, self._settings)
+        return batch, slots[rows]
+
+    def grown(self) -> tuple[SequenceBatch, Int64s]:
+        """For each key that the last feed grew, the sequence with its latest event, and its slot.
+
+        A long one counts as grown only by each sixteenth, or a hot key would take quadratic time.
+        """
+        before, after = self._lengths, self.open.slots["events"][self._touched]
+        unit = np.maximum(np.frexp(after)[1] - 5, 0)
+        batch, slots = self.peek(self._touched[(after < 32) | (before >> unit != after >> unit)])
+        if (slots[1:] == slots[:-1]).any():
+            assert batch.positions is not None
+            latest = np.maximum.reduceat(batch.positions, batch.event_starts[:-1])
+            order = np.lexsort((latest, slots))
+            current = order[np.append(np.diff(slots[order]) != 0, True)]
+            batch, slots = batch.take(current), slots[current]
+        return batch, slots
+
+    def news(self, slots: Int64s, digests: Hashes) -> Int64s:
+        """Note what is now said of these slots. Returns the rows where that has changed."""
+        changed = np.flatnonzero(digests != self.open.slots["told"][slots])
+        self.open.slots["told"][slots] = digests
+        return changed
+
+    def save(self) -> Stored:
+        return {"events": self.events, "skipped": dict(self.skipped), "open": self.open.save()}
+
+    def restore(self, stored: Stored) -> None:
+        self.events, self.skipped = stored["events"], Counter(stored["skipped"])
+        self.open.restore(stored["open"])
+
+    def _close_due(self) -> Spans:
+        self._closed_at = self.events
+        return self.open.close(*self.open.due())
+
+    def _release(self, spans: Spans) -> list[SequenceBatch]:
+        if not len(spans):
+            return []
+        batch, _, skipped = shape(self.open.release(spans), self._settings)
+        self.skipped += skipped
+        return [batch] if batch.size else []
