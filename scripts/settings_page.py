@@ -12,7 +12,12 @@ INTRODUCTION = """# Settings
 
 A setting such as `max_open` can be the flag `--max-open`, the variable `STREAMCLUST_MAX_OPEN`, or a
 line in the TOML file that `--config` names; [config/](../config) has examples. Flags win over
-variables, variables over the file, and the file over a preset. An unknown setting is an error.
+variables, variables over the file, and the file over a preset. An unknown setting is an error,
+and so is a flag of one value that is given twice with different values.
+
+A setting that has no effect where it is given gets a warning that names it and the reason, such as
+`--eps does not apply to bottleneck`. The command goes on, so one file can serve several commands.
+In Python, `Engine` gives the same warnings through `warnings`. A preset's settings get none.
 
 Durations are like `90s`, `30m`, `12h` or `7d`; a bare number is seconds. For a list, repeat the
 flag, or write JSON in the variable. `streamclust COMMAND --help` lists a command's settings.

@@ -27,6 +27,11 @@ def commands_in(page):
     ]
 
 
+def with_flag(words, flag, value):
+    at = words.index(flag) if flag in words else len(words)
+    return [*words[:at], flag, value, *words[at + 2 :]]
+
+
 @pytest.fixture(scope="module")
 def visits():
     march = 1_772_442_000
@@ -68,10 +73,10 @@ def test_the_commands_of_a_page_run(page, examples, visits, cli, broker, request
                     ]
                     broker.produce(topics[words[at]], 0, clicks)
             words[at] = topics[words[at]]
-            words += ["--brokers", broker.address]
+            words = with_flag(words, "--brokers", broker.address)
         if words[0] in ("run", "demo"):
             words = [examples / word if (examples / word).exists() else word for word in words]
-            words += ["--name", fresh_name("docs")] * (words[0] == "run")
+            words = with_flag(words, "--name", fresh_name("docs")) if words[0] == "run" else words
             with Daemon(examples / "log", *words) as daemon:
                 eventually(lambda: daemon.metric("events_consumed_total"), 240)
                 assert daemon.stop() == 0, daemon.log

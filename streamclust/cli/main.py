@@ -6,10 +6,10 @@ import os
 import pkgutil
 import signal
 import sys
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from streamclust.cli import commands
-from streamclust.cli.options import settings_from
+from streamclust.cli.options import settings_from, use_of
 from streamclust.errors import StreamclustError
 
 COMMANDS = {
@@ -18,7 +18,27 @@ COMMANDS = {
 }
 
 
+class _Once(argparse.Action):
+    """A flag of one value, of which argparse would silently keep the last."""
+
+    _earlier: Any = None
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: Any, value: Any, flag: str | None = None
+    ) -> None:
+        if self._earlier not in (None, value):
+            parser.error(f"{flag} takes one value, and was given {self._earlier} and {value}")
+        self._earlier = value
+        setattr(namespace, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
+    """Takes each single value once, and gives an error in one line."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.register("action", None, _Once)
+
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
@@ -44,7 +64,10 @@ def main(argv: list[str] | None = None) -> None:
     # As an exception, so that a command that is told to stop removes its unfinished files.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
-        COMMANDS[arguments.command].execute(arguments, settings_from(arguments))
+        settings = settings_from(arguments)
+        for warning in settings.put_to(use_of(arguments, settings)):
+            print(f"streamclust: warning: {warning}", file=sys.stderr)
+        COMMANDS[arguments.command].execute(arguments, settings)
     except StreamclustError as error:
         _fail(str(error))
     except BrokenPipeError:

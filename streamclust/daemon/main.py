@@ -26,6 +26,7 @@ from streamclust.kafka.topics import Shape, Topics, ensure, shape_of, shapes
 from streamclust.model.model import Model
 from streamclust.output.model_files import saving_model
 from streamclust.settings import Settings
+from streamclust.settings.conditions import Use
 from streamclust.web.server import serving
 from streamclust.web.status import Status
 
@@ -49,6 +50,8 @@ async def run(settings: Settings) -> None:
         log.info("serving", extra={"address": address})
         if stored and given:
             log.warning("the model stored in %s is used, not --model", topics.model)
+        for warning in settings.put_to(Use("run", Settings.model_fields, engine.algorithm)):
+            log.warning(warning)
         if engine.model:
             status.note_model(engine.model)
         refusal = None

@@ -54,6 +54,8 @@ class Demo:
             start_logging(settings.log_level if settings.given("log_level") else "warning")
             say("Loading kernels; a first run takes half a minute to compile them.")
             await first_of(in_thread(warm_up, settings, engine.model), stop.wait())
+            if stop.is_set():  # or the first events would wait for the kernels
+                return
             if engine.model:
                 self._install(engine.model)
             status.not_ready, status.leader = None, True

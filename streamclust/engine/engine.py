@@ -1,9 +1,11 @@
 """The live engine: events, idle time and models go in, and assignments come out."""
 
 import functools
+import warnings
 from collections import Counter
 from collections.abc import Callable
 
+from streamclust.algorithms.registry import DEFAULT
 from streamclust.columns.events import Events
 from streamclust.engine.learning import recluster
 from streamclust.engine.partition import Partition
@@ -16,6 +18,8 @@ from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.sequencing.clock import ordered_clock
 from streamclust.settings import Settings
+from streamclust.settings.conditions import Use
+from streamclust.settings.loading import FOR_ENGINE
 
 _RECOUNT_EVENTS = 10_000  # at a time, between batches
 
@@ -38,6 +42,9 @@ class Engine:
     ) -> None:
         self.model = model or starting_model(settings)
         self.settings = settings = self.model.inherited(settings) if self.model else settings
+        if not settings.has_use:
+            for warning in settings.put_to(Use("Engine", FOR_ENGINE, self.algorithm)):
+                warnings.warn(warning, stacklevel=2)
         self.partitions: dict[int, Partition] = {}
         self.counts = Counts()
         self._thorough, self._schedule = thorough, Schedule(settings, thorough)
@@ -49,6 +56,10 @@ class Engine:
     def partition(self) -> Partition:
         """The first, and usually the only one."""
         return self.partitions[0]
+
+    @property
+    def algorithm(self) -> str:
+        return self.settings.algorithm or (self.model.algorithm if self.model else DEFAULT)
 
     def view(self) -> EngineView:
         return EngineView(self.settings, self.model, list(self.partitions.values()), self.counts)

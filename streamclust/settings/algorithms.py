@@ -4,6 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, field_validator
 
+from streamclust.settings.conditions import (
+    FITTING,
+    FITTING_OR_SHOWING,
+    Condition,
+    not_under,
+    only,
+    under,
+)
 from streamclust.settings.kinds import Count, setting
 
 MAX_PATTERNS = 100_000
@@ -16,6 +24,14 @@ ON_RECORDS = "seed-detective", "modex", "ex-detective"  # these read details as 
 Init = Literal["spread", "overcut", "paper"]
 Linkage = Literal["average", "jaccard"]
 Center = Literal["shortlist", "profile", "medoid"]
+ON_MATRICES = "pcluster", "cohorts"  # methods of `table` that find sets of rows and columns
+
+_ITERATING = under("scwsps", "kspam", "psclu")
+_PAPER_START = Condition(lambda settings, _: settings.init == "paper", "without --init paper")
+_LISTING_ALL = Condition(
+    lambda settings, _: settings.min_support and not settings.top,
+    "with --top, or without --min-support",
+)
 
 
 def _share(value: Any) -> Any:
@@ -29,6 +45,7 @@ def _share(value: Any) -> Any:
 Support = Annotated[float, BeforeValidator(_share), Field(gt=0, allow_inf_nan=False)]
 
 
+@only(under("patterns", "scwsps", "kspam", "popc"), FITTING)
 class PatternSettings(BaseModel):
     """Patterns"""
 
@@ -42,7 +59,9 @@ class PatternSettings(BaseModel):
 class MiningSettings(PatternSettings):
     """Patterns"""
 
-    max_patterns: int = setting(MAX_PATTERNS, "refuse to list more than this", ge=1, le=10_000_000)
+    max_patterns: int = setting(
+        MAX_PATTERNS, "refuse to list more than this", ge=1, le=10_000_000, only=[_LISTING_ALL]
+    )
 
 
 class AlgorithmSettings(PatternSettings):
@@ -53,18 +72,46 @@ class AlgorithmSettings(PatternSettings):
         "bottleneck, scwsps, kspam, popc, psclu, ex-detective, modex or seed-detective "
         "(default: the model's, or else bottleneck)",
     )
-    k: int | None = setting(None, "the number of clusters (default: chosen)", ge=1, le=256)
-    seed: int = setting(0, "the seed of every random choice", ge=0)
+    k: int | None = setting(
+        None,
+        "the number of clusters (default: chosen)",
+        ge=1,
+        le=256,
+        only=[not_under(*ON_MATRICES)],
+    )
+    seed: int = setting(
+        0,
+        "the seed of every random choice",
+        ge=0,
+        only=[not_under(*ON_MATRICES), FITTING_OR_SHOWING],
+    )
     init: Init | None = setting(
-        None, "how scwsps, kspam and psclu start: spread (default), paper, or overcut (not psclu)"
+        None,
+        "how scwsps, kspam and psclu start: spread (default), paper, or overcut (not psclu)",
+        only=[_ITERATING, FITTING],
     )
-    max_iter: Count | None = setting(None, "the most passes of an algorithm that iterates")
-    eps: float | None = setting(None, "scwsps stops at an error below this (default: 0.02)", ge=0)
-    linkage: Linkage | None = setting(None, "how popc compares: average (default) or jaccard")
+    max_iter: Count | None = setting(
+        None, "the most passes of an algorithm that iterates", only=[_ITERATING, FITTING]
+    )
+    eps: float | None = setting(
+        None,
+        "scwsps stops at an error below this (default: 0.02)",
+        ge=0,
+        only=[under("scwsps"), FITTING],
+    )
+    linkage: Linkage | None = setting(
+        None, "how popc compares: average (default) or jaccard", only=[under("popc"), FITTING]
+    )
     center: Center | None = setting(
-        None, "psclu's centres: shortlist, profile or medoid (default: profile with --init paper)"
+        None,
+        "psclu's centres: shortlist, profile or medoid (default: profile with --init paper)",
+        only=[under("psclu"), FITTING],
     )
-    refine: bool = setting(False, "psclu with --init paper reassigns everything after its splits")
+    refine: bool = setting(
+        False,
+        "psclu with --init paper reassigns everything after its splits",
+        only=[under("psclu"), FITTING, _PAPER_START],
+    )
 
     @field_validator("init")
     @classmethod

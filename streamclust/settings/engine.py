@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from streamclust.settings.carried import Carrier
+from streamclust.settings.conditions import CUTTING, FITTING, FITTING_OR_SHOWING, LIVE, Condition
 from streamclust.settings.kinds import (
     Count,
     Duration,
@@ -12,6 +13,8 @@ from streamclust.settings.kinds import (
     Names,
     setting,
 )
+
+_REAL_KEYS = Condition(lambda _, use: use.command != "demo", "to simulated keys")
 
 
 class SequenceSettings(BaseModel):
@@ -21,7 +24,9 @@ class SequenceSettings(BaseModel):
         None, "close a sequence after a longer pause than this", Carrier.STATE
     )
     lateness: DurationOrZero | None = setting(
-        None, "wait this long for events that are out of order (default: 1m, or the gap if shorter)"
+        None,
+        "wait this long for events that are out of order (default: 1m, or the gap if shorter)",
+        only=[LIVE],
     )
     end_item: Names = setting([], "close a sequence on this item", Carrier.STATE)
     collapse_repeats: bool = setting(
@@ -34,8 +39,12 @@ class SequenceSettings(BaseModel):
     max_duration: Duration | None = setting(
         None, "close a sequence once it spans this long", Carrier.STATE
     )
-    max_open: Count = setting(2_000_000, "keys open at once; past it the longest idle are closed")
-    max_open_events: Count = setting(40_000_000, "the same limit, on the events of open sequences")
+    max_open: Count = setting(
+        2_000_000, "keys open at once; past it the longest idle are closed", only=[CUTTING]
+    )
+    max_open_events: Count = setting(
+        40_000_000, "the same limit, on the events of open sequences", only=[CUTTING]
+    )
 
     @property
     def cuts_sequences(self) -> bool:
@@ -51,27 +60,45 @@ class ModelSettings(BaseModel):
     freeze: bool = setting(False, "assign with the model as it is, and do not learn")
     save_model: Path | None = setting(None, "write the last model to this file")
     outlier_share: float = setting(
-        0.01, "of the window: an outlier fits worse than all but this", ge=0, lt=1
+        0.01, "of the window: an outlier fits worse than all but this", ge=0, lt=1, only=[FITTING]
     )
-    cohorts: bool = setting(False, "find the items whose --value moves together")
+    cohorts: bool = setting(False, "find the items whose --value moves together", only=[FITTING])
     key_secret_file: Path | None = setting(
-        None, "publish and store keys only as hashes with this secret, or STREAMCLUST_KEY_SECRET"
+        None,
+        "publish and store keys only as hashes with this secret, or STREAMCLUST_KEY_SECRET",
+        only=[_REAL_KEYS],
     )
-    min_keys: Count = setting(5, "show a pattern only if this many different keys share it")
+    min_keys: Count = setting(
+        5, "show a pattern only if this many different keys share it", only=[FITTING_OR_SHOWING]
+    )
 
 
 class LearningSettings(BaseModel):
     """Learning"""
 
-    window: Count = setting(100_000, "closed sequences kept to learn from")
-    window_age: Duration | None = setting(None, "forget closed sequences older than this")
-    sample_size: Count = setting(10_000, "sequences that a recluster is fitted on")
-    first_fit_at: Count = setting(500, "fit the first model once this many sequences have closed")
-    first_fit_after: Duration = setting(30, "or, live, this long after the first event")
-    recluster_every: Count = setting(100_000, "recluster after this many new sequences at most")
-    recluster_interval: Duration = setting(300, "or, live, after this long")
-    drift_threshold: float = setting(
-        0.2, "or when the drift score, from 0 to 1, reaches this", gt=0
+    window: Count = setting(
+        100_000, "closed sequences kept to learn from", only=[FITTING_OR_SHOWING, CUTTING]
     )
-    refresh_every: Count = setting(50_000, "move the centres after this many new sequences")
-    refresh_interval: Duration = setting(30, "or, live, after this long")
+    window_age: Duration | None = setting(
+        None, "forget closed sequences older than this", only=[FITTING_OR_SHOWING, CUTTING]
+    )
+    sample_size: Count = setting(
+        10_000, "sequences that a recluster is fitted on", only=[FITTING_OR_SHOWING]
+    )
+    first_fit_at: Count = setting(
+        500, "fit the first model once this many sequences have closed", only=[FITTING, CUTTING]
+    )
+    first_fit_after: Duration = setting(
+        30, "or, live, this long after the first event", only=[FITTING, LIVE]
+    )
+    recluster_every: Count = setting(
+        100_000, "recluster after this many new sequences at most", only=[FITTING, CUTTING]
+    )
+    recluster_interval: Duration = setting(300, "or, live, after this long", only=[FITTING, LIVE])
+    drift_threshold: float = setting(
+        0.2, "or when the drift score, from 0 to 1, reaches this", gt=0, only=[FITTING, CUTTING]
+    )
+    refresh_every: Count = setting(
+        50_000, "move the centres after this many new sequences", only=[FITTING, CUTTING]
+    )
+    refresh_interval: Duration = setting(30, "or, live, after this long", only=[FITTING, LIVE])

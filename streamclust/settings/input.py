@@ -6,10 +6,22 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator
 
+from streamclust.settings.algorithms import ON_RECORDS
 from streamclust.settings.carried import Carrier
+from streamclust.settings.conditions import READING_FILES, Condition
 from streamclust.settings.kinds import Name, Names, setting
 
 NONE = "none"  # as a time: there is none; as another setting: not the preset's
+
+_TIMED = Condition(lambda settings, _: settings.time != NONE, "with --time none")
+_FOR_COHORTS = Condition(
+    lambda settings, use: use.command == "send" or (settings.cohorts and not settings.freeze),
+    "unless --cohorts are sought",
+)
+_FOR_RECORDS = Condition(
+    lambda _, use: use.algorithm in (None, "send", *ON_RECORDS),
+    f"to {{algorithm}}, only to {', '.join(ON_RECORDS)}",
+)
 
 
 def _fallbacks(value: Any) -> Any:
@@ -52,9 +64,14 @@ class InputSettings(BaseModel):
     time: Choice = setting(
         "ts", "when, given like the key; none for row order or Kafka's time", Carrier.STATE
     )
-    value: Choice | None = setting(None, "a number that goes with each event", Carrier.STATE)
+    value: Choice | None = setting(
+        None, "a number that goes with each event", Carrier.STATE, only=[_FOR_COHORTS]
+    )
     attributes: Names = setting(
-        [], "a field that describes the sequence, such as an age", Carrier.STATE
+        [],
+        "a field that describes the sequence, such as an age",
+        Carrier.STATE,
+        only=[_FOR_RECORDS],
     )
     event_id: Names = setting(
         [], "a field that identifies an event, so that repeats are dropped", Carrier.STATE
@@ -85,21 +102,29 @@ class InputSettings(BaseModel):
     rewrite_key: Names = setting([], "change keys likewise", Carrier.STATE)
 
     timezone: Annotated[str, AfterValidator(_zone)] = setting(
-        "UTC", "of times that name no zone", Carrier.STATE
+        "UTC", "of times that name no zone", Carrier.STATE, only=[_TIMED]
     )
     date_order: DateOrder | None = setting(
         None,
         "dmy, mdy or ymd, for dates like 02/03/2026 (default: what the whole column allows)",
         Carrier.STATE,
+        only=[_TIMED],
     )
     time_unit: TimeUnit | None = setting(
         None,
         "of numbers: s, ms, us, ns, date (20260302) or spreadsheet (default: by their size)",
         Carrier.STATE,
+        only=[_TIMED],
     )
 
     format: Format | None = setting(
-        None, "csv, jsonl, parquet, xes, access-log, sequences or spmf (default: by the content)"
+        None,
+        "csv, jsonl, parquet, xes, access-log, sequences or spmf (default: by the content)",
+        only=[READING_FILES],
     )
-    encoding: Annotated[str, AfterValidator(_encoding)] = setting("utf-8", "of text files")
-    skip_lines: int = setting(0, "lines to pass over at the top of a file", ge=0, le=1_000_000)
+    encoding: Annotated[str, AfterValidator(_encoding)] = setting(
+        "utf-8", "of text files", only=[READING_FILES]
+    )
+    skip_lines: int = setting(
+        0, "lines to pass over at the top of a file", ge=0, le=1_000_000, only=[READING_FILES]
+    )

@@ -1,11 +1,13 @@
 """The kinds of value that settings take."""
 
 import re
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
 from streamclust.settings.carried import Carrier
+from streamclust.settings.conditions import Condition
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _CENTURY = 3.2e9
@@ -28,6 +30,15 @@ TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
 Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 
-def setting(default: Any, description: str, carrier: Carrier | None = None, **limits: Any) -> Any:
+def setting(
+    default: Any,
+    description: str,
+    carrier: Carrier | None = None,
+    only: Iterable[Condition] = (),
+    **limits: Any,
+) -> Any:
+    """Declare a setting. Whoever gives it where a condition in `only` fails is told so."""
     mark: Any = carrier and {"carrier": carrier}
-    return Field(default, description=description, json_schema_extra=mark, **limits)
+    field = Field(default, description=description, json_schema_extra=mark, **limits)
+    field.metadata.extend(only)
+    return field

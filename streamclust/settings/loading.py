@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 from streamclust.errors import StreamclustError
 from streamclust.settings.algorithms import AlgorithmSettings, MiningSettings
 from streamclust.settings.carried import Carrier, carried_by
+from streamclust.settings.conditions import Condition, Use
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.input import NONE, InputSettings
 from streamclust.settings.service import (
@@ -25,12 +26,20 @@ from streamclust.settings.service import (
     SendSettings,
     ServiceSettings,
 )
-from streamclust.settings.tables import TableSettings
+from streamclust.settings.tables import FOR_TABLES_ALONE, TableSettings
 
 PREFIX = "STREAMCLUST_"
 PRESETS = Path(__file__).with_name("presets")
 # One more filter should not bring back all that a preset leaves out.
 _ADDED_TO_PRESET = {"keep_if", "drop_if", "drop", "placeholder", "rewrite", "rewrite_key"}
+# An engine is given events, so it neither reads records nor hashes keys, and it writes no file.
+FOR_ENGINE = {"value"}.union(
+    SequenceSettings.model_fields,
+    AlgorithmSettings.model_fields,
+    ModelSettings.model_fields,
+    LearningSettings.model_fields,
+    TableSettings.model_fields,
+) - {"save_model", "key_secret_file", *FOR_TABLES_ALONE}
 
 
 class Settings(
@@ -50,11 +59,15 @@ class Settings(
     SendSettings,
     DemoSettings,
 ):
+    """Every setting. Each is declared in its group."""
+
     model_config = SettingsConfigDict(
         env_prefix=PREFIX, env_ignore_empty=True, extra="forbid", frozen=True, allow_inf_nan=False
     )
 
     _chosen: dict[str, Any] = PrivateAttr({})  # by the user, and not by a preset
+    _places: dict[str, str] = PrivateAttr({})  # where each was given, on a command line
+    _warned: frozenset[str] | None = PrivateAttr(None)  # of these; None until a use is stated
 
     @model_validator(mode="after")
     def _have_their_companions(self) -> Self:
@@ -81,6 +94,42 @@ class Settings(
         """Whether this is the preset's value for the setting, or one of its values."""
         theirs = _preset(self.preset).get(name, [])
         return value in ([theirs] if isinstance(theirs, str) else [*theirs, " or ".join(theirs)])
+
+    @property
+    def has_use(self) -> bool:
+        """Whether `put_to` has been called. The outermost caller knows best what they are for."""
+        return self._warned is not None
+
+    def put_to(self, use: Use) -> list[str]:
+        """Warnings, a line for each reason, of the user's settings that have no effect in this use.
+
+        Call it again when more is known, and it leaves out those that it has named.
+        """
+        warned = self._warned or frozenset()
+        unused: dict[str, list[str]] = {}
+        for name in type(self).model_fields:
+            value = getattr(self, name)
+            is_off = value is None or value is False or value == []
+            if name not in self._chosen or name in warned or is_off:
+                continue
+            if reason := self._why_unused(name, use):
+                unused.setdefault(reason, []).append(self._places.get(name, name))
+                warned |= {name}
+        self._warned = warned
+        return [
+            f"{', '.join(places)} {'do' if places[1:] else 'does'} not apply {reason}"
+            for reason, places in unused.items()
+        ]
+
+    def _why_unused(self, name: str, use: Use) -> str | None:
+        # A secret is taken wherever its file is, and a preset wherever one of its settings is.
+        names = {name, f"{name}_file", *(_preset(self.preset) if name == "preset" else ())}
+        if names.isdisjoint(use.offered):
+            return f"to {use.command}"
+        for mark in type(self).model_fields[name].metadata:
+            if isinstance(mark, Condition) and not mark.holds(self, use):
+                return mark.otherwise.format_map(use._asdict())
+        return None
 
     def carried(self, carrier: Carrier) -> dict[str, Any]:
         """What a model or a service's state must keep of these settings, as JSON."""
@@ -144,13 +193,15 @@ def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings
         hint = f"; did you mean {close[0]}?" if close else ""
         raise StreamclustError(f"unknown setting {places[name]}{hint}")
     try:
-        return Settings(**(in_file | EnvSettingsSource(Settings)() | flags))
+        settings = Settings(**(in_file | EnvSettingsSource(Settings)() | flags))
     except SettingsError as error:
         raise StreamclustError(f'{error}: write a list as JSON, like ["a", "b"]') from None
     except ValidationError as error:
         problem = error.errors()[0]
         message = problem["msg"].removeprefix("Value error, ")
         raise StreamclustError(f"{places[str(problem['loc'][0])]}: {message}") from None
+    settings._places = places
+    return settings
 
 
 def flag_for(name: str) -> str:

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, SecretStr
 
+from streamclust.settings.conditions import Condition, only
 from streamclust.settings.kinds import Count, Duration, Name, TopicName, setting
 
 Regroup = Annotated[
@@ -20,6 +21,20 @@ Moment = Annotated[
 ]
 
 
+_CONNECTING = Condition(
+    lambda settings, use: not use.reads_files or use.command == "send" or settings.out_topic,
+    "when only files are read and written",
+)
+_NO_FILES = Condition(
+    lambda _, use: not use.reads_files or use.command == "send", "when files are named"
+)
+_LOGGING_IN = Condition(lambda settings, _: settings.sasl_user, "without --sasl-user")
+_CREATING = Condition(
+    lambda settings, use: use.command == "send" or settings.out_topic, "without --out-topic"
+)
+
+
+@only(_CONNECTING)
 class KafkaSettings(BaseModel):
     """Kafka"""
 
@@ -28,15 +43,17 @@ class KafkaSettings(BaseModel):
         "host:port of one or more brokers, with commas",
         pattern=r"^\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?(\s*,\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?)*\s*$",
     )
-    topic: TopicName | None = setting(None, "the topic of events")
+    topic: TopicName | None = setting(None, "the topic of events", only=[_NO_FILES])
     tls: bool = setting(False, "encrypt, trusting the system's authorities")
     tls_ca: Path | None = setting(None, "encrypt, trusting the authority in this PEM file")
     tls_cert: Path | None = setting(None, "a client certificate, as PEM")
     tls_key: Path | None = setting(None, "its private key, if in a file of its own")
     sasl_user: Name | None = setting(None, "log in as this user, with STREAMCLUST_SASL_PASSWORD")
-    sasl_password_file: Path | None = setting(None, "or with the password in this file")
+    sasl_password_file: Path | None = setting(
+        None, "or with the password in this file", only=[_LOGGING_IN]
+    )
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = setting(
-        "PLAIN", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"
+        "PLAIN", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", only=[_LOGGING_IN]
     )
 
     @property
@@ -50,7 +67,9 @@ class Secrets(BaseModel):
     No flag sets these, as anyone on the machine can read a command line.
     """
 
-    sasl_password: SecretStr | None = setting(None, "the password of the SASL user")
+    sasl_password: SecretStr | None = setting(
+        None, "the password of the SASL user", only=[_CONNECTING, _LOGGING_IN]
+    )
     key_secret: SecretStr | None = setting(None, "the secret that keys are hashed with")
 
 
@@ -95,7 +114,9 @@ class SendSettings(BaseModel):
     """Sending"""
 
     rate: float | None = setting(None, "events a second (default: as fast as possible)", gt=0)
-    partitions: Count = setting(4, "the partitions of the topic, if it has to be created")
+    partitions: Count = setting(
+        4, "the partitions of the topic, if it has to be created", only=[_CREATING]
+    )
 
 
 class DemoSettings(BaseModel):

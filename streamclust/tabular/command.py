@@ -10,7 +10,8 @@ from rich.table import Table
 from streamclust.errors import StreamclustError
 from streamclust.output.tables import TableWriter, table_writer
 from streamclust.settings import Settings
-from streamclust.settings.tables import ON_MATRICES, weights_in
+from streamclust.settings.algorithms import ON_MATRICES
+from streamclust.settings.tables import weights_in
 from streamclust.tabular.detectives.detective import Detective
 from streamclust.tabular.pcluster.cohorts import cohorts_as_set
 from streamclust.tabular.pcluster.mining import PCluster, mine

@@ -7,11 +7,13 @@ from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.service import DemoSettings, ServiceSettings
+from streamclust.settings.tables import FOR_TABLES_ALONE, ColumnSettings, RecordSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     groups = AlgorithmSettings, ModelSettings, SequenceSettings, LearningSettings
-    add_settings(parser, DemoSettings, ServiceSettings, *groups)
+    records = ColumnSettings, RecordSettings
+    add_settings(parser, DemoSettings, ServiceSettings, *groups, *records, without=FOR_TABLES_ALONE)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from streamclust.cli.account import skips, totals
-from streamclust.cli.options import add_settings
+from streamclust.cli.options import add_flags, add_settings
 from streamclust.cli.progress import progress_bar
 from streamclust.settings import Settings
 from streamclust.settings.engine import SequenceSettings
@@ -20,6 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--json", action="store_true", help="print every sequence's key and items, one a line"
     )
+    add_flags(parser, "threads")
     add_settings(parser, InputSettings, SequenceSettings, KafkaSettings)
 
 

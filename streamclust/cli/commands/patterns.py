@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from streamclust.cli.account import skips
-from streamclust.cli.options import add_settings
+from streamclust.cli.options import add_flags, add_settings
 from streamclust.cli.progress import progress_bar
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import MiningSettings
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--itemsets", action="store_true", help="take events that have the same time together"
     )
-    parser.add_argument("--threads", help="threads to use (default: one a core)")
+    add_flags(parser, "threads")
     add_settings(parser, MiningSettings, InputSettings, SequenceSettings)
 
 

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from streamclust.cli.account import skips, totals
-from streamclust.cli.options import add_settings
+from streamclust.cli.options import add_flags, add_settings
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
@@ -27,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="events, in any format of docs/inputs.md; - is standard input",
     )
+    add_flags(parser, "partitions")
     add_settings(
         parser,
         InputSettings,

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 from streamclust.cli.account import skips
-from streamclust.cli.options import add_settings
+from streamclust.cli.options import add_flags, add_settings
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
 from streamclust.settings.input import InputSettings
@@ -14,6 +14,7 @@ from streamclust.settings.service import KafkaSettings, SendSettings
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    add_flags(parser, "threads")
     add_settings(parser, KafkaSettings, SendSettings, InputSettings)
 
 

@@ -3,12 +3,11 @@
 import argparse
 from pathlib import Path
 
-from streamclust.cli.options import add_settings
+from streamclust.cli.options import add_flags, add_settings
 from streamclust.cli.progress import progress_bar
-from streamclust.settings import Settings, flag_for
-from streamclust.settings.algorithms import ON_RECORDS
+from streamclust.settings import Settings
+from streamclust.settings.algorithms import ON_MATRICES, ON_RECORDS
 from streamclust.settings.tables import (
-    ON_MATRICES,
     ColumnSettings,
     PClusterSettings,
     RecordSettings,
@@ -28,8 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--out", help="write the result to a .jsonl, .csv or .parquet file, or to -"
     )
-    for name in "seed", "threads", "format", "encoding", "skip_lines":
-        parser.add_argument(flag_for(name), help=Settings.model_fields[name].description)
+    add_flags(parser, "seed", "threads", "format", "encoding", "skip_lines")
     add_settings(parser, ColumnSettings, RecordSettings, PClusterSettings)
 
 
