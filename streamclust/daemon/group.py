@@ -134,5 +134,6 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             "the broker does not answer": self._watchdog.broker_away,
             "rebalancing": not self._joined,
             "restoring": not all(worker.stage for worker in self._workers.values()),
+            "waiting for the schema registry": any(w.lacks_schemas for w in self._workers.values()),
         }
         self._context.status.not_ready = next((t for t, so in problems.items() if so), None)

@@ -54,10 +54,8 @@ class Stage(ABC):
     def _events(self, records: list[Any]) -> Events:
         context, ledger = self.context, self.context.status.ledger
         events = context.reader.events(records, ledger)
-        if context.settings.dead_letters and events.size < len(records):
-            reasons = {
-                offset: why for offset, why in ledger.latest_skips() if why not in _ON_REQUEST
-            }
+        if context.settings.dead_letters and (skips := ledger.latest_skips()):
+            reasons = {offset: why for offset, why in skips if why not in _ON_REQUEST}
             self._bury([(r, reasons[r.offset]) for r in records if r.offset in reasons])
         self.changed = True
         return context.pseudonyms.apply(events)

@@ -1,8 +1,5 @@
 """Compile every kernel before serving: compiling on the event loop would stall its heartbeats."""
 
-from types import SimpleNamespace
-from typing import Any
-
 import numpy as np
 
 from streamclust.columns.events import Events
@@ -12,15 +9,13 @@ from streamclust.engine.partition import Partition
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.storage.snapshot import restore_partition, snapshot_of
 from streamclust.ingest.messages import MessageReader
-from streamclust.ingest.records import Ledger
 from streamclust.model.model import Model
 from streamclust.output.lines import json_lines
 from streamclust.settings import Settings
 
 
 def warm_up(settings: Settings, model: Model | None) -> None:
-    message: Any = SimpleNamespace(value=b"{}", key=None, offset=0, timestamp=0)
-    MessageReader(settings).events([message], Ledger())
+    MessageReader(settings).warm_up()
 
     algorithm = settings.algorithm or (model.algorithm if model else None)
     toy = {"algorithm": algorithm, "gap": 1.0, "min_length": 1, "window": 20, "k": None}

@@ -20,6 +20,7 @@ from streamclust.errors import StreamclustError
 from streamclust.kafka.blobs import Manifest
 from streamclust.kafka.checkpoints import Checkpoint, Store, open_store
 from streamclust.kafka.clients import CONNECT_SECONDS, TROUBLE
+from streamclust.kafka.schemas import fetch_schemas
 from streamclust.kafka.topics import where
 
 log = logging.getLogger(__name__)
@@ -53,16 +54,27 @@ class Worker:
         self._leaving = False
         self._wake = asyncio.Event()
         self._idle_since: int | None = None
+        self._fetching: asyncio.Task[None] | None = None
         self._cost = 0.0
         self._room = _HELD_BYTES // context.layout.partitions
 
     @property
     def held_back(self) -> bool:
-        """Whether reading must wait, for a first model or for a checkpoint to go through."""
+        """Whether reading must wait, for a schema, a first model or a checkpoint."""
+        if self.lacks_schemas:
+            return True
         return self.stage is None or self.stage.backlogged or self.stage.held > 2 * self._room
 
+    @property
+    def lacks_schemas(self) -> bool:
+        return self._fetching is not None
+
     async def run(self) -> None:
-        await persistently(where(self.topic_partition), self._serve)
+        try:
+            await persistently(where(self.topic_partition), self._serve)
+        finally:
+            if self._fetching:
+                self._fetching.cancel()
 
     def leave(self) -> None:
         """Take no more records, checkpoint, and end `run`."""
@@ -71,7 +83,7 @@ class Worker:
 
     def take(self, records: list[Any]) -> None:
         # Records that come while there is no stage are read again from the restored offset.
-        if self.stage and not self._leaving:
+        if self.stage and not self._leaving and self._can_decode(records):
             self.stage.take(records)
             self.offset, self._idle_since = records[-1].offset + 1, None
             if self.held_back:
@@ -82,6 +94,9 @@ class Worker:
     async def tick(self) -> None:
         """Add the wall time for which the broker has kept saying that there is nothing to read."""
         consumer, topic_partition, stage = self._consumer, self.topic_partition, self.stage
+        if self._fetching and self._fetching.done():
+            self._fetching.result()  # which raises if, say, an extra is not installed
+            self._fetching = None
         if stage is None or self._leaving or self.held_back:
             return
         consumer.resume(topic_partition)
@@ -94,6 +109,17 @@ class Worker:
         if caught_up and self._idle_since is not None and answered > self._idle_since:
             stage.wait(min((answered - self._idle_since) / 1000, _LONGEST_POLL_SECONDS))
         self._idle_since = answered if caught_up else None
+
+    def _can_decode(self, records: list[Any]) -> bool:
+        """If not, they are read again once their schemas have come."""
+        reader, source = self._context.reader, self.topic_partition
+        if source.topic == self._context.topics.regrouped or reader.is_ready_for(records):
+            return True
+        self._consumer.pause(source)
+        self._consumer.seek(source, records[0].offset)
+        self._fetching = self._fetching or asyncio.create_task(fetch_schemas(reader, records))
+        self._idle_since = None
+        return False
 
     async def _serve(self) -> None:
         if self._leaving:

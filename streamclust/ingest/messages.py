@@ -2,21 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any, Protocol
 
 import numpy as np
+import orjson
 
 from streamclust.columns.events import Events
+from streamclust.ingest.decoders.hl7.decoder import HL7_FIELD
 from streamclust.ingest.decoders.nested import paths_in
-from streamclust.ingest.decoders.registry import decoder_for
+from streamclust.ingest.decoders.protocol import Decoder, Document
+from streamclust.ingest.decoders.registry import TextDecoder
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records, listed
+from streamclust.ingest.schemas.local import LocalSchemaDecoder
+from streamclust.ingest.schemas.registered import RegisteredDecoder
 from streamclust.ingest.times.parsing import BAD, LATEST
 from streamclust.ingest.times.reader import TimeReader
 from streamclust.kernels import Int64s
 from streamclust.settings import Settings
 
 _SAMPLED = 20  # messages that the fields seen are taken from
+_SCHEMA_HEADER = "__value_schema_id"  # where a producer may put the prefix instead
 
 
 class Message(Protocol):
@@ -28,6 +35,8 @@ class Message(Protocol):
     def offset(self) -> int: ...
     @property
     def timestamp(self) -> int | None: ...
+    @property
+    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
 
 
 class MessageReader:
@@ -35,42 +44,99 @@ class MessageReader:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._decoder = decoder_for(settings)
         self._mapping, self._times = Mapping(settings), TimeReader(settings)
-        self._sample: list[dict[str, Any]] = []
+        self._fields = tuple(self._mapping.fields)
+        text, unset = TextDecoder(settings), _zero_is_unset(self._mapping)
+        self._registered = (
+            RegisteredDecoder(settings, text, unset) if settings.schema_registry else None
+        )
+        self._decoder: Decoder = self._registered or text
+        if settings.schema:
+            self._decoder = LocalSchemaDecoder(settings, text, unset)
+        self._sample: list[bytes | None] = []
+        self.latest_offsets = np.zeros(0, np.int64)  # of each record in the latest batch
 
-    def events(self, messages: Sequence[Message], ledger: Ledger) -> Events:
-        """Positions are offsets. `ledger.latest_skips()` then tells which were skipped, and why."""
-        decoded = self._decoder.decode([message.value for message in messages])
+    def is_ready_for(self, messages: Sequence[Message]) -> bool:
+        """Whether reading these takes no call to the schema registry."""
+        return not (self._registered and self._registered.to_fetch(self._bodies(messages)))
+
+    def prepare_for(self, messages: Sequence[Message]) -> None:
+        """Fetch the schemas that these need. It blocks, and may raise RegistryError."""
+        if self._registered:
+            self._registered.fetch(self._registered.to_fetch(self._bodies(messages)))
+
+    def warm_up(self) -> None:
+        """Compile the kernels that these settings are likely to need."""
+        reads_hl7 = any(map(HL7_FIELD.fullmatch, self._fields))
+        body = b"MSH|^~\\&|||||2026" if reads_hl7 else b"{}"
+        for value in b"{}", body:
+            message: Any = SimpleNamespace(value=value, offset=0, timestamp=0, headers=())
+            self.events([message], Ledger())
+
+    def events(self, messages: Sequence[Message], ledger: Ledger, numbered: bool = False) -> Events:
+        """`ledger.latest_skips()` then tells which records were skipped, and why.
+
+        A record's position is its message's offset, or if `numbered` its place among all that the
+        ledger has counted. The reader must be ready for the messages.
+        """
+        bodies = self._bodies(messages)
+        decoded = self._decoder.decode(bodies, self._fields)
         if decoded.origins is not None:
             messages = [messages[origin] for origin in decoded.origins.tolist()]
+        self.latest_offsets = np.array([message.offset for message in messages], np.int64)
         records = Records(
             {field: decoded.column(field) for field in self._mapping.fields},
-            np.array([message.offset for message in messages], np.int64),
+            ledger.read + np.arange(len(messages)) if numbered else self.latest_offsets,
             decoded.flaws,
             lambda: _stamps(messages),
         )
         events = self._mapping.events(records, ledger, self._times)
         if events.size < len(messages) or not self._sample:
-            self._sample = (decoded.documents[:_SAMPLED] + self._sample)[:_SAMPLED]
+            self._sample = (bodies[:_SAMPLED] + self._sample)[:_SAMPLED]
         return events
+
+    def as_text(self, messages: Sequence[Message]) -> list[tuple[Message, str]]:
+        """Each record with its message. One that is binary, or one of several, is given as JSON."""
+        decoded = self._decoder.decode(self._bodies(messages))
+        origins = range(len(messages)) if decoded.origins is None else decoded.origins.tolist()
+        counts, binary = Counter(origins), self._settings.schema or self._registered
+        return [
+            (messages[origin], orjson.dumps(document, default=str).decode())
+            if counts[origin] > 1 or (binary and document)
+            else (messages[origin], (messages[origin].value or b"").decode(errors="replace"))
+            for origin, document in zip(origins, decoded.documents, strict=True)
+        ]
 
     def trouble(self, ledger: Ledger) -> str | None:
         """A warning if most messages were skipped, or lacked their time field. It is for logs.
 
         A nested or rare name may be a user's id in a map, so it gives only the usual outer ones.
         """
-        counts = Counter(name for each in self._sample for name in each)
-        usual = [name for name, count in counts.items() if count > max(1, len(self._sample) // 2)]
         mistimed = self._settings.given("time") and 2 * self._mapping.stamped > ledger.events
+        if not (mistimed or ledger.trouble()):
+            return None
+        sample = self._sampled()
+        counts = Counter(name for each in sample for name in each)
+        usual = [name for name, count in counts.items() if count > max(1, len(sample) // 2)]
         warning = ledger.trouble(usual) or (self._stamped(usual) if mistimed else None)
         return warning and f"{warning}. `streamclust inspect --topic` lists all the fields."
 
     def notes(self, ledger: Ledger) -> list[str]:
         """For the end of a finite read: what stood in for missing values, and the warning."""
-        seen = list(paths_in(self._sample))
+        seen = list(paths_in(self._sampled()))
         lines = self._stamped(seen), *self._mapping.notes(), ledger.trouble(seen)
         return [line for line in lines if line]
+
+    def _bodies(self, messages: Sequence[Message]) -> list[bytes | None]:
+        bodies = [message.value for message in messages]
+        if self._registered:
+            for row in [row for row, message in enumerate(messages) if message.headers]:
+                prefix, body = dict(messages[row].headers).get(_SCHEMA_HEADER), bodies[row]
+                bodies[row] = prefix + body if prefix and body is not None else body
+        return bodies
+
+    def _sampled(self) -> list[Document]:
+        return self._decoder.decode(self._sample).documents
 
     def _stamped(self, seen: list[str]) -> str | None:
         if not (self._mapping.time and self._mapping.stamped):
@@ -79,6 +145,16 @@ class MessageReader:
             f"{self._mapping.stamped:,} messages had no {self._settings.time!r} and took Kafka's "
             f"timestamp (see --time). Fields seen: {listed(seen)}"
         )
+
+
+def _zero_is_unset(mapping: Mapping) -> set[str]:
+    """Where Protobuf's 0 for a number not set would be 1970, a repeated id, or hide a fallback."""
+    return {
+        field
+        for setting, text, expression in mapping.needs
+        if setting in ("time", "event_id") or " or " in text
+        for field in expression.fields()
+    }
 
 
 def _stamps(messages: Sequence[Message]) -> Int64s:

@@ -13,6 +13,8 @@ from streamclust.kernels import Int64s
 SKIP_REASONS = (
     "malformed",
     "avro_or_protobuf",
+    "unknown_schema",
+    "bad_schema",
     "null",
     "oversized",
     "blank",
@@ -31,7 +33,9 @@ FLAW = {reason: np.int8(code) for code, reason in enumerate(SKIP_REASONS, 1)}
 _HARMLESS = {"filtered", "dropped", "blank", "null"}
 _ADVICE = {
     "malformed": "see --format and --encoding",
-    "avro_or_protobuf": "only JSON is read, so convert the topic",
+    "avro_or_protobuf": "set --schema-registry or --schema",
+    "unknown_schema": "--schema-registry is not the one that the producers use",
+    "bad_schema": "the registry's schema cannot be compiled",
     "missing_key": "see --key",
     "missing_item": "see --item",
     "missing_time": "see --time",

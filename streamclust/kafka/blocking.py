@@ -6,7 +6,6 @@ import functools
 from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from aiokafka import TopicPartition
 from aiokafka.partitioner import murmur2
@@ -18,8 +17,11 @@ from streamclust.ingest.records import Ledger
 from streamclust.kafka.clients import admin, as_one_line, consumer
 from streamclust.kafka.producer import Messages, producer
 from streamclust.kafka.reading import bounds, read
+from streamclust.kafka.schemas import fetch_schemas
 from streamclust.kafka.topics import ensure, shape_of
 from streamclust.settings import Settings
+
+_REGISTRY_TRIES = 10  # unlike a service, a command has somebody waiting for it
 
 Sink = Callable[[list[bytes], list[bytes]], None]
 
@@ -38,25 +40,24 @@ class TopicSource:
     def events(self) -> Iterator[Events]:
         for records in self._batches():
             before = self.ledger.read
-            events = self._reader.events(records, self.ledger)
-            for reason, offset in self.ledger.first_skipped.items():
-                self._first_skips.setdefault(
-                    reason, f"partition {records[0].partition}, offset {offset}"
-                )
-            rows = np.searchsorted([record.offset for record in records], events.positions)
+            events = self._reader.events(records, self.ledger, numbered=True)
+            for reason in self.ledger.first_skipped.keys() - self._first_skips.keys():
+                offset = self._reader.latest_offsets[self.ledger.first_skipped[reason] - before]
+                self._first_skips[reason] = f"partition {records[0].partition}, offset {offset}"
             if events.size:
-                yield events._replace(positions=before + rows)
+                yield events
         if not self.ledger.events:
             found = "; ".join(self.skips() + self.notes()) or "it is empty"
             raise StreamclustError(f"no usable record in {self._topic}: {found}")
 
     def rows(self) -> Iterator[pa.RecordBatch]:
         for records in self._batches():
+            rows: list[tuple[Any, str]] = self._reader.as_text(records)
             yield pa.record_batch(
                 {
-                    "partition": [record.partition for record in records],
-                    "offset": [record.offset for record in records],
-                    "message": [(r.value or b"").decode(errors="replace") for r in records],
+                    "partition": [message.partition for message, _ in rows],
+                    "offset": [message.offset for message, _ in rows],
+                    "message": [text for _, text in rows],
                 }
             )
 
@@ -86,6 +87,7 @@ class TopicSource:
             for topic_partition, stretch in self._stretches.items():
                 await bounds(reader, topic_partition)
                 async for records in read(reader, topic_partition, *stretch):
+                    await fetch_schemas(self._reader, records, _REGISTRY_TRIES)
                     yield records
 
 

@@ -12,7 +12,9 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError
 
 from streamclust.errors import StreamclustError
+from streamclust.kafka.tokens import TokenProvider, msk_provider, oauth_provider
 from streamclust.settings import Settings
+from streamclust.settings.service import MSK_IAM
 
 CONNECT_SECONDS = 15
 CLOSE_SECONDS = 3
@@ -28,9 +30,16 @@ def options(settings: Settings) -> dict[str, Any]:
     chosen: dict[str, Any] = {"bootstrap_servers": brokers, "client_id": "streamclust"}
     if settings.encrypted:
         chosen |= {"security_protocol": "SSL", "ssl_context": _tls(settings)}
-    if settings.sasl_user:
+    protocol = "SASL_SSL" if settings.encrypted else "SASL_PLAINTEXT"
+    if provider := _token_provider(settings):
         chosen |= {
-            "security_protocol": "SASL_SSL" if settings.encrypted else "SASL_PLAINTEXT",
+            "security_protocol": protocol,
+            "sasl_mechanism": "OAUTHBEARER",
+            "sasl_oauth_token_provider": provider,
+        }
+    elif settings.sasl_user:
+        chosen |= {
+            "security_protocol": protocol,
             "sasl_mechanism": settings.sasl_mechanism,
             "sasl_plain_username": settings.sasl_user,
             "sasl_plain_password": _password(settings),
@@ -73,7 +82,8 @@ def as_one_line(settings: Settings, remark: str = "") -> Iterator[None]:
     except TROUBLE as error:
         secured = settings.sasl_user or settings.encrypted
         advice = "the address, certificate and credentials" if secured else "--brokers"
-        detail = str(error) or "no answer in time"
+        provider = _token_provider(settings)
+        detail = (provider and provider.failure) or str(error) or "no answer in time"
         raise StreamclustError(
             f"cannot reach or use Kafka at {settings.brokers} ({detail}): check {advice}{remark}"
         ) from None
@@ -90,6 +100,12 @@ def _tls(settings: Settings) -> ssl.SSLContext:
         )
         raise StreamclustError(f"cannot load the TLS files {files}: {error.strerror}") from None
     return context
+
+
+def _token_provider(settings: Settings) -> TokenProvider | None:
+    if settings.sasl_mechanism == MSK_IAM:
+        return msk_provider(settings)
+    return oauth_provider(settings, _password(settings)) if settings.oauth_token_url else None
 
 
 def _password(settings: Settings) -> str:

@@ -11,6 +11,7 @@ from streamclust.ingest.records import Ledger
 from streamclust.kafka.clients import consumer
 from streamclust.kafka.decisions import WAY_OUT, decide, decisions
 from streamclust.kafka.reading import bounds, read
+from streamclust.kafka.schemas import fetch_schemas
 from streamclust.kafka.topics import Topics
 from streamclust.settings import Settings
 
@@ -71,6 +72,7 @@ async def _needs_regrouping(
         start, end = await bounds(reader, topic_partition)
         for first in {start, max(start, end - _SAMPLE)}:
             async for records in read(reader, topic_partition, first, min(end, first + _SAMPLE)):
+                await fetch_schemas(messages, records)
                 events = messages.events(records, ledger)
                 sent_with = {record.offset: record.key for record in records}
                 for key, offset in zip(

@@ -44,8 +44,10 @@ def _encoding(name: str) -> str:
 
 
 Choice = Annotated[Name, BeforeValidator(_fallbacks)]
-Format = Literal["csv", "jsonl", "parquet", "xes", "access-log", "sequences", "spmf"]
-TimeUnit = Literal["s", "ms", "us", "ns", "date", "spreadsheet"]
+Format = Literal[
+    "csv", "jsonl", "parquet", "xes", "access-log", "sequences", "spmf", "hl7", "fhir", "snowplow"
+]
+TimeUnit = Literal["s", "ms", "us", "ns", "days", "date", "spreadsheet"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
@@ -55,7 +57,7 @@ class InputSettings(BaseModel):
     preset: Name | None = setting(
         None,
         "settings for a known feed: "
-        "access-log, debezium, fhir, ga4, omop, segment, snowplow or xes",
+        "access-log, debezium, fhir, ga4, hl7, omop, segment, snowplow or xes",
     )
     key: Choice = setting(
         "key", "whose event it is: a field, 'a.b or c', or '{a}:{b}'", Carrier.STATE
@@ -112,18 +114,19 @@ class InputSettings(BaseModel):
     )
     time_unit: TimeUnit | None = setting(
         None,
-        "of numbers: s, ms, us, ns, date (20260302) or spreadsheet (default: by their size)",
+        "of numbers: s, ms, us, ns, days, date (20260302) or spreadsheet (default: by their size)",
         Carrier.STATE,
         only=[_TIMED],
     )
 
     format: Format | None = setting(
         None,
-        "csv, jsonl, parquet, xes, access-log, sequences or spmf (default: by the content)",
+        "csv, jsonl, parquet, xes, access-log, sequences, spmf, hl7, fhir or snowplow "
+        "(default: by the content)",
         only=[READING_FILES],
     )
     encoding: Annotated[str, AfterValidator(_encoding)] = setting(
-        "utf-8", "of text files", only=[READING_FILES]
+        "utf-8", "of text files, and of HL7 messages"
     )
     skip_lines: int = setting(
         0, "lines to pass over at the top of a file", ge=0, le=1_000_000, only=[READING_FILES]

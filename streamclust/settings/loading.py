@@ -16,6 +16,7 @@ from streamclust.settings.algorithms import AlgorithmSettings, MiningSettings
 from streamclust.settings.carried import Carrier, carried_by
 from streamclust.settings.conditions import Condition, Use
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import NONE, InputSettings
 from streamclust.settings.service import (
     DaemonSettings,
@@ -52,6 +53,7 @@ class Settings(
     ModelSettings,
     LearningSettings,
     KafkaSettings,
+    SchemaSettings,
     Secrets,
     ServiceSettings,
     DaemonSettings,
@@ -75,6 +77,8 @@ class Settings(
             raise StreamclustError("--cohorts needs --value: the field with each event's number")
         if self.tls_key and not self.tls_cert:
             raise StreamclustError("--tls-key needs --tls-cert: the certificate that it belongs to")
+        self.check_login()
+        self.check_schemas()
         return self
 
     def secret(self, name: str) -> str | None:

@@ -4,11 +4,16 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, SecretStr
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr
 
+from streamclust.errors import StreamclustError
 from streamclust.settings.conditions import Condition, only
+from streamclust.settings.feeds import READING_MESSAGES, Urls
 from streamclust.settings.kinds import Count, Duration, Name, TopicName, setting
 
+MSK_IAM = "AWS_MSK_IAM"
+Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
+Extension = Annotated[str, Field(pattern=r"^[A-Za-z]+=[ -~]+$")]
 Regroup = Annotated[
     Literal["auto", "yes", "no"],
     BeforeValidator(lambda value: ("no", "yes")[value] if isinstance(value, bool) else value),
@@ -28,7 +33,11 @@ _CONNECTING = Condition(
 _NO_FILES = Condition(
     lambda _, use: not use.reads_files or use.command == "send", "when files are named"
 )
-_LOGGING_IN = Condition(lambda settings, _: settings.sasl_user, "without --sasl-user")
+_REGISTRY_USER = Condition(lambda settings, _: settings.schema_registry_user, "without its user")
+_LOGGING_IN = Condition(
+    lambda settings, _: settings.sasl_user or settings.sasl_mechanism == MSK_IAM,
+    "without --sasl-user",
+)
 _CREATING = Condition(
     lambda settings, use: use.command == "send" or settings.out_topic, "without --out-topic"
 )
@@ -52,13 +61,32 @@ class KafkaSettings(BaseModel):
     sasl_password_file: Path | None = setting(
         None, "or with the password in this file", only=[_LOGGING_IN]
     )
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = setting(
-        "PLAIN", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512", only=[_LOGGING_IN]
+    sasl_mechanism: Mechanism = setting(
+        "PLAIN",
+        "PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM",
+        only=[_LOGGING_IN],
     )
+    oauth_token_url: Urls | None = setting(
+        None, "use OAUTHBEARER with tokens from here; the user and password are the client's"
+    )
+    oauth_scope: Name | None = setting(None, "the scope to ask for")
+    oauth_extension: list[Extension] = setting([], "NAME=VALUE to send to brokers with the token")
 
     @property
     def encrypted(self) -> bool:
-        return bool(self.tls or self.tls_ca or self.tls_cert)
+        return bool(self.tls or self.tls_ca or self.tls_cert) or self.sasl_mechanism == MSK_IAM
+
+    def check_login(self) -> None:
+        mechanism = self.sasl_mechanism if "sasl_mechanism" in self.model_fields_set else None
+        if self.oauth_token_url and mechanism not in (None, "OAUTHBEARER"):
+            raise StreamclustError(f"--oauth-token-url is for OAUTHBEARER, not {mechanism}")
+        wants_oauth = mechanism == "OAUTHBEARER" or self.oauth_scope or self.oauth_extension
+        if (wants_oauth or self.oauth_token_url) and not (self.oauth_token_url and self.sasl_user):
+            raise StreamclustError(
+                "OAuth needs --oauth-token-url, and the client id as --sasl-user"
+            )
+        if mechanism == MSK_IAM and self.sasl_user:
+            raise StreamclustError(f"{MSK_IAM} takes AWS's credentials, and no --sasl-user")
 
 
 class Secrets(BaseModel):
@@ -69,6 +97,9 @@ class Secrets(BaseModel):
 
     sasl_password: SecretStr | None = setting(
         None, "the password of the SASL user", only=[_CONNECTING, _LOGGING_IN]
+    )
+    schema_registry_password: SecretStr | None = setting(
+        None, "that of the schema registry's user", only=[READING_MESSAGES, _REGISTRY_USER]
     )
     key_secret: SecretStr | None = setting(None, "the secret that keys are hashed with")
 

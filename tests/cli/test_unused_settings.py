@@ -99,9 +99,9 @@ def test_an_engine_warns_of_what_it_does_not_do():
 
 
 def test_a_setting_is_named_once_and_only_when_the_algorithm_is_known():
-    settings, offered = Settings(eps=0.1, encoding="cp1252"), Settings.model_fields
+    settings, offered = Settings(eps=0.1, skip_lines=1), Settings.model_fields
     assert settings.put_to(Use("run", offered, None)) == [
-        "encoding does not apply to a topic's messages"
+        "skip_lines does not apply to a topic's messages"
     ]
     assert settings.put_to(Use("run", offered, "popc")) == ["eps does not apply to popc"]
 

@@ -15,11 +15,13 @@ from streamclust.settings import Settings
 
 SHAPES = Path(__file__).with_name("shapes")
 EXPECTED = orjson.loads((SHAPES / "expected.json").read_bytes())
+EXPECTED["snowplow_enriched.tsv"] = EXPECTED["snowplow_enriched.ndjson"]
 # The expected sequences are whole, and have their URLs' ids in them.
 _WEB = {"urls": "path", "gap": "none"}
 SHAPE_SETTINGS = {
     "segment.ndjson": {"preset": "segment", **_WEB},
     "snowplow_enriched.ndjson": {"preset": "snowplow", **_WEB},
+    "snowplow_enriched.tsv": {"preset": "snowplow", **_WEB},
     "ga4_bigquery.ndjson": {"preset": "ga4"},
     "debezium.ndjson": {
         "preset": "debezium",
@@ -39,6 +41,7 @@ class Message(NamedTuple):
     value: bytes | None
     offset: int
     timestamp: int | None = STAMP
+    headers: tuple = ()
 
 
 def flags_for(settings):
@@ -53,7 +56,9 @@ def read_files(*paths, **settings):
 def read_messages(bodies, **settings):
     bodies = [orjson.dumps(body) if isinstance(body, dict) else body for body in bodies]
     reader, ledger = MessageReader(Settings(**settings)), Ledger()
-    events = reader.events([Message(body, row) for row, body in enumerate(bodies)], ledger)
+    messages = [Message(body, row) for row, body in enumerate(bodies)]
+    reader.prepare_for(messages)
+    events = reader.events(messages, ledger)
     return events, ledger, reader
 
 

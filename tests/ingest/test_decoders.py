@@ -14,7 +14,7 @@ from tests.ingest.helpers import Message, pairs
 class Words:
     """The first word of a body is the key of each of the others."""
 
-    def decode(self, bodies):
+    def decode(self, bodies, fields=None):
         rows = [body.decode().split() for body in bodies]
         documents = [{"key": row[0], "item": word} for row in rows for word in row[1:]]
         origins = np.repeat(np.arange(len(rows)), [len(row) - 1 for row in rows])
@@ -22,7 +22,7 @@ class Words:
 
 
 def test_the_records_of_a_message_share_its_offset_and_stamp(monkeypatch):
-    monkeypatch.setattr(messages, "decoder_for", lambda *_: Words())
+    monkeypatch.setattr(messages, "TextDecoder", lambda *_: Words())
     batch = [Message(b"ann a b", 7, 1000), Message(b"bob c", 9, 2000)]
     events = messages.MessageReader(Settings()).events(batch, Ledger())
     assert pairs(events) == [("ann", "a"), ("ann", "b"), ("bob", "c")]

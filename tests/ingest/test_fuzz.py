@@ -69,9 +69,9 @@ def test_damaged_messages_never_raise(name):
     for seed in range(ROUNDS):
         rng = random.Random(seed)
         bodies = [damaged(line, rng) for line in data.splitlines() * 3]
-        events, ledger, _ = read_messages(bodies, **settings)
+        events, ledger, reader = read_messages(bodies, **settings)
         check(events, ledger)
-        assert ledger.read == len(bodies)
+        assert set(reader.latest_offsets) == set(range(len(bodies)))
 
 
 def test_garbled_settings():

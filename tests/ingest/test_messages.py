@@ -1,6 +1,6 @@
 import pytest
 
-from streamclust.ingest.decoders.json_objects import MAX_MESSAGE_BYTES
+from streamclust.ingest.decoders.protocol import MAX_MESSAGE_BYTES
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.settings import Settings

@@ -66,7 +66,7 @@ def test_three_exports_of_one_log_agree_with_no_settings(data):
 def test_a_whole_fhir_export(data):
     events, source = read_files(*sorted(data.glob("clinical/synthea-fhir/*.gz")), preset="fhir")
     assert Counter(item.split(":")[0] for item in events.items.to_list()) == {
-        "Encounter": 1215,
+        "Encounter": 2 * 1215,  # each starts and ends
         "Procedure": 2056,
         "Condition": 555,
         "MedicationRequest": 1745,

@@ -45,4 +45,4 @@ def test_avro_is_named(cli, broker):
     broker.produce(topic := broker.topic(1), 0, [b"\0\0\0\0\1\x02k\x02x"] * 3)
     code, _, err = cli("replay", "--brokers", broker.address, "--topic", topic)
     assert code == 1
-    assert "avro_or_protobuf: only JSON is read" in err
+    assert "avro_or_protobuf: set --schema-registry or --schema" in err

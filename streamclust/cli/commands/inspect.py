@@ -9,6 +9,7 @@ from streamclust.cli.options import add_flags, add_settings
 from streamclust.cli.progress import progress_bar
 from streamclust.settings import Settings
 from streamclust.settings.engine import SequenceSettings
+from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import KafkaSettings
 
@@ -21,7 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--json", action="store_true", help="print every sequence's key and items, one a line"
     )
     add_flags(parser, "threads")
-    add_settings(parser, InputSettings, SequenceSettings, KafkaSettings)
+    add_settings(parser, InputSettings, SequenceSettings, KafkaSettings, SchemaSettings)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -9,6 +9,7 @@ from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import KafkaSettings, ReplaySettings
 from streamclust.settings.tables import (
@@ -37,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         SequenceSettings,
         LearningSettings,
         KafkaSettings,
+        SchemaSettings,
         ColumnSettings,
         RecordSettings,
         PClusterSettings,

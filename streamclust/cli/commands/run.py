@@ -6,6 +6,7 @@ from streamclust.cli.options import add_settings
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import DaemonSettings, KafkaSettings, ServiceSettings
 from streamclust.settings.tables import (
@@ -21,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_settings(
         parser,
         KafkaSettings,
+        SchemaSettings,
         DaemonSettings,
         ServiceSettings,
         *groups,

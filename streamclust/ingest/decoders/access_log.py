@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamclust.ingest.decoders.protocol import Decoded
+from streamclust.ingest.decoders.protocol import Decoded, Fields
 from streamclust.ingest.records import FLAW
 
 _QUOTED = r'"((?:[^"\\]++|\\.)*+)"'
@@ -31,7 +31,7 @@ FIELDS = [*_IN_LINE, "request_method", "request_uri"]
 class AccessLogDecoder:
     """Reads one line of a log from each body."""
 
-    def decode(self, bodies: Sequence[bytes | None]) -> Decoded:
+    def decode(self, bodies: Sequence[bytes | None], fields: Fields = None) -> Decoded:
         lines = [(body or b"").decode(errors="replace") for body in bodies]
         documents = [parse_line(line) or {} for line in lines]
         flaws = np.zeros(len(lines), np.int8)

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from streamclust.ingest.arrow import batch_of
 from streamclust.ingest.decoders.nested import paths_in
-from streamclust.ingest.decoders.protocol import Decoded, Decoder
+from streamclust.ingest.decoders.protocol import Decoded, Decoder, Fields
 from streamclust.ingest.files.content import Content
 from streamclust.ingest.files.table import Block
 from streamclust.kernels import Int64s
@@ -36,7 +36,7 @@ class DecodedFile:
         self.fields = fields or paths_in(each for batch in first for each in batch.documents)
 
     def read(self, fields: list[str]) -> Iterator[Block]:
-        for batch in self._batches():
+        for batch in self._batches(tuple(fields)):
             yield Block(batch_of({field: batch.column(field) for field in fields}), batch.flaws)
 
     def read_all(self) -> Iterator[pa.RecordBatch]:
@@ -52,10 +52,10 @@ class DecodedFile:
         above = self._content.skipped_lines if self._unit == "line" else 0
         return f"{self._unit} {above + body + 1}"
 
-    def _batches(self) -> Iterator[Decoded]:
+    def _batches(self, fields: Fields = None) -> Iterator[Decoded]:
         bodies, first = self._bodies(self._content), 0
         while some := list(itertools.islice(bodies, _BATCH_BODIES)):
-            batch = self._decoder.decode(some)
+            batch = self._decoder.decode(some, fields)
             self._origins[first] = batch.origins
             first += len(batch.flaws)
             yield batch

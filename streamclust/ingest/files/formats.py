@@ -11,6 +11,7 @@ from streamclust.errors import StreamclustError
 from streamclust.ingest.decoders.access_log import FIELDS, AccessLogDecoder, parse_line
 from streamclust.ingest.files.content import Content
 from streamclust.ingest.files.decoded import DecodedFile, lines_of
+from streamclust.ingest.files.feeds import feed_format, open_feed
 from streamclust.ingest.files.header import WITHIN_LINES
 from streamclust.ingest.files.table import Table
 from streamclust.settings import Settings
@@ -62,6 +63,8 @@ def open_table(
                 return Xes(content, recoded=settings.encoding != "utf-8")
             case "access-log":
                 return DecodedFile(content, AccessLogDecoder(), lines_of, fields=FIELDS)
+            case "hl7" | "fhir" | "snowplow":
+                return open_feed(kind, content, settings)
             case "sequences" | "spmf":
                 from streamclust.ingest.files.lines import SequenceLines
 
@@ -88,6 +91,8 @@ def _format_of(content: Content, settings: Settings) -> Format:
         raise ValueError(f"it is {_UNREAD[head[:4]]}")
     if b"\0" in head[:8]:
         raise ValueError(_NOT_UTF8)
+    if feed := feed_format(head, settings):
+        return feed
     text = head[:8192].decode(errors="replace").lstrip()
     if text.startswith("<") and re.search(r"<\?xml|<log\b", text):
         return "xes"

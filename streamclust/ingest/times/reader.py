@@ -29,6 +29,7 @@ _SHIFTS = {"s": 6, "ms": 3, "us": 0, "ns": -3, "spreadsheet": 10}
 _SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
 # Read as epochs, dates like 20260302 or 202603020900 fall before 1977, and with seconds after 2500.
 _SURE_FROM, _SURE_UNTIL = 220_000_000 * SECOND, 19_000_000_000 * SECOND
+_FIRST_DAY, _LAST_DAY = EARLIEST // 86_400, LATEST // 86_400
 _ZONE_STEP = 60 * SECOND  # clocks change on whole minutes
 
 
@@ -69,12 +70,16 @@ class TimeReader:
 
     def _numbers(self, texts: Texts, times: Int64s, kinds: Bytes) -> None:
         is_number = (kinds == NUMBER) & (times >= EARLIEST)
+        if self._unit == "days":  # read as seconds so far
+            rows = np.flatnonzero(is_number & (times >= _FIRST_DAY) & (times <= _LAST_DAY))
+            times[rows], kinds[rows] = times[rows] * (_DAY // SECOND), LOCAL
+            is_number[rows] = False
         if self._unit == "spreadsheet":
             milliseconds = np.round((times[is_number] / 1e10 - _SERIAL_OF_1970) * (_DAY / 1000))
             serial = (times[is_number] >= 0) & (milliseconds <= LATEST // 1000)
             times[is_number] = np.where(serial, milliseconds.astype(np.int64) * 1000, BAD)
             kinds[is_number] = LOCAL
-        if self._unit not in (None, "date"):
+        if self._unit not in (None, "days", "date"):
             return
         rows = np.flatnonzero(is_number & ((times < _SURE_FROM) | (times > _SURE_UNTIL)))
         if not len(rows):

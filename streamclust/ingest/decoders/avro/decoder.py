@@ -1,0 +1,73 @@
+"""Avro records of one schema, one a body."""
+
+import functools
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import fastavro
+import msgspec
+import numpy as np
+import orjson
+from fastavro.schema import SchemaParseException
+
+from streamclust.columns.ragged import starts_of
+from streamclust.columns.texts import Texts
+from streamclust.ingest.decoders.avro.compiler import Compiler
+from streamclust.ingest.decoders.avro.machine import STACK, Program, transcode
+from streamclust.ingest.decoders.protocol import Decoded, Fields, selection_of
+from streamclust.ingest.records import FLAW
+
+_LARGEST_OUTPUT = 1 << 26
+_NOT_READ = (ValueError, RecursionError)
+
+
+class AvroDecoder:
+    """Raises ValueError for a bad schema. `references` come before the schemas that use them."""
+
+    def __init__(self, schema: str, references: Sequence[str] = ()) -> None:
+        named: dict[str, Any] = {}
+        try:
+            for text in *references, schema:
+                parsed = fastavro.parse_schema(orjson.loads(text), named)
+            Compiler(parsed, named, None)
+        except (SchemaParseException, LookupError, TypeError, AttributeError) as error:
+            raise ValueError(repr(error)) from None
+        self._compiled = functools.cache(lambda f: Compiler(parsed, named, selection_of(f)))
+        _transcoded(self._compiled(None).program, [b""])  # so that no batch waits for numba
+
+    def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
+        compiled = self._compiled(fields)
+        unpack = msgspec.msgpack.Decoder(
+            ext_hook=lambda n, raw: compiled.conversions[n](bytes(raw))
+        )
+        documents = _values(compiled.program, bodies, unpack)
+        flaws = np.zeros(len(bodies), np.int8)
+        for row in [row for row, each in enumerate(documents) if type(each) is not dict]:
+            documents[row], flaws[row] = {}, FLAW["malformed"]
+        return Decoded(documents, flaws)
+
+
+def _values(program: Program, bodies: Sequence[bytes], unpack: Any) -> list[Any]:
+    """None for a bad body. One that spoils its batch, as with bad UTF-8, is found by halving."""
+    try:
+        return list(unpack.decode(_transcoded(program, bodies)))
+    except _NOT_READ:
+        if len(bodies) == 1:
+            return [None]
+    halves = bodies[: len(bodies) // 2], bodies[len(bodies) // 2 :]
+    return list(itertools.chain(*(_values(program, half, unpack) for half in halves)))
+
+
+def _transcoded(program: Program, bodies: Sequence[bytes]) -> memoryview:
+    sizes = np.fromiter(map(len, bodies), np.int64, len(bodies))
+    texts = Texts(np.frombuffer(bytearray().join(bodies), np.uint8), starts_of(sizes))
+    header = b"\xdd" + len(bodies).to_bytes(4)  # an array of them all
+    starts, stack = np.full(len(bodies) + 1, len(header)), np.empty(STACK, np.int64)
+    size = 2 * len(texts.data) + 128 * len(bodies) + len(program.constants) + 1024
+    while not transcode(program, texts, stack, out := np.empty(size, np.uint8), starts):
+        if size > _LARGEST_OUTPUT:
+            raise ValueError("too large")
+        size *= 4
+    out[: len(header)] = list(header)
+    return out[: starts[-1]].data
