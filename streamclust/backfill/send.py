@@ -3,7 +3,7 @@
 import itertools
 import time
 
-from streamclust.backfill.replay import OnProgress
+from streamclust.backfill.local import OnProgress
 from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.ingest.sending import as_messages

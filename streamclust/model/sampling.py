@@ -15,10 +15,13 @@ def shuffled(batch: SequenceBatch, size: int, rng: Generator) -> SequenceBatch:
 
 
 def by_hash(batch: SequenceBatch, size: int, seed: int) -> SequenceBatch:
-    """The sequences whose ids rank first, so that how the input was ordered makes no difference."""
+    """The sequences whose ids rank first, so that how the input was ordered makes no difference.
+
+    Nor does how it was divided: the sample of the parts' samples is the sample of the whole.
+    """
     ranks = batch.facts["id"] ^ np.random.default_rng(seed).integers(1 << 63, dtype=np.uint64)
     rows = np.argpartition(ranks, min(size, batch.size) - 1)[:size]
-    return batch.take(rows[np.argsort(ranks[rows])])
+    return first(batch.take(rows[np.argsort(ranks[rows])]), size)
 
 
 def first(batch: SequenceBatch, size: int) -> SequenceBatch:

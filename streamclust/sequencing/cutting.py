@@ -29,8 +29,13 @@ class Cut(NamedTuple):
     skipped: Counter[str]
 
 
-def cut(batches: Iterable[Events], settings: SequenceSettings, timed: bool = True) -> Cut:
-    """The sequences that a stream of these events in time order would close. There must be one."""
+def cut(
+    batches: Iterable[Events], settings: SequenceSettings, timed: bool = True, newest: int = NEVER
+) -> Cut:
+    """The sequences that a stream of these events in time order would close. There must be one.
+
+    If they are only some of a stream's keys, `newest` is the latest time of the whole stream.
+    """
     (rules, names), keys = rules_and_names(settings), Vocabulary()
     if not settings.cuts_sequences:
         rules = rules._replace(max_length=FOREVER)
@@ -38,7 +43,8 @@ def cut(batches: Iterable[Events], settings: SequenceSettings, timed: bool = Tru
     columns = _in_time_order(starts, columns, names.texts)
     items, times, positions = (columns.pop(name) for name in ("items", "times", "positions"))
     splits = np.empty(len(items) if settings.cuts_sequences else keys.size, _SPLIT)
-    splits = splits[: _split(items, times, starts, rules, int(times.max()), splits)]
+    newest = max(newest, int(times.max()))
+    splits = splits[: _split(items, times, starts, rules, newest, splits)]
     raw = RawSequences(
         keys.texts if len(splits) == keys.size else keys.texts.take(splits["key"]),
         Sequences(items, np.append(0, splits["stop"])),

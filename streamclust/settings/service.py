@@ -138,6 +138,7 @@ class ReplaySettings(BaseModel):
     report: Path | None = setting(None, "write a page about the clusters to this .html file")
     since: Moment | None = setting(None, "leave out events before this ISO time (UTC if no offset)")
     until: Moment | None = setting(None, "and those from this time on")
+    as_live: bool = setting(False, "label as the daemon would have, with the model of each moment")
     threads: int | None = setting(None, "threads to use (default: one a core)", ge=1, le=1024)
 
 

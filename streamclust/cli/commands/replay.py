@@ -69,7 +69,8 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     ]
     if settings.gap or len(census.reasons) > 1:
         closings = ", ".join(f"{count:,} {why}" for why, count in census.reasons.most_common())
-        lines.append(f"Closed by: {closings}. {census.reclusters} reclusters.")
+        reclusters = f" {census.reclusters} reclusters." if settings.as_live else ""
+        lines.append(f"Closed by: {closings}.{reclusters}")
     for cohort in replay.model.cohorts if replay.model else ():
         lines.append(
             f"Cohort: {', '.join(cohort.items)} move together in {cohort.sequences:,} of the "

@@ -1,0 +1,76 @@
+"""`replay --as-live`: a finite source through the live engine, the same way every time."""
+
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Executor, Future
+
+from streamclust.backfill.local import OnProgress
+from streamclust.backfill.steps import require_sequences
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.events import Events
+from streamclust.engine.engine import Engine
+from streamclust.ingest.ordering import in_steps, in_time_order
+from streamclust.model.assignments import Assignments
+from streamclust.model.model import Model
+from streamclust.output.terminal import Census
+from streamclust.settings import Settings
+
+_LARGEST_STEP = 1 << 17
+_LONGEST_LAG = _LARGEST_STEP
+
+
+class AsLive:
+    """Labels each sequence as it closes, with the model of that moment."""
+
+    def __init__(
+        self, settings: Settings, model: Model | None, census: Census, pool: Executor
+    ) -> None:
+        self.model = model
+        self.held: list[SequenceBatch] = []  # what a report looks at
+        self._settings, self._census, self._pool = settings, census, pool
+
+    def finals(
+        self, events: Iterable[Events], timed: bool, progress: OnProgress
+    ) -> Generator[Assignments, None, None]:
+        """A model is learnt beside the steps, and installed a fixed number of events later."""
+        engine = Engine(
+            self._settings, self.model, ordered=True, thorough=False, map_blocks=self._pool.map
+        )
+        learning: Future[Model] | None = None
+        ready_at = total = 0
+
+        def counted(batch: Events) -> Events:
+            nonlocal total
+            total += batch.size
+            return batch
+
+        with in_time_order(map(counted, events)) as ordered:
+            for step in in_steps(ordered, _step_sizes()):
+                yield from engine.feed(step, provisional=False)
+                done = engine.partition.events
+                if learning and done >= ready_at:
+                    yield from self._install(engine, learning.result())
+                    learning = None
+                if not learning and (job := engine.request()):
+                    learning, ready_at = self._pool.submit(job), done + min(done // 8, _LONGEST_LAG)
+                progress("Clustering", done, total)
+        if learning:
+            yield from self._install(engine, learning.result())
+        last = engine.finish()
+        require_sequences(engine.partition.closed, self._settings)
+        self.model = engine.model
+        self._census.skipped += engine.partition.skipped
+        self.held = engine.partition.window.batches()
+        yield from last
+
+    def _install(self, engine: Engine, model: Model) -> list[Assignments]:
+        self.model = model
+        self._census.follow(model)
+        return engine.install(model)
+
+
+def _step_sizes() -> Iterator[int]:
+    """Models change only between steps: small ones at first, while there is most to learn."""
+    size = 512
+    while True:
+        yield size
+        size = min(size + size // 8, _LARGEST_STEP)

@@ -1,0 +1,99 @@
+"""The steps of a backfill: cut everything, fit on a sample of all of it, label everything.
+
+Cutting and labelling take a piece of the input at a time, in any order and in any process. What
+they count can be added up, so no result depends on how the input was divided.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.columns.batch import EMPTY, SequenceBatch
+from streamclust.columns.events import FOREVER, NEVER, Events, microseconds
+from streamclust.errors import StreamclustError
+from streamclust.ingest.pseudonyms import Pseudonyms
+from streamclust.model.assignments import Assignments
+from streamclust.model.fit import Map
+from streamclust.model.fitting import fit
+from streamclust.model.model import Model
+from streamclust.model.sampling import by_hash
+from streamclust.sequencing.cutting import cut
+from streamclust.settings import Settings
+
+_ITEMS_AT_ONCE = 1 << 16
+
+
+class Survey(NamedTuple):
+    """What cutting has found, in one piece or in several."""
+
+    sample: SequenceBatch
+    sequences: int
+    skipped: Counter[str]  # events, by reason
+
+    @staticmethod
+    def total(surveys: "Iterable[Survey]", settings: Settings) -> "Survey":
+        total = Survey(EMPTY, 0, Counter())
+        for each in surveys:
+            both = SequenceBatch.merge([total.sample, each.sample])
+            sample = by_hash(both, settings.sample_size, settings.seed)
+            total = Survey(sample, total.sequences + each.sequences, total.skipped + each.skipped)
+        return total
+
+
+def admitted(
+    batches: Iterable[Events], settings: Settings, skipped: Counter[str]
+) -> Iterator[Events]:
+    """The events between --since and --until, with their keys as they are to be published."""
+    since, until = _moment(settings.since, NEVER), _moment(settings.until, FOREVER)
+    pseudonyms = Pseudonyms(settings)
+    for events in batches:
+        if settings.since or settings.until:
+            within = np.flatnonzero((events.times >= since) & (events.times < until))
+            skipped["out_of_range"] += events.size - len(within)
+            events = events.take(within)
+        if events.size:
+            yield pseudonyms.apply(events)
+
+
+def cut_piece(
+    piece: Iterable[Events], settings: Settings, timed: bool, newest: int
+) -> tuple[SequenceBatch, Survey]:
+    """A piece has all the events of its keys. `newest` is the latest time of the whole input."""
+    batch, skipped = cut(piece, settings, timed, newest)
+    return batch, Survey(by_hash(batch, settings.sample_size, settings.seed), batch.size, skipped)
+
+
+def model_for(survey: Survey, previous: Model | None, settings: Settings) -> Model:
+    """The one model that labels every sequence."""
+    require_sequences(survey.sequences, settings)
+    if previous and settings.freeze:
+        return previous
+    return fit(previous, survey.sample, survey.sequences, settings)
+
+
+def labelled(
+    batch: SequenceBatch, model: Model, settings: Settings, map_blocks: Map = map
+) -> list[Assignments]:
+    """The finals of a piece, in blocks that are small enough to be spelt out."""
+    if not batch.size:
+        return []
+    answers = model.label(batch, map_blocks)
+    blocks = batch.blocks(_ITEMS_AT_ONCE)
+    return [Assignments(block, answers.take(rows), True, model.number) for rows, block in blocks]
+
+
+def require_events(usable: int, skipped: Counter[str]) -> None:
+    if skipped["out_of_range"] == usable:
+        raise StreamclustError("no event is between --since and --until")
+
+
+def require_sequences(sequences: int, settings: Settings) -> None:
+    if not sequences:
+        raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
+
+
+def _moment(time: datetime | None, default: int) -> int:
+    return microseconds(time.replace(tzinfo=time.tzinfo or UTC).timestamp()) if time else default

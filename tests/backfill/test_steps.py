@@ -1,0 +1,103 @@
+"""A backfill has one model, however its input is ordered and divided."""
+
+import random
+from collections import Counter
+
+import orjson
+import pytest
+
+from streamclust.backfill import pieces
+from streamclust.demo.simulated import SCENARIOS, Feed
+from streamclust.engine.storage.model_format import load_model
+from tests.support import write_lines
+
+SHOP = SCENARIOS["shop"]
+CUTS = pytest.mark.parametrize(
+    "cut",
+    [[], ["--gap", "45s"], ["--gap", "10m", "--end-item", "cart", "--min-length", 2]],
+    ids=["whole", "gap", "end item"],
+)
+
+
+@pytest.fixture(scope="module")
+def events():
+    """A shop where one kind of visitor comes only at the start."""
+    feed = Feed(SHOP, rate=10, seed=0, start=1.7e9)
+    feed.kinds.append(SHOP.newcomer)
+    rows = feed.until(1.7e9 + 1000)
+    feed.kinds.pop()
+    rows += feed.until(1.7e9 + 3000)
+    return [{"key": key, "item": item, "ts": round(time * 1e6)} for key, item, time in rows]
+
+
+@pytest.fixture
+def replay(cli, tmp_path):
+    def run(rows, *words):
+        outcome = cli("replay", write_lines(tmp_path / "e.jsonl", rows), *words, "--out", "-")
+        assert outcome.code == 0, outcome.err
+        finals = list(map(orjson.loads, outcome.out.splitlines()))
+        by_id = {final["sequence"]: final for final in finals}
+        assert len(by_id) == len(finals)
+        return by_id
+
+    return run
+
+
+@CUTS
+def test_the_saved_model_is_the_one_that_labelled_everything(replay, events, tmp_path, cut):
+    finals = replay(events, *cut, "--save-model", model := tmp_path / "model")
+    assert {final["model"] for final in finals.values()} == {1}
+    assert replay(events, *cut, "--model", model, "--freeze") == finals
+    assert load_model(model.read_bytes(), "").fit.population == len(finals)
+
+
+@CUTS
+def test_live_cuts_the_same_sequences(replay, events, tmp_path, cut):
+    finals = replay(events, *cut, "--save-model", model := tmp_path / "model")
+    assert replay(events, *cut, "--model", model, "--freeze", "--as-live") == finals
+
+
+def test_as_live_labels_with_the_model_of_each_moment(replay, events):
+    finals = replay(events, "--gap", "2m", "--as-live", "--recluster-every", 500)
+    models = [final["model"] for final in finals.values()]
+    assert models == sorted(models)
+    assert len(set(models)) > 1
+
+
+def test_the_sample_is_of_the_whole_input(replay, events):
+    finals = replay(events, "--gap", "10m", "--sample-size", 600).values()
+    early = [final["cluster"] for final in finals if final["key"].startswith(SHOP.newcomer.name)]
+    [(cluster, members)] = Counter(early).most_common(1)
+    assert members > 0.9 * len(early)
+    assert members > 0.9 * sum(final["cluster"] == cluster for final in finals)
+
+
+@CUTS
+def test_pieces_row_order_and_threads_change_nothing(cli, events, tmp_path, monkeypatch, cut):
+    def run(rows, files, *more):
+        paths = [write_lines(tmp_path / f"{n}.jsonl", rows[n::files]) for n in range(files)]
+        model, report = tmp_path / "model", tmp_path / "report.html"
+        outputs = "--save-model", model, "--report", report, "--out", "-"
+        outcome = cli("replay", *paths, *cut, "--sample-size", 700, *outputs, *more)
+        assert outcome.code == 0, outcome.err
+        return sorted(outcome.out.splitlines()), model.read_bytes(), report.read_bytes()
+
+    expected = run(events, 1, "--threads", 1)
+    monkeypatch.setattr(pieces, "PIECE_EVENTS", 4000)
+    assert run(random.Random(0).sample(events, len(events)), 9, "--threads", 3) == expected
+
+
+def test_pieces_are_small_and_hold_whole_keys_in_order(monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_EVENTS", 400)
+    rng = random.Random(0)
+    rows = [(f"k{rng.randrange(900)}", f"i{n}", rng.randrange(10**6)) for n in range(5000)]
+    batches = (pieces.Events.of(rows[n : n + 70], n) for n in range(0, len(rows), 70))
+    with pieces.in_pieces(batches) as found:
+        joined = [pieces.Events.join(list(read())) for read in found.readers]
+    assert found.newest == max(row[2] for row in rows) * 10**6
+    assert max(piece.size for piece in joined) < 450
+    assert sum(piece.size for piece in joined) == len(rows)
+    for piece in joined:
+        for key in set(keys := piece.keys.to_list()):
+            items = [i for k, i in zip(keys, piece.items.to_list(), strict=True) if k == key]
+            assert items == [row[1] for row in rows if row[0] == key]
