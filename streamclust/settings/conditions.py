@@ -54,8 +54,8 @@ def not_under(*algorithms: str) -> Condition:
 
 LIVE = Condition(lambda _, use: use.live, "to {command}, which is not live")
 CUTTING = Condition(
-    lambda settings, use: use.live or settings.cuts_sequences,
-    "when each key is one whole sequence (see --gap)",
+    lambda settings, use: use.live or (settings.cuts_sequences and settings.as_live),
+    "when each key is one whole sequence, or without --as-live",
 )
 FITTING = Condition(lambda settings, _: not settings.freeze, "under --freeze")
 FITTING_OR_SHOWING = Condition(  # a page samples and describes under a frozen model too
