@@ -59,10 +59,10 @@ def admitted(
 
 
 def cut_piece(
-    piece: Iterable[Events], settings: Settings, timed: bool, newest: int
+    piece: Events, settings: Settings, timed: bool, newest: int
 ) -> tuple[SequenceBatch, Survey]:
     """A piece has all the events of its keys. `newest` is the latest time of the whole input."""
-    batch, skipped = cut(piece, settings, timed, newest)
+    batch, skipped = cut([piece], settings, timed, newest)
     return batch, Survey(by_hash(batch, settings.sample_size, settings.seed), batch.size, skipped)
 
 

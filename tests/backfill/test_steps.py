@@ -87,17 +87,18 @@ def test_pieces_row_order_and_threads_change_nothing(cli, events, tmp_path, monk
     assert run(random.Random(0).sample(events, len(events)), 9, "--threads", 3) == expected
 
 
-def test_pieces_are_small_and_hold_whole_keys_in_order(monkeypatch):
-    monkeypatch.setattr(pieces, "PIECE_EVENTS", 400)
+@pytest.mark.parametrize(("most", "hot"), [(400, 0), (40, 0), (400, 0.3)])
+def test_pieces_are_small_and_hold_whole_keys_in_order(monkeypatch, most, hot):
+    monkeypatch.setattr(pieces, "PIECE_EVENTS", most)
     rng = random.Random(0)
-    rows = [(f"k{rng.randrange(900)}", f"i{n}", rng.randrange(10**6)) for n in range(5000)]
-    batches = (pieces.Events.of(rows[n : n + 70], n) for n in range(0, len(rows), 70))
-    with pieces.in_pieces(batches) as found:
-        joined = [pieces.Events.join(list(read())) for read in found.readers]
-    assert found.newest == max(row[2] for row in rows) * 10**6
-    assert max(piece.size for piece in joined) < 450
-    assert sum(piece.size for piece in joined) == len(rows)
-    for piece in joined:
-        for key in set(keys := piece.keys.to_list()):
-            items = [i for k, i in zip(keys, piece.items.to_list(), strict=True) if k == key]
+    keys = ["hot" if rng.random() < hot else f"k{rng.randrange(900)}" for _ in range(5000)]
+    rows = [(key, f"i{n}", 0) for n, key in enumerate(keys)]
+    batches = (pieces.Events.of(rows[n : n + 5], n) for n in range(0, len(rows), 5))
+    found = list(pieces.in_pieces(batches))
+    assert sum(piece.size for piece in found) == len(rows)
+    for piece in found:
+        own = piece.keys.to_list()
+        assert piece.size <= most or set(own) == {"hot"}
+        for key in set(own):
+            items = [i for k, i in zip(own, piece.items.to_list(), strict=True) if k == key]
             assert items == [row[1] for row in rows if row[0] == key]
