@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import pkgutil
 import signal
@@ -54,6 +55,8 @@ class _Version(argparse.Action):
 
 
 def main(argv: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack an item's letters
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = _Parser(prog="streamclust", description="Cluster event sequences, live or from files.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     parsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -1,6 +1,8 @@
 """Operations on whole columns of text. An empty text is a missing value."""
 
-from collections.abc import Callable
+import functools
+import unicodedata
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamclust.columns.ragged import starts_of
 from streamclust.columns.texts import Texts
 from streamclust.ingest.arrow import bools_from, strings_from, texts_from
 from streamclust.kernels import Bools, Bytes, Float64s, Int64s, kernel, lean_kernel
 from streamclust.kernels.intrinsics import copy
 
+_FIRST_COMBINING_BYTE = 0xCC  # no character below U+0300 changes
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 
 
@@ -66,6 +70,51 @@ def without(texts: Texts, value: bytes) -> Texts:
     alike = texts.take(np.flatnonzero(~kept)).data
     kept[~kept] = alike.view(f"V{len(value)}") != np.void(value)
     return only(kept, texts)
+
+
+def spans(data: Bytes, starts: Int64s, stops: Int64s) -> Texts:
+    """A span that stops before its start is empty."""
+    if not stops.any():
+        return Texts.blank(len(stops))
+    bounds = np.stack([starts, np.maximum(starts, stops)], axis=1).ravel()
+    return Texts(data, bounds).take(np.arange(0, len(bounds), 2))
+
+
+def put(texts: Texts, rows: Int64s, others: Texts) -> Texts:
+    """The texts, with the others in these ascending rows."""
+    if len(rows) == texts.size:
+        return others
+    if not len(texts.data) and not len(others.data):
+        return texts
+    order = np.arange(texts.size)
+    order[rows] = texts.size + np.arange(len(rows))
+    return Texts.join([texts, others]).take(order)
+
+
+def ended_lines(bodies: Sequence[bytes | None]) -> Texts:
+    """Each with a line feed after it."""
+    present = [body or b"" for body in bodies]
+    lengths = np.fromiter(map(len, present), np.int64, len(present))
+    return Texts(
+        np.frombuffer(bytearray(b"\n").join([*present, b""]), np.uint8), starts_of(lengths + 1)
+    )
+
+
+def valid_utf8(texts: Texts) -> Bools:
+    try:
+        strings_from(texts).validate(full=True)
+    except pa.ArrowInvalid:
+        return np.array(
+            [text.decode(errors="ignore").encode() == text for text in texts.to_bytes()]
+        )
+    return np.ones(texts.size, np.bool_)
+
+
+def composed(texts: Texts) -> Texts:
+    """In Unicode's form NFC, so that an accented word has one spelling."""
+    if not len(texts.data) or texts.data.max() < _FIRST_COMBINING_BYTE:
+        return texts
+    return each_distinct(texts, functools.partial(unicodedata.normalize, "NFC"))
 
 
 def side_by_side(parts: list[Texts]) -> Texts:

@@ -10,6 +10,7 @@ import orjson
 
 from streamclust.columns.events import Events
 from streamclust.ingest.decoders.hl7.decoder import HL7_FIELD
+from streamclust.ingest.decoders.json_objects import WORTH_SCANNING
 from streamclust.ingest.decoders.nested import paths_in
 from streamclust.ingest.decoders.protocol import Decoder, Document
 from streamclust.ingest.decoders.registry import TextDecoder
@@ -69,7 +70,7 @@ class MessageReader:
         """Compile the kernels that these settings are likely to need."""
         reads_hl7 = any(map(HL7_FIELD.fullmatch, self._fields))
         body = b"MSH|^~\\&|||||2026" if reads_hl7 else b"{}"
-        for value in b"{}", body:
+        for value in b"{}", b"{}".ljust(WORTH_SCANNING), b"a line of a log", body:
             message: Any = SimpleNamespace(value=value, offset=0, timestamp=0, headers=())
             self.events([message], Ledger())
 

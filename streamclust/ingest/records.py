@@ -39,7 +39,7 @@ _ADVICE = {
     "missing_key": "see --key",
     "missing_item": "see --item",
     "missing_time": "see --time",
-    "bad_time": "see --time and --time-unit",
+    "bad_time": "see --time, --time-format and --time-unit",
     "ambiguous_date": "set --date-order",
 }
 _FIELDS_SHOWN = 60

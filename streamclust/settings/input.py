@@ -1,7 +1,10 @@
 """How records become events."""
 
 import codecs
+import contextlib
+import re
 import zoneinfo
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator
@@ -43,9 +46,27 @@ def _encoding(name: str) -> str:
     return codecs.lookup(name).name
 
 
+def _time_format(text: str) -> str:
+    with contextlib.suppress(ValueError, re.error):
+        if "%" in text and datetime.strptime(datetime(2000, 1, 2, tzinfo=UTC).strftime(text), text):
+            return text
+    raise ValueError("expected a format for strptime, such as '%d.%m.%Y %H:%M:%S'")
+
+
 Choice = Annotated[Name, BeforeValidator(_fallbacks)]
 Format = Literal[
-    "csv", "jsonl", "parquet", "xes", "access-log", "sequences", "spmf", "hl7", "fhir", "snowplow"
+    "csv",
+    "jsonl",
+    "parquet",
+    "avro",
+    "xes",
+    "access-log",
+    "sequences",
+    "spmf",
+    "wide",
+    "hl7",
+    "fhir",
+    "snowplow",
 ]
 TimeUnit = Literal["s", "ms", "us", "ns", "days", "date", "spreadsheet"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -85,8 +106,10 @@ class InputSettings(BaseModel):
         None, "also look for every field inside this one", Carrier.STATE
     )
 
-    keep_if: Names = setting([], "keep only records where FIELD=a,b or FIELD~REGEX", Carrier.STATE)
-    drop_if: Names = setting([], "leave out records where FIELD=a,b or FIELD~REGEX", Carrier.STATE)
+    keep_if: Names = setting(
+        [], "keep only records where FIELD=a,b, FIELD~REGEX or FIELD>2", Carrier.STATE
+    )
+    drop_if: Names = setting([], "leave out records where such a condition holds", Carrier.STATE)
     drop: Names = setting(
         [],
         "leave out items that match this regular expression, or a glob such as *.gif",
@@ -106,6 +129,9 @@ class InputSettings(BaseModel):
     timezone: Annotated[str, AfterValidator(_zone)] = setting(
         "UTC", "of times that name no zone", Carrier.STATE, only=[_TIMED]
     )
+    time_format: Annotated[str, AfterValidator(_time_format)] | None = setting(
+        None, "how times are spelt, for strptime: '%d.%m.%Y %H:%M'", Carrier.STATE, only=[_TIMED]
+    )
     date_order: DateOrder | None = setting(
         None,
         "dmy, mdy or ymd, for dates like 02/03/2026 (default: what the whole column allows)",
@@ -121,9 +147,14 @@ class InputSettings(BaseModel):
 
     format: Format | None = setting(
         None,
-        "csv, jsonl, parquet, xes, access-log, sequences, spmf, hl7, fhir or snowplow "
+        "csv, jsonl, parquet, avro, xes, access-log, sequences, spmf, wide, hl7, fhir or snowplow "
         "(default: by the content)",
         only=[READING_FILES],
+    )
+    log_format: Name | None = setting(
+        None,
+        "the layout of a log's lines, as nginx's log_format or Apache's LogFormat",
+        Carrier.STATE,
     )
     encoding: Annotated[str, AfterValidator(_encoding)] = setting(
         "utf-8", "of text files, and of HL7 messages"

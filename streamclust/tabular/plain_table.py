@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 
 from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import texts_from
-from streamclust.ingest.files.formats import open_table, reading
+from streamclust.ingest.files.content import reading
+from streamclust.ingest.files.formats import open_table
 from streamclust.ingest.files.table import find_field
 from streamclust.ingest.records import FLAW, USABLE, listed
 from streamclust.settings import Settings

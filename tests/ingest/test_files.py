@@ -80,17 +80,17 @@ REFUSED = {
     "no usable record: there are none": "key,item,ts\n",
     "no column 'item'.*found 'key', 'thing'": "key,thing\na,b\n",
     "no column 'key'.*'user.id'": '{"user": {"id": 1}, "item": "a"}\n',
-    "no column 'key'.*'user_id', 'session_id'": "user_id,session_id,item\n1,2,a\n",
+    "not CSV.*--format sequences": "% Pages:\n\nhome cart\n\n% Sequences:\n\n1 1\n2\n",
+    "--preset ga4": '{"user_pseudo_id": "1", "event_name": "a", "event_timestamp": 1}\n',
     "more than one column named 'item'": "key,item,item\na,b,c\n",
     "'start', 'end'.*--time none": "key,item,start,end\na,b,2026-03-02,2026-03-03\n",
     "--time '{day} {clock}'": "key,item,day,clock\na,b,2026-03-02,09:00\n",
     "row 3: a quote is not closed": CSV.replace("007,b", '007,"b'),
     "row 2: a quote is not closed": CSV.replace(",café", ',"café').replace(",a,", ',"a",'),
     "one JSON document": '[\n  {"key": "a", "item": "b"}\n]',
-    "set --encoding": b"key,item\na,b\n\xc3",
+    "line 3 is not in utf-8: set --encoding": b"key,item\na,b\n\xc3",
     "not JSON with LF or CRLF": JSONL.replace("\n", "\r"),
     "workbook": b"PK\3\4\0\0",
-    "Avro": b"Obj\1\0",
     "cannot read": gzip.compress(CSV.encode() * 100)[:-20],
     "DOCTYPE": XES.replace("<log", '<!DOCTYPE log [<!ENTITY a "aa">]><log'),
     "not valid XML.*line": XES[:-20],
@@ -105,7 +105,7 @@ def test_refusals_name_their_cause(file, message):
         read_files(file(REFUSED[message]))
 
 
-@pytest.mark.parametrize("start", [CSV, JSONL, "1 2\n" * 3000], ids=["csv", "jsonl", "sequences"])
+@pytest.mark.parametrize("start", [CSV, "1 2\n" * 3000], ids=["csv", "sequences"])
 def test_an_endless_line_is_refused(file, start):
     with pytest.raises(StreamclustError, match=r"longer than \d+ MB"):
         read_files(file(start + "1" * 3 * MAX_LINE_BYTES))
@@ -123,6 +123,23 @@ def test_a_field_may_first_appear_late(file):
     assert read_files(path, value="cost")[0].values[-1] == 3
 
 
+def test_fields_are_not_judged_by_the_head(file):
+    late = '{"user_id": "z", "event": "z", "timestamp": "2026-03-02"}\n'
+    events, source = read_files(file('{"heartbeat": 1}\n' * 300_000 + late))
+    assert pairs(events) == [("z", "z")]
+    assert source.timed
+    assert read_files(file("key,item,seen\n" + "a,b,\n" * 500 + "a,b,2026-03-02\n"))[1].timed
+
+
+def test_an_error_of_encoding_names_its_line(file):
+    text = b"title\n" + b"1 2\n" * 2_000_000 + b"caf\x81\n"
+    for settings in {}, {"encoding": "cp1252"}, {"skip_lines": 1}:
+        with pytest.raises(StreamclustError, match="line 2000002 is not in"):
+            read_files(file(text), format="csv", **settings)
+    with pytest.raises(StreamclustError, match="line 2 is not in utf-8"):
+        read_files(file(b"a b\n\xe9\n"), format="sequences")
+
+
 def test_choices_and_row_order_are_told(file):
     _, source = read_files(file("Case ID,Activity\na,x\n"))
     assert not source.timed
@@ -135,7 +152,7 @@ def test_skips_have_their_place_among_several_files(file):
     second = file('{"key": "a", "item": "b", "ts": 5}\n{"key\n' + '{"item": "c"}\n' * 5, "2.jsonl")
     events, source = read_files(file(CSV), second)
     assert events.positions.tolist() == [0, 1, 2, 3]
-    assert source.skips()[1].startswith(f"1 malformed (first: {second}, record 2)")
+    assert source.skips()[1].startswith(f"1 malformed (first: {second}, line 2)")
     assert "5 of 10 as missing_key" in source.notes()[-1]
 
 
@@ -155,6 +172,16 @@ def test_sequences_by_line(file):
 def test_spmf(file):
     path = file("# note\n@ITEM=1=home page\n1 -1 2 3 -1 -2\n<0> 3 -1 <5> 1 -1 -2\n")
     assert sequences(read_files(path)[0]) == {"3": ["home page", "2", "3"], "4": ["3", "home page"]}
+
+
+def test_the_items_of_an_spmf_itemset_share_a_time(file):
+    events, _ = read_files(file("1 2 -1 3 -1 -2\n4 -1 5 6 -2\n7 -1 -2\n"))
+    assert events.times.tolist() == [0, 0, 2, 3, 4, 4, 6]
+
+
+def test_a_preamble_is_no_sequence(file):
+    path = file("% Pages:\n\nhome cart\n\n% Sequences:\n\n1 1\n2\n")
+    assert sequences(read_files(path, format="sequences")[0]) == {"7": ["1", "1"], "8": ["2"]}
 
 
 def test_the_common_log_format(file):

@@ -11,12 +11,17 @@ from tests.ingest.helpers import SHAPE_SETTINGS, SHAPES, read_files, read_messag
 from tests.ingest.test_files import CSV, JSONL, XES
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 8))
+CASES = SHAPES.with_name("cases")
 SAMPLES = {name: ((SHAPES / name).read_bytes(), each) for name, each in SHAPE_SETTINGS.items()} | {
     "csv": (CSV.encode(), {}),
     "dates": (b"Case,Activity,On\na,b,13/03/2026 9:00 PM\na,c,2 Mar 26\n", {"timezone": "CET"}),
     "serials": (b"key,item,ts\na,b,46083.375\n", {"time_unit": "spreadsheet", "timezone": "CET"}),
     "jsonl": (JSONL.encode(), {"tie_break": "item", "value": "key", "attributes": "item"}),
     "xes": (XES.encode(), {}),
+    "w3c": ((CASES / "04-w3c-fields-log.log").read_bytes(), {"preset": "access-log"}),
+    "balancer": ((CASES / "05-other-log-layout.log").read_bytes(), {"preset": "access-log"}),
+    "spellings": ((CASES / "18-time-spellings.csv").read_bytes(), {"timezone": "CET"}),
+    "wide": ((CASES / "14-wide-states.csv").read_bytes(), {"format": "wide"}),
     "spmf": (b"@ITEM=1=a\n1 -1 2 3 -1 -2\n<1> 2 -1 -2\n", {}),
     "sequences": (b"1 2 3\n4\n", {"format": "sequences"}),
 }
@@ -75,7 +80,19 @@ def test_damaged_messages_never_raise(name):
 
 
 def test_garbled_settings():
-    words = ["key", "item", "a.0", " or ", " if ", " => ", r"\1", r"\C", *"{}=~,.*(|é "]
+    words = [
+        "key",
+        "item",
+        "a.0",
+        " or ",
+        " if ",
+        " => ",
+        r"\1",
+        r"\C",
+        " is ",
+        "bot",
+        *"<>$%{}=~,.*(|é ",
+    ]
     names = [
         "key",
         "item",
@@ -85,6 +102,7 @@ def test_garbled_settings():
         "drop",
         "rewrite",
         "placeholder",
+        "log_format",
         "tie_break",
     ]
     bodies = [{"key": "é", "item": "é/1", "a": [1]}, {"a": {"0": None}}]

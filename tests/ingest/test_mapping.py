@@ -2,6 +2,8 @@ import random
 import re
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from streamclust.columns.texts import Texts
@@ -156,20 +158,77 @@ def test_sortable_texts_sort_like_their_values():
 
 
 def dull_url_path(item, templated):
-    found = re.fullmatch(r"([A-Z]+ )?(?:https?://[^/?#]*|(?=/))([^?#]*).*", item)
+    found = re.fullmatch(r"([A-Z]+ )?(?:https?://[^/?#]*|(?=/))([^?#]*)[^#]*(#.*)?", item)
     if not found:
         return item
-    is_id = re.compile(r"\d+|[\da-f]{24,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}", re.I).fullmatch
-    parts = [":id" if templated and is_id(part) else part for part in found[2].split("/")]
-    return (found[1] or "") + ("/".join(parts) or "/")
+    route = re.match(r"#(?=!|[^=?]*/)[^?#]*", found[3] or "")
+    path = re.sub(r";[^/#]*=[^/#]*", "", (found[2] or "/") + (route[0] if route else ""))
+    an_id = r"\d+|[\da-f]{24,}|[\da-f]{8}(-[\da-f]{4}){3}-[\da-f]{12}"
+    if templated:
+        path = re.sub(rf"(?ai)(?<=[/#])({an_id})(?=$|[/#]|\.[a-z])", ":id", path)
+    return (found[1] or "") + path
 
 
 @pytest.mark.parametrize("templated", [False, True])
 def test_url_paths_match_their_dull_twin(templated):
     rng = random.Random(1)
     uuid = "00000000-0000-4000-8000-000000000aBc"
-    pieces = [*"////?#1-é ", "GET ", "http://", "https://", "http", "x.org", "f" * 12, uuid]
+    pieces = [
+        *"////?#1-é ;=!",
+        ".",
+        ".js",
+        "GET ",
+        "http://",
+        "https://",
+        "http",
+        "x.org",
+        "f" * 12,
+        uuid,
+    ]
     items = ["".join(rng.choices(pieces, k=rng.randrange(7))) for _ in range(5000)]
     items += ["/1" * 50]
     found = url_paths(Texts.of(items), templated).to_list()
     assert found == [dull_url_path(item, templated) for item in items]
+
+
+def test_routes_stay_and_sessions_go():
+    urls = {
+        "https://x.org/?utm=1#!/orders/7?tab=2": "/#!/orders/:id",
+        "/login#token=a/b": "/login",
+        "/cart.do;jsessionid=A1?x": "/cart.do",
+        "/(S(lit3py55t21z5v55vlm25s55))/cart.aspx": "/cart.aspx",
+        "/v/1.2/7.tar.gz": "/v/1.2/:id.tar.gz",
+    }
+    assert url_paths(Texts.of(urls), True).to_list() == list(urls.values())
+
+
+def test_conditions_compare_numbers():
+    records = [{"key": "k", "item": n, "n": n} for n in [1.5, 2, "10", "high"]]
+    for condition, kept in {"n>2": ["10"], "n >= 2": ["2", "10"], "n<2": ["1.5"]}.items():
+        assert read_messages(records, keep_if=condition)[0].items.to_list() == kept
+    events, _, _ = read_messages(records, item="{item}! if n<=2 or key")
+    assert events.items.to_list() == ["1.5!", "2!", "k", "k"]
+    with pytest.raises(StreamclustError, match="expected a number"):
+        read_messages(records, item="item if n>2,5")
+
+
+def test_accents_have_one_spelling():
+    records = [{"key": word, "item": word} for word in ("caf\u00e9", "cafe\u0301")]
+    events, _, _ = read_messages(records, keep_if="item=cafe\u0301")
+    assert pairs(events) == [("caf\u00e9", "caf\u00e9")] * 2
+
+
+def test_paths_lead_into_named_entries_and_into_json_cells(file, tmp_path):
+    entries = [{"key": "n", "value": {"int_value": 1}}, {"key": "page", "value": "/a"}]
+    record = {"key": "k", "list": entries, "map": [("page", "/a")], "text": '{"page": "/a"}'}
+    kind = pa.map_(pa.string(), pa.string())
+    pq.write_table(
+        pa.table({"key": ["k"], "map": pa.array([record["map"]], kind), "text": [record["text"]]}),
+        parquet := tmp_path / "events.parquet",
+    )
+    csv = file('key,text\nk,"{""page"": ""/a""}"\n')
+    assert pairs(read_messages([record], item="{list.n}{list.page}")[0]) == [("k", "1/a")]
+    for path, item in (csv, "text.page"), (parquet, "text.page"), (parquet, "map.page"):
+        assert pairs(read_files(path, item=item)[0]) == [("k", "/a")]
+    with pytest.raises(StreamclustError, match="has no column"):
+        read_files(csv, item="text.title")

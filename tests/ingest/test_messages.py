@@ -1,6 +1,6 @@
 import pytest
 
-from streamclust.ingest.decoders.protocol import MAX_MESSAGE_BYTES
+from streamclust.ingest.decoders.json_parsing import MAX_JSON_BYTES
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.settings import Settings
@@ -21,7 +21,7 @@ PREFIX = b"\0\0\0\0\x2a"
         (PREFIX + GOOD[:-3], "malformed"),
         (b'{"key": "\xff", "item": "x"}', "malformed"),
         (b'{"key": ' + b"[" * 1024 + b"]" * 1024 + b"}", "malformed"),
-        (GOOD + b" " * MAX_MESSAGE_BYTES, "oversized"),
+        (GOOD + b" " * MAX_JSON_BYTES, "oversized"),
         (PREFIX + b"\x02k\x02x", "avro_or_protobuf"),
         (b"Obj\1\4", "avro_or_protobuf"),
     ],

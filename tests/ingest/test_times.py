@@ -55,6 +55,15 @@ def test_iso_times_match_the_standard_library():
         " 2026-03-02  14:05:00 ",
         "02/Mar/2026:09:05:00 -0500",
         "2-Mar-26 2:05 PM",
+        "Mon Mar 02 15:05:00 CET 2026",
+        "Mon Mar  2 14:05:00 2026",
+        "Mon Mar 02 15:05:00 GMT+01:00 2026",
+        "2026-03-02 09:05:00.000 America/New_York",
+        "2026-03-02T15:05+01:00[Europe/Berlin]",
+        "2026-03-02 06:05:00 PST",
+        "2026-03-02 15:05:00 +0100 CET m=+0.01",
+        "02MAR2026:14:05:00.000",
+        "Mar 2, 2026 @ 14:05:00.000",
         "March 2nd, 2026 at 2:05:00\u202fpm",
         "Mon, 02 Mar 2026 14:05:00 GMT",
         "Mon Mar 02 2026 15:05:00 GMT+0100 (Central European Standard Time)",
@@ -80,7 +89,7 @@ def test_spellings(text):
         "0000-00-00",
         "2026-03",
         "2026-03-02 25:00",
-        "2026-03-02 09:00 EST",
+        "2026-03-02 09:00 XYZ",
         "9" * 30,
         "-",
     ],
@@ -157,3 +166,22 @@ def test_spreadsheet_days_are_read_only_on_request(column):
         "2026-03-02T08:01",
         "2026-03-03T23:00",
     ]
+
+
+def test_an_abbreviation_means_the_users_own_zone():
+    noon = micros(datetime(2026, 3, 2, 12, tzinfo=UTC))
+    assert read(["2026-03-02 20:00 CST"], timezone="Asia/Shanghai").tolist() == [noon]
+    assert read(["2026-03-02 17:30 IST"], timezone="Asia/Kolkata").tolist() == [noon]
+    assert read(["2026-03-02 17:30 IST", "2026-03-02 17:30 Mars/Base"]).tolist() == [BAD] * 2
+
+
+def test_a_format_of_the_users_own(file):
+    settings = {"time_format": "%Y-%d-%m %Hh%M", "timezone": "CET"}
+    texts = ["2026-02-03 13h00", "2026-03-02T12:00:00Z", "2026-03-02 13:00", ""]
+    noon = micros(datetime(2026, 3, 2, 12, tzinfo=UTC))
+    assert read(texts, **settings).tolist() == [noon, noon, BAD, BAD]
+    events, _ = read_files(file(f"key,item,Zeit\na,b,{texts[0]}\n"), **settings)
+    assert events.times.tolist() == [noon]
+    for bad in "yyyy-MM-dd", "%Q", "%d %d":
+        with pytest.raises(ValueError, match="strptime"):
+            Settings(time_format=bad)

@@ -120,7 +120,7 @@ def test_an_unkeyed_topic_is_regrouped(service_of, shop):
 def test_a_quiet_topic_closes_its_last_sequence_and_passes_over_bad_messages(service_of, regroup):
     service = service_of(2)
     good = [{"key": "secret-ann", "item": item, "ts": 1000 + n / 10} for n, item in enumerate("ab")]
-    huge = {"key": "secret-bob", "item": "a", "ts": 1000, "padding": "x" * 900_000}
+    huge = {"key": "secret-bob", "item": "a" * 900_000, "ts": 1000}
     bad = [
         b"{secret",
         None,

@@ -1,76 +1,87 @@
 """One JSON object a body."""
 
-import codecs
-import contextlib
-import json
+import functools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import orjson
 
 from streamclust.columns.texts import Texts
-from streamclust.ingest.decoders.nested import as_texts, values_at
-from streamclust.ingest.decoders.protocol import MAX_MESSAGE_BYTES, Decoded, Fields
-from streamclust.ingest.records import FLAW, USABLE, Flaws
+from streamclust.ingest import columns
+from streamclust.ingest.decoders.json_parsing import MAX_JSON_BYTES, parse_objects
+from streamclust.ingest.decoders.json_scan import Found, Paths, scan
+from streamclust.ingest.decoders.nested import as_texts
+from streamclust.ingest.decoders.protocol import Decoded, Fields
+from streamclust.ingest.records import FLAW, Flaws
+
+# A scan has a cost to start, and a small input should not wait for its kernel to be compiled.
+WORTH_SCANNING = 1 << 15  # bytes
 
 
 class JsonDecoder:
     """Reads a JSON object of at most `limit` bytes from each body."""
 
-    def __init__(self, limit: int = MAX_MESSAGE_BYTES) -> None:
+    def __init__(self, limit: int = MAX_JSON_BYTES) -> None:
         self._limit = limit
 
     def decode(self, bodies: Sequence[bytes | None], fields: Fields = None) -> Decoded:
-        return _DecodedJson(*_objects(bodies, self._limit), bodies=bodies)
+        if not fields or sum(map(len, filter(None, bodies))) < WORTH_SCANNING:
+            return parse_objects(bodies, self._limit)
+        found, flaws = scanner_for(fields).read(columns.ended_lines(bodies), self._limit)
+        for row in np.flatnonzero(flaws).tolist():
+            flaws[row] = FLAW["null"] if bodies[row] is None else flaws[row]
+        return _Scanned([], flaws, found=found)
 
 
 @dataclass
-class _DecodedJson(Decoded):
-    """Keeps the bodies, as orjson rounds integers past 64 bits, which would make two keys one."""
+class _Scanned(Decoded):
+    """Records of which only some columns were made."""
 
-    bodies: Sequence[Any] = ()
+    found: dict[str, Texts] = field(default_factory=dict)
 
     def column(self, field: str) -> Texts:
-        values = values_at(self.documents, field)
-        texts = as_texts(values)
-        if b"e+" in texts.data.tobytes():
-            for row, value in enumerate(values):
-                if type(value) is float and abs(value) >= 2**63:
-                    with contextlib.suppress(RecursionError, ValueError):
-                        [values[row]] = values_at([json.loads(_unframed(self.bodies[row]))], field)
-            texts = as_texts(values)
+        return self.found[field]
+
+
+class Scanner:
+    """Gives the columns that parsing would, but parses only the bodies that a scan leaves to it."""
+
+    def __init__(self, fields: tuple[str, ...]) -> None:
+        # A name with a dot in it is first looked up as it is, and then as a path.
+        spellings = {field: dict.fromkeys([(field,), tuple(field.split("."))]) for field in fields}
+        self._paths, nodes = Paths.of([path for each in spellings.values() for path in each])
+        self._nodes = {field: [nodes[path] for path in each] for field, each in spellings.items()}
+
+    def read(self, bodies: Texts, limit: int = MAX_JSON_BYTES) -> tuple[dict[str, Texts], Flaws]:
+        """Each body must end in a line feed, which is no part of it."""
+        found = scan(bodies, self._paths)
+        settled = found.settled & (columns.sizes(bodies) <= limit)
+        settled &= columns.valid_utf8(bodies)
+        others = np.flatnonzero(~settled)
+        found.stops[others], found.verbatim[others] = 0, True
+        texts = {field: _column(bodies, found, nodes) for field, nodes in self._nodes.items()}
+        flaws = np.zeros(bodies.size, np.int8)
+        if len(others):
+            parsed = parse_objects([body[:-1] for body in bodies.take(others).to_bytes()], limit)
+            flaws[others] = parsed.flaws
+            texts = {f: columns.put(each, others, parsed.column(f)) for f, each in texts.items()}
+        return texts, flaws
+
+
+scanner_for = functools.cache(Scanner)
+
+
+def _column(bodies: Texts, found: Found, nodes: list[int]) -> Texts:
+    flat, deep = nodes[0], nodes[-1]
+    parts: list[Any] = [found.starts, found.stops, found.verbatim]
+    starts, stops, verbatim = (each[:, deep] for each in parts)
+    if flat != deep and (is_flat := found.stops[:, flat] > 0).any():
+        starts, stops, verbatim = (np.where(is_flat, e[:, flat], e[:, deep]) for e in parts)
+    texts = columns.spans(bodies.data, starts, stops)
+    if verbatim.all():
         return texts
-
-
-def _objects(bodies: Sequence[Any], limit: int) -> tuple[list[dict[str, Any]], Flaws]:
-    """A message that is no JSON object gets a flaw, and an empty one."""
-    flaws = np.zeros(len(bodies), np.int8)
-    objects: list[Any] = []
-    loads = orjson.loads
-    for body in bodies:
-        try:
-            parsed = loads(body) if len(body) <= limit else None
-        except (orjson.JSONDecodeError, TypeError):
-            parsed = None
-        if type(parsed) is not dict:
-            parsed, flaws[len(objects)] = _unusual(body, limit)
-        objects.append(parsed)
-    return objects, flaws
-
-
-def _unusual(body: bytes | None, limit: int) -> tuple[dict[str, Any], Any]:
-    if body is not None and len(body) > limit:
-        return {}, FLAW["oversized"]
-    if body is None or body.strip() == b"null":
-        return {}, FLAW["null"]
-    try:
-        parsed = orjson.loads(_unframed(body))
-    except orjson.JSONDecodeError:
-        parsed = None
-    return (parsed, USABLE) if type(parsed) is dict else ({}, FLAW["malformed"])
-
-
-def _unframed(body: bytes) -> bytes:
-    return body.removeprefix(codecs.BOM_UTF8)
+    rows = np.flatnonzero(~verbatim)
+    values = orjson.loads(b"[%s]" % b",".join(texts.take(rows).to_bytes()))
+    return columns.put(texts, rows, as_texts(values))

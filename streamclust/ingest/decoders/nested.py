@@ -24,14 +24,36 @@ def values_at(records: list[dict[str, Any]], path: str) -> list[Any]:
             return values
         index = int(step) if step.isdecimal() and len(step) < 10 else None
         inner = [
-            each.get(step)
-            if type(each) is dict
-            else each[index]
-            if index is not None and type(each) is list and index < len(each)
-            else None
+            each.get(step) if type(each) is dict else _within(each, step, index) if each else None
             for each in inner
         ]
     return [deep if flat is None else flat for flat, deep in zip(values, inner, strict=True)]
+
+
+def _within(value: Any, step: str, index: int | None) -> Any:
+    """A step into a list, by index or by an entry's key, or into JSON that is held as text."""
+    if type(value) is str and value[0] in "{[":
+        with contextlib.suppress(orjson.JSONDecodeError):
+            value = orjson.loads(value)
+    if type(value) is dict:
+        return value.get(step)
+    if type(value) is not list:
+        return None
+    if index is not None:
+        return value[index] if index < len(value) else None
+    for entry in value:
+        if type(entry) in (list, tuple) and len(entry) == 2 and entry[0] == step:  # of a map
+            return entry[1]
+        if type(entry) is dict and entry.get("key", entry.get("name")) == step:
+            return _untyped(entry.get("value"))
+    return None
+
+
+def _untyped(value: Any) -> Any:
+    """GA4 and OpenTelemetry keep a value under the name of its type, such as string_value."""
+    if type(value) is dict and all(name.lower().endswith("value") for name in value):
+        return next((each for each in value.values() if each is not None), None)
+    return value
 
 
 def as_texts(values: list[Any]) -> Texts:

@@ -10,7 +10,6 @@ from streamclust.ingest.decoders.fhir import json_decoder_for
 from streamclust.ingest.decoders.hl7.decoder import Hl7Decoder
 from streamclust.ingest.decoders.mixed import Choice, decode_each
 from streamclust.ingest.decoders.protocol import (
-    MAX_MESSAGE_BYTES,
     Decoded,
     Fields,
     Unreadable,
@@ -32,7 +31,7 @@ class TextDecoder:
     def __init__(self, settings: Settings) -> None:
         self.json = json_decoder_for(settings)
         self._hl7 = Hl7Decoder(settings.encoding)
-        self._snowplow, self._access_log = SnowplowDecoder(), AccessLogDecoder()
+        self._snowplow, self._access_log = SnowplowDecoder(), AccessLogDecoder(settings.log_format)
         self._binary = Unreadable("avro_or_protobuf")
 
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
@@ -54,7 +53,7 @@ class TextDecoder:
             return self._binary, 0
         if is_snowplow(body):
             return self._snowplow, 0
-        if len(body) > MAX_MESSAGE_BYTES or _JSON_LIKE.match(body):
+        if _JSON_LIKE.match(body):
             return self.json, 0
         return self._access_log, 0
 

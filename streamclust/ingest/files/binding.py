@@ -1,76 +1,122 @@
 """A file's columns, matched with the fields that the settings name."""
 
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
+from streamclust.ingest import columns
 from streamclust.ingest.arrow import texts_from
-from streamclust.ingest.files.choosing import USUAL_NAMES, choose
-from streamclust.ingest.files.formats import open_table, reading
-from streamclust.ingest.files.table import find_field
+from streamclust.ingest.decoders.nested import as_texts, values_at
+from streamclust.ingest.files.choosing import choose
+from streamclust.ingest.files.content import reading
+from streamclust.ingest.files.finding import partition_values
+from streamclust.ingest.files.table import Block, Table, find_field
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.mapping.expressions import Expression, is_plain
-from streamclust.ingest.records import Records, listed
-from streamclust.settings import Settings, flag_for
+from streamclust.ingest.records import Records
+from streamclust.settings import Settings
 
 ROLES = ("key", "item", "time")
+# Its names are only the usual ones, and a log with others is still a log.
+_OPEN_PRESET = "xes"
+
+
+class _Column(NamedTuple):
+    """Where a field's values are: in a column, or at a path within the JSON of its cells."""
+
+    name: str
+    path: str | None = None
 
 
 class BoundFile:
     """An open file, and which of its columns answers each field that the mapping needs."""
 
-    def __init__(self, path: Path, mapping: Mapping, settings: Settings, several: bool) -> None:
-        self.table = table = open_table(path, settings, mapping.fields + USUAL_NAMES, several)
-        found = {field: find_field(field, table.fields) for field in mapping.fields}
+    def __init__(self, table: Table, mapping: Mapping, settings: Settings) -> None:
+        self.table, self._settings = table, settings
+        own = table.fields
+        self.partition = {n: v for n, v in partition_values(table.path).items() if n not in own}
         self.chosen: dict[str, str] = {}  # columns by role
-        for role in ROLES:
-            field = getattr(settings, role)
-            if not settings.given(role) and not found[field]:
-                with reading(path):
-                    found[field] = column = choose(role, table)
-                self.chosen |= {role: column} if column else {}
-        self._columns = {field: column for field, column in found.items() if column}
-        known = set(self._columns)
-        self.timed = bool(mapping.time and (settings.given("time") or settings.time in known))
-        if table.sampled:
-            self._columns = {f: f for f in found if is_plain(f)} | self._columns
+        roles = {name: need for name, _, need in mapping.needs if name in ROLES}
+        with reading(table.path):
+            self._bind(mapping.fields, roles)
+            if table.sampled and not all(map(self._has, roles.values())):
+                table.survey()
+                self._bind(mapping.fields, roles)
+        time = mapping.time
+        self.timed = bool(time and (self._has(time) or not self._may_choose("time")))
         if not self.timed:
             self._columns.pop(settings.time, None)
+        for name in {column.name for column in self._columns.values()}:
+            if table.fields.count(name) > 1:
+                raise StreamclustError(f"{table.path} has more than one column named {name!r}")
 
-        unseen = {}
-        for name, text, expression in mapping.needs:
-            # A preset names all that its feeds may have, and one file may rightly have none of it.
-            spared = settings.from_preset(name, text) or (name == "time" and not self.timed)
-            if not spared and not expression.answerable(known):
-                unseen[name, text] = expression
-        for name, text in self._never_found(unseen) if table.sampled else unseen:
-            raise self.lacks(name, text)
-        if not self._columns:
-            raise self.lacks("key", settings.key)
-        for column in self._columns.values():
-            if table.fields.count(column) > 1:
-                raise StreamclustError(f"{path} has more than one column named {column!r}")
+    @property
+    def fields(self) -> list[str]:
+        return [*self.table.fields, *self.partition]
 
-    def records(self, first_position: int) -> Iterator[Records]:
+    def answers(self, need: Expression) -> bool:
+        """A field that the first records lack may come later, so this looks before it says no."""
+        if not self._has(need) and need.answerable(set(self._columns)):
+            for records, _ in self.records(0):
+                self._known |= {f for f, texts in records.columns.items() if len(texts.data)}
+                if self._has(need):
+                    break
+        return self._has(need)
+
+    def records(self, first_position: int) -> Iterator[tuple[Records, Block]]:
+        names = dict.fromkeys(column.name for column in self._columns.values())
+        in_file = [name for name in names if name not in self.partition] or self.table.fields[:1]
         with reading(self.table.path):
-            for batch, flaws in self.table.read(list(dict.fromkeys(self._columns.values()))):
-                columns = {field: texts_from(batch[name]) for field, name in self._columns.items()}
-                yield Records(columns, first_position + np.arange(len(flaws)), flaws)
-                first_position += len(flaws)
+            for block in self.table.read(in_file):
+                found = {field: self._texts(block, each) for field, each in self._columns.items()}
+                positions = first_position + np.arange(len(block.flaws))
+                yield Records(found, positions, block.flaws), block
+                first_position += len(block.flaws)
 
-    def lacks(self, setting: str, text: str) -> StreamclustError:
-        return StreamclustError(
-            f"{self.table.path} has no column {text!r} (set {flag_for(setting)}); "
-            f"found {listed(self.table.fields)}"
+    def _bind(self, fields: list[str], roles: dict[str, Expression]) -> None:
+        found = {field: column for field in fields if (column := find_field(field, self.fields))}
+        self._known = set(found)
+        for role, need in roles.items():
+            is_open = self._may_choose(role) and not self._has(need)
+            if is_open and (column := choose(role, self.table, self.fields, self._settings)):
+                self.chosen[role] = found[getattr(self._settings, role)] = column
+                self._known = set(found)
+        self._columns = {field: _Column(name) for field, name in found.items()}
+        for field in fields:
+            if field not in found and is_plain(field) and (column_ := self._unlisted(field)):
+                self._columns[field] = column_
+
+    def _unlisted(self, field: str) -> _Column | None:
+        """Where a field could be that the table does not list."""
+        if self.table.sampled:
+            return _Column(field)
+        steps = field.split(".")
+        for depth in range(len(steps) - 1, 0, -1):
+            if name := find_field(".".join(steps[:depth]), self.table.fields):
+                parts = [each for each in self.table.fields if each.startswith(f"{name}.")]
+                is_struct = parts and f"{name}.0" not in parts
+                return None if is_struct else _Column(name, ".".join(steps[depth:]))
+        return None
+
+    def _texts(self, block: Block, column: _Column) -> Texts:
+        if column.name in self.partition:
+            return columns.repeated(self.partition[column.name], len(block.flaws))
+        texts = texts_from(block.columns[column.name])
+        if column.path is None:
+            return texts
+        cells, which = columns.distinct(texts)
+        documents = [{"cell": cell} for cell in cells.to_list()]
+        return as_texts(values_at(documents, f"cell.{column.path}")).take(which)
+
+    def _has(self, need: Expression) -> bool:
+        return need.answerable(self._known)
+
+    def _may_choose(self, role: str) -> bool:
+        settings = self._settings
+        is_open = settings.preset == _OPEN_PRESET
+        return not settings.given(role) or (
+            is_open and settings.from_preset(role, getattr(settings, role))
         )
-
-    def _never_found(self, unseen: dict[tuple[str, str], Expression]) -> Iterable[tuple[str, str]]:
-        """A field that the first records lack may come later, so look before refusing."""
-        known: set[str] = set()
-        batches = self.records(0)
-        while unseen and (records := next(batches, None)):
-            known |= {field for field, texts in records.columns.items() if len(texts.data)}
-            unseen = {need: each for need, each in unseen.items() if not each.answerable(known)}
-        return unseen

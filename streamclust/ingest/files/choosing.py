@@ -12,9 +12,10 @@ from streamclust.ingest import columns
 from streamclust.ingest.arrow import texts_from
 from streamclust.ingest.files.table import Table
 from streamclust.ingest.records import listed
-from streamclust.ingest.times.dates import respell
+from streamclust.ingest.times.dates import respell, respell_as
 from streamclust.ingest.times.parsing import BAD, BY_SIZE, NUMBER, parse_times
 from streamclust.kernels import Bools
+from streamclust.settings.input import InputSettings
 
 # The first group that a file has any name from decides, and only if the file has just one.
 _USUAL_NAMES = {
@@ -36,27 +37,35 @@ _CLOCK = r"(?i)^\d\d?:\d\d(:\d\d([.,]\d+)?)?( ?[ap]m)?$"
 _MOST_FIELDS, _MOST_ROWS = 200, 200  # that are looked at for times
 
 
-def choose(role: str, table: Table) -> str | None:
+def choose(role: str, table: Table, fields: list[str], settings: InputSettings) -> str | None:
+    found = usual_columns(role, fields)
+    if len(found) == 1:
+        return found[0]
+    return _only_time(table, settings.time_format) if role == "time" else None
+
+
+def usual_columns(role: str, fields: list[str]) -> list[str]:
     for group in _USUAL_NAMES[role]:
         names = set(map(_bare, group))
-        if found := [field for field in table.fields if _bare(field) in names]:
-            if len(found) == 1:
-                return found[0]
-            break
-    return _only_time(table) if role == "time" else None
+        if found := [field for field in fields if _bare(field) in names]:
+            return found
+    return []
 
 
 def _bare(name: str) -> str:
     return re.sub(r"[ _-]", "", name.casefold())
 
 
-def _only_time(table: Table) -> str | None:
+def _only_time(table: Table, time_format: str | None) -> str | None:
     """Taking row order while a column holds times would be wrong without a sign of it."""
     fields = list(dict.fromkeys(filter(None, table.fields)))[:_MOST_FIELDS]
     block = next(table.read(fields), None) if fields else None
     if block is None:
         return None
-    sample = {field: texts_from(block.columns[field][:_MOST_ROWS]) for field in fields}
+    sample = {field: _first_values(texts_from(block.columns[field])) for field in fields}
+    if time_format:
+        spell = functools.partial(respell_as, time_format=time_format)
+        sample = {field: columns.each_distinct(texts, spell) for field, texts in sample.items()}
     times = [field for field, texts in sample.items() if _mostly(texts, _dated(field, texts))]
     clocks = [f for f, texts in sample.items() if _mostly(texts, columns.matching(texts, _CLOCK))]
     if len(times) > 1 or clocks:
@@ -66,6 +75,10 @@ def _only_time(table: Table) -> str | None:
             f"set {joined}or --time none for row order"
         )
     return times[0] if times else None
+
+
+def _first_values(texts: Texts) -> Texts:
+    return texts.take(np.flatnonzero(columns.present(texts))[:_MOST_ROWS])
 
 
 def _mostly(texts: Texts, holds: Bools) -> bool:

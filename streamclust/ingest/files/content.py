@@ -1,8 +1,11 @@
 """The bytes of a file: uncompressed, in UTF-8 without a byte-order mark, and readable again."""
 
 import codecs
+import contextlib
 import io
 import itertools
+import lzma
+import re
 import shutil
 import sys
 import tempfile
@@ -11,77 +14,165 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from streamclust.columns.texts import Texts
+from streamclust.errors import StreamclustError
+from streamclust.ingest.files import s3
 from streamclust.settings.input import InputSettings
 
 STANDARD_INPUT = Path("-")
 MAX_LINE_BYTES = 1 << 24
 HEAD_BYTES = 1 << 20
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}
+CHUNK_BYTES = 1 << 22
+SET_ENCODING = "set --encoding, such as cp1252 or utf-16"
+_COMPRESSIONS = {
+    "gzip": rb"\x1f\x8b",
+    "zstd": rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18",
+    "bz2": rb"BZh\d(1AY&SY|\x17rE8P)",
+    "lz4": rb"\x04\x22\x4d\x18",
+    "xz": rb"\xfd7zXZ\0",
+}
+_NEWLINE = ord("\n")
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Readers raise ValueError for what is wrong with a file."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or str(error).partition("\n")[0]
+        if isinstance(error, FileNotFoundError):
+            cause = "No such file or directory"
+        raise StreamclustError(f"cannot read {path}: {cause}") from None
+    except (ValueError, EOFError, lzma.LZMAError, pa.ArrowException) as error:
+        cause = str(error).partition("\n")[0]
+        raise StreamclustError(f"cannot read {path}: {cause}") from None
+
+
+def split_lines(chunk: bytearray) -> Texts:
+    """Each keeps its line feed."""
+    data = np.frombuffer(chunk, np.uint8)
+    return Texts(data, np.append(0, np.flatnonzero(data == _NEWLINE) + 1))
 
 
 class Content:
-    """What cannot be read where it lies is copied to a temporary file first."""
+    """A file's bytes. What cannot be read where it lies is copied to a temporary file first.
+
+    It holds no open file and no data, as a folder may have thousands.
+    """
 
     def __init__(self, path: Path, settings: InputSettings) -> None:
         self.path = self.location = path
         self.skipped_lines = settings.skip_lines
         if path == STANDARD_INPUT:
             self._copy(sys.stdin.buffer)
-        elif not path.is_file():
-            with path.open("rb") as pipe:
-                self._copy(pipe)
+        elif s3.is_s3(path) or not path.is_file():
+            with s3.open_object(path) if s3.is_s3(path) else path.open("rb") as stream:
+                self._copy(stream)
+        with self.location.open("rb") as file:
+            start = file.read(10)
+        found = (name for name, magic in _COMPRESSIONS.items() if re.match(magic, start))
+        self.compression = next(found, None)
+        self.recoded = False
         if settings.encoding != "utf-8" or self.skipped_lines:
-            self._recode(settings.encoding, self.skipped_lines)
-        self.head: bytes = self.open().read(HEAD_BYTES)
-        self.marked = self.head.startswith(codecs.BOM_UTF8)
-        self.head = self.head.removeprefix(codecs.BOM_UTF8)
+            self.recode(settings.encoding, self.skipped_lines)
 
     @property
-    def compression(self) -> str | None:
-        with self.location.open("rb") as file:
-            return _COMPRESSIONS.get(file.read(2))
+    def head(self) -> bytes:
+        return next(self.chunks(HEAD_BYTES), b"")
 
     def open(self) -> Any:
+        if self.compression == "xz":
+            return lzma.open(self.location)
         return pa.input_stream(pa.OSFile(str(self.location)), self.compression)
 
-    def drop_mark(self) -> None:
-        """For a reader that does not pass over a byte-order mark by itself."""
-        if self.marked:
-            stream = self.open()
-            stream.read(len(codecs.BOM_UTF8))
-            self._copy(stream)
+    def chunks(self, size: int = CHUNK_BYTES) -> Iterator[bytes]:
+        with self.open() as stream:
+            chunk = self._read(stream, size).removeprefix(codecs.BOM_UTF8)
+            while chunk:
+                yield chunk
+                chunk = self._read(stream, size)
 
-    def chunks(self) -> Iterator[bytes]:
-        stream = self.open()
-        return iter(lambda: stream.read(HEAD_BYTES), b"")
+    def text(self, encoding: str = "utf-8") -> Iterator[str]:
+        """In pieces. An error names the line."""
+        decoder = codecs.getincrementaldecoder(encoding)()
+        above = self.skipped_lines * self.recoded
+        try:
+            for chunk in itertools.chain(self.chunks(), [b""]):
+                yield (piece := decoder.decode(chunk, not chunk))
+                above += piece.count("\n")
+        except UnicodeError as error:
+            if isinstance(error, UnicodeDecodeError):
+                above += error.object[: error.start].decode(encoding, "ignore").count("\n")
+            raise ValueError(f"line {above + 1} is not in {encoding}: {SET_ENCODING}") from None
+
+    def check_text(self, encoding: str = "utf-8") -> None:
+        for _ in self.text(encoding):
+            pass
 
     def lines(self) -> Iterator[str]:
-        with io.TextIOWrapper(self.open(), "utf-8-sig") as text:
-            for number in itertools.count(self.skipped_lines + 1):
-                line = text.readline(MAX_LINE_BYTES + 1)
-                if len(line) > MAX_LINE_BYTES:
-                    raise ValueError(f"line {number} is longer than {MAX_LINE_BYTES >> 20} MB")
-                if not line:
-                    return
-                yield line
+        try:
+            with io.TextIOWrapper(self.open(), "utf-8-sig") as text:
+                for number in itertools.count(1):
+                    line = text.readline(MAX_LINE_BYTES + 1)
+                    if len(line) > MAX_LINE_BYTES:
+                        place = self.line_place(number - 1)
+                        raise ValueError(f"{place} is longer than {MAX_LINE_BYTES >> 20} MB")
+                    if not line:
+                        return
+                    yield line
+        except (UnicodeError, OSError):
+            self.check_text()  # which says where, or why
+            raise
 
-    def _recode(self, encoding: str, skipped_lines: int) -> None:
-        with (
-            io.TextIOWrapper(self.open(), encoding, newline="") as text,
-            self._temporary().open("w", encoding="utf-8", newline="") as copy,
-        ):
-            for _ in range(skipped_lines):
-                text.readline()
-            shutil.copyfileobj(text, copy)
+    def whole_lines(self) -> Iterator[bytearray]:
+        """Chunks that end in a line feed. Of a line past the limit, only enough to tell is kept."""
+        rest = b""
+        for chunk in self.chunks():
+            if stop := chunk.rfind(b"\n") + 1:
+                yield bytearray().join([rest, memoryview(chunk)[:stop]])
+                rest = chunk[stop:]
+            elif len(rest) <= MAX_LINE_BYTES:
+                rest += chunk
+        if rest:
+            yield bytearray(rest + b"\n")
+
+    def line_place(self, row: int) -> str:
+        return f"line {self.skipped_lines + row + 1}"
+
+    def recode(self, encoding: str, skipped_lines: int = 0) -> None:
+        copy = self._temporary()
+        try:
+            with (
+                io.TextIOWrapper(self.open(), encoding, newline="") as text,
+                copy.open("w", encoding="utf-8", newline="") as file,
+            ):
+                for _ in range(skipped_lines):
+                    text.readline()
+                shutil.copyfileobj(text, file)
+        except (UnicodeError, OSError):
+            self.check_text(encoding)
+            raise
+        self.location, self.compression, self.recoded = copy, None, True
+
+    def _read(self, stream: Any, size: int) -> bytes:
+        try:
+            return bytes(stream.read(size))
+        except (OSError, EOFError, lzma.LZMAError) as error:
+            if not self.compression:
+                raise
+            cause = f"its {self.compression} data is cut short or damaged ({error})"
+            raise ValueError(cause) from None
 
     def _copy(self, stream: Any) -> None:
-        with self._temporary().open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
+        self.location = self._temporary()
+        with self.location.open("wb") as copy:
+            shutil.copyfileobj(stream, copy, CHUNK_BYTES)
 
     def _temporary(self) -> Path:
         folder = tempfile.mkdtemp(prefix="streamclust-")
         weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True)
-        self.location = Path(folder, "input")
-        return self.location
+        return Path(folder, "input")

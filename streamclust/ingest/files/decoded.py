@@ -10,13 +10,13 @@ from streamclust.ingest.arrow import batch_of
 from streamclust.ingest.decoders.nested import paths_in
 from streamclust.ingest.decoders.protocol import Decoded, Decoder, Fields
 from streamclust.ingest.files.content import Content
-from streamclust.ingest.files.table import Block
+from streamclust.ingest.files.table import Block, Table
 from streamclust.kernels import Int64s
 
 _BATCH_BODIES = 1 << 11
 
 
-class DecodedFile:
+class DecodedFile(Table):
     """A table of the records that a decoder makes of a file's bodies."""
 
     def __init__(
@@ -34,6 +34,11 @@ class DecodedFile:
         self.sampled = fields is None
         first = itertools.islice(self._batches(), 1)
         self.fields = fields or paths_in(each for batch in first for each in batch.documents)
+
+    def survey(self) -> None:
+        if self.sampled:
+            later = (path for batch in self._batches() for path in paths_in(batch.documents))
+            self.fields = list(dict.fromkeys(itertools.chain(self.fields, later)))
 
     def read(self, fields: list[str]) -> Iterator[Block]:
         for batch in self._batches(tuple(fields)):
@@ -62,4 +67,4 @@ class DecodedFile:
 
 
 def lines_of(content: Content) -> Iterator[bytes]:
-    return map(str.encode, content.lines())
+    return (line for chunk in content.whole_lines() for line in bytes(chunk).split(b"\n")[:-1])

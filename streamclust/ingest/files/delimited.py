@@ -1,6 +1,5 @@
 """CSV and TSV."""
 
-import codecs
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -14,27 +13,26 @@ from streamclust.errors import StreamclustError
 from streamclust.ingest.arrow import bools_from
 from streamclust.ingest.files.content import Content
 from streamclust.ingest.files.header import LONGEST_ROW, WITHIN_LINES, cells_of, find_header
-from streamclust.ingest.files.table import Block
+from streamclust.ingest.files.table import Block, Table
 from streamclust.ingest.records import FLAW
 
 
-class Delimited:
+class Delimited(Table):
     """A table of separated text, parsed by Arrow, whose rows may be ragged."""
-
-    sampled = False
 
     def __init__(self, content: Content, wanted: Iterable[str]) -> None:
         self.path, self._content = content.path, content
         # Arrow would print a traceback on meeting another encoding in a ragged row.
-        deque(codecs.iterdecode(content.chunks(), "utf-8"), maxlen=0)
-        top = content.head.splitlines()[:WITHIN_LINES]
+        content.check_text()
+        head = content.head
+        top = head.splitlines()[:WITHIN_LINES]
         lines = [line.decode(errors="ignore") for line in top]  # the last may be cut short
         self._header_line, self._separator = find_header(lines, wanted)
         self.fields = [cell.strip() for cell in cells_of(lines[self._header_line], self._separator)]
         # Rows may be wider than their header; those that match the first take the fast path.
         below = next((line for line in lines[self._header_line + 1 :] if line), "")
         self._width = max(len(self.fields), len(cells_of(below, self._separator)))
-        self._spaced_quotes = f'{self._separator} "'.encode() in content.head
+        self._spaced_quotes = f'{self._separator} "'.encode() in head
         self._empty = not any(lines[self._header_line + 1 :]) and len(lines) < WITHIN_LINES
 
     def read(self, fields: list[str]) -> Iterator[Block]:

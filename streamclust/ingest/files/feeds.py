@@ -43,7 +43,7 @@ def open_feed(kind: Format, content: Content, settings: InputSettings) -> Decode
 def _messages(content: Content) -> Iterator[bytes]:
     """Each runs from its MSH to the next. The header of a batch goes with the first."""
     rest = b""
-    for chunk in _chunks(content):
+    for chunk in content.chunks():
         text = rest + chunk
         starts = [found.start() for found in _MESSAGE_START.finditer(text)]
         cuts = [0, *starts[1:]]
@@ -56,7 +56,7 @@ def _messages(content: Content) -> Iterator[bytes]:
 
 def _long_lines(content: Content) -> Iterator[bytes]:
     pieces: list[bytes] = []
-    for chunk in _chunks(content):
+    for chunk in content.chunks():
         *ended, begun = chunk.split(b"\n")
         if ended:
             yield b"".join([*pieces, ended[0]])
@@ -70,7 +70,7 @@ def _long_lines(content: Content) -> Iterator[bytes]:
 
 def _document(content: Content) -> Iterator[bytes]:
     pieces: list[bytes] = []
-    for chunk in _chunks(content):
+    for chunk in content.chunks():
         pieces.append(chunk)
         _check_size(pieces)
     yield b"".join(pieces)
@@ -81,9 +81,3 @@ def _check_size(pieces: list[bytes]) -> None:
         raise ValueError(
             f"a Bundle is larger than {MAX_BUNDLE_BYTES >> 20} MB: put its resources one a line"
         )
-
-
-def _chunks(content: Content) -> Iterator[bytes]:
-    chunks = content.chunks()
-    yield next(chunks, b"").removeprefix(b"\xef\xbb\xbf")
-    yield from chunks

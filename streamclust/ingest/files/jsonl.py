@@ -1,131 +1,121 @@
-"""JSON Lines, parsed on all cores by DuckDB."""
+"""JSON Lines. Each line is read just as a message would be."""
 
-import contextlib
-import functools
-import glob
-from collections.abc import Iterator
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any
 
-import duckdb
 import numpy as np
 import orjson
 import pyarrow as pa
 
-from streamclust.ingest.arrow import bools_from
+from streamclust.ingest.arrow import batch_of
+from streamclust.ingest.decoders.json_objects import WORTH_SCANNING, scanner_for
+from streamclust.ingest.decoders.json_parsing import exactly, parse_objects
 from streamclust.ingest.decoders.nested import paths_in
-from streamclust.ingest.files.content import MAX_LINE_BYTES, Content
-from streamclust.ingest.files.database import connect, literal
-from streamclust.ingest.files.json_types import pointer, projection, spellings
-from streamclust.ingest.files.table import BATCH_ROWS, Block
-from streamclust.ingest.records import FLAW, USABLE, Flaws
-from streamclust.kernels import Int64s
+from streamclust.ingest.decoders.protocol import Document
+from streamclust.ingest.files.content import SET_ENCODING, Content, split_lines
+from streamclust.ingest.files.table import Block, Table, in_parallel
+from streamclust.ingest.records import FLAW, USABLE
 
-_INTEGERS = {"BIGINT", "UBIGINT"}
-_SAMPLED_LINES = 2000
+_SAMPLED_LINES = 2000  # of the head, and of each later chunk
+_LONG_NUMBER = re.compile(rb"[:,\[]\s*-?\d{19}")
+_PLAIN_TYPES = {str: pa.large_string(), bool: pa.bool_(), int: pa.int64()}
 
 
-class JsonLines:
+class JsonLines(Table):
     """A table of one JSON object a line."""
 
     sampled = True
 
     def __init__(self, content: Content, threads: int | None) -> None:
-        content.drop_mark()
         self.path, self._content, self._threads = content.path, content, threads
-        lines = content.head.split(b"\n", _SAMPLED_LINES)
-        records = []
-        for line in lines[:_SAMPLED_LINES]:
-            with contextlib.suppress(orjson.JSONDecodeError):
-                records.append(orjson.loads(line.decode(errors="replace")))
-        self.fields = paths_in(records)
-        first = content.head.lstrip().partition(b"\n")[0].strip()
+        head = content.head.lstrip()
+        first = head.partition(b"\n")[0].strip()
         if first in (b"{", b"[") or (first.startswith(b"[{") and first.endswith((b"}]", b","))):
             raise ValueError("it is one JSON document: write one object a line, as `jq -c` does")
-        if not records:
-            raise ValueError("no usable record, as its lines are not JSON with LF or CRLF between")
-        self._source = (
-            f"{literal(glob.escape(str(content.location.resolve())))}, "
-            f"format='newline_delimited', compression='{content.compression or 'uncompressed'}', "
-            f"maximum_object_size={MAX_LINE_BYTES}, ignore_errors=true, hive_partitioning=false"
-        )
+        self.fields = _fields_in(head.split(b"\n", _SAMPLED_LINES)[:_SAMPLED_LINES])
+        if not self.fields:
+            self.survey()
+        if not self.fields:
+            content.check_text()
+            raise ValueError(
+                "no usable record, as its lines are not JSON with LF or CRLF between them"
+                + (f": {SET_ENCODING}" if b"\0" in head else "")
+            )
+
+    def survey(self) -> None:
+        for number, chunk in enumerate(self._content.whole_lines()):
+            lines = bytes(chunk).split(b"\n")[:-1]
+            step = 1 + len(lines) // _SAMPLED_LINES if number else 1
+            self.fields = list(dict.fromkeys(self.fields + _fields_in(lines[::-step][::-1])))
 
     def read(self, fields: list[str]) -> Iterator[Block]:
-        kind, texts = projection([path for field in fields for path in spellings(field)], "line")
-        values = (", ".join(texts[path] for path in spellings(field)) for field in fields)
-        query = f"""
-            SELECT {", ".join(f"coalesce({choices})" for choices in values)}
-            FROM read_json({self._source}, records=false, columns={{line: {literal(kind)}}})"""
-        first = 0
-        for batch in self._batches(query):
-            yield Block(batch.rename_columns(fields), self._flaws(batch, first))
-            first += batch.num_rows
+        scanner = scanner_for(tuple(fields))
+
+        def block(chunk: bytearray) -> Block:
+            lines = split_lines(chunk)
+            if len(chunk) >= WORTH_SCANNING:
+                columns, flaws = scanner.read(lines)
+            else:
+                decoded = parse_objects(bytes(chunk).split(b"\n")[:-1])
+                columns, flaws = {field: decoded.column(field) for field in fields}, decoded.flaws
+            for row in np.flatnonzero(flaws == FLAW["malformed"]).tolist():
+                if chunk[lines.starts[row] : lines.starts[row + 1]].isspace():
+                    flaws[row] = FLAW["blank"]
+            return Block(batch_of(columns), flaws)
+
+        return in_parallel(block, self._content.whole_lines(), self._threads)
 
     def read_all(self) -> Iterator[pa.RecordBatch]:
-        """A field of one plain type keeps it; any other stays JSON."""
-        query = f"""
-            SELECT each.key, list(DISTINCT each.type) FILTER (each.type != 'NULL')
-            FROM read_json_objects({self._source}) AS line, json_each(line.json) AS each
-            WHERE json_type(line.json) = 'OBJECT' GROUP BY ALL ORDER BY min(each.id), each.key"""
-        found = [row.values() for batch in self._batches(query) for row in batch.to_pylist()]
-        types = {name: _plain_type(set(kinds or ["VARCHAR"])) for name, kinds in found}
-        # By pointer, as DuckDB's columns cannot differ by letter case alone.
-        pointers = ", ".join(pointer((name,)) for name in types)
-        typed = ", ".join(_typed(f"cells[{n}]", kind) for n, kind in enumerate(types.values(), 1))
-        query = f"""
-            SELECT {typed} FROM (
-                SELECT json_extract(json, [{pointers}]) AS cells
-                FROM read_json_objects({self._source}))"""
-        for batch in self._batches(query):
-            columns = [
-                column.cast(pa.json_()) if kind == "JSON" else column
-                for column, kind in zip(batch.columns, types.values(), strict=True)
-            ]
-            yield pa.record_batch(columns, list(types))
+        return typed_rows(self._documents)
 
     def place(self, row: int) -> str:
-        return f"record {row + 1}"
+        return self._content.line_place(row)
 
-    @functools.cached_property
-    def _flawed(self) -> tuple[Int64s, Flaws]:
-        """The rows that are not objects, and why. It takes a second pass over the file."""
-        query = f"""
-            SELECT CASE WHEN starts_with(json, '{{') THEN {USABLE}
-                        WHEN json::VARCHAR = 'null' THEN {FLAW["null"]}
-                        ELSE {FLAW["malformed"]} END::TINYINT
-            FROM read_json_objects({self._source})"""
-        rows, reasons, first = [], [], 0
-        for batch in self._batches(query):
-            flaws = np.from_dlpack(batch[0])
-            rows.append(first + np.flatnonzero(flaws))
-            reasons.append(flaws[flaws != USABLE])
-            first += len(flaws)
-        return np.concatenate(rows), np.concatenate(reasons)
+    def _documents(self) -> Iterator[list[Document]]:
+        for chunk in self._content.whole_lines():
+            lines = bytes(chunk).split(b"\n")[:-1]
+            decoded = parse_objects(lines)
+            for row, line in enumerate(lines) if _LONG_NUMBER.search(chunk) else ():
+                if decoded.flaws[row] == USABLE and _LONG_NUMBER.search(line):
+                    decoded.documents[row] = exactly(line) or decoded.documents[row]
+            yield decoded.documents
 
-    def _flaws(self, batch: pa.RecordBatch, first: int) -> Flaws:
-        """A line that is not an object comes as a row of nulls, but so may one that is."""
-        flaws = np.zeros(batch.num_rows, np.int8)
-        nulls = (bools_from(column.is_null()) for column in batch.columns)
-        if all(c.null_count for c in batch.columns) and np.logical_and.reduce(list(nulls)).any():
-            rows, reasons = self._flawed
-            here = slice(*np.searchsorted(rows, [first, first + len(flaws)]))
-            flaws[rows[here] - first] = reasons[here]
-        return flaws
 
-    def _batches(self, query: str) -> Iterator[pa.RecordBatch]:
+def typed_rows(batches: Callable[[], Iterator[list[Document]]]) -> Iterator[pa.RecordBatch]:
+    """A field of one plain type keeps it; any other stays JSON."""
+    kinds: dict[str, set[type]] = defaultdict(set)
+    for documents in batches():
+        for name in dict.fromkeys(name for each in documents for name in each):
+            values = [value for each in documents if (value := each.get(name)) is not None]
+            kinds[name].update(map(type, values))
+            if kinds[name] == {int} and max(map(abs, values), default=0) >= 2**63:
+                kinds[name].add(float)
+    for documents in batches():
+        columns = [_typed([each.get(name) for each in documents], kinds[name]) for name in kinds]
+        yield pa.record_batch(columns, list(kinds))
+
+
+def _fields_in(lines: list[bytes]) -> list[str]:
+    """Bytes in another encoding are for `read` to find, which can say where they are."""
+    mended = [line.decode(errors="replace").encode() for line in lines]
+    return paths_in(parse_objects(mended).documents)
+
+
+def _typed(values: list[Any], kinds: set[type]) -> pa.Array:
+    if len(kinds) <= 1 and (plain := _PLAIN_TYPES.get(next(iter(kinds), str))):
+        return pa.array(values, plain)
+    texts = [None if value is None else _spelt(value) for value in values]
+    return pa.array(texts, pa.string()).cast(pa.json_())
+
+
+def _spelt(value: Any) -> str:
+    try:
+        return orjson.dumps(value).decode()
+    except orjson.JSONEncodeError:  # an integer past 64 bits, or deep nesting
         try:
-            with connect(self._threads) as connection:
-                connection.execute("SET streaming_buffer_size = '64MB'")  # it parses while we work
-                connection.execute("SET arrow_large_buffer_size = true")  # as our texts have it
-                yield from connection.sql(query).to_arrow_reader(BATCH_ROWS)
-        except (duckdb.Error, OSError) as error:
-            too_long = f"a line is longer than {MAX_LINE_BYTES >> 20} MB"
-            raise ValueError(too_long if "maximum_object_size" in str(error) else error) from None
-
-
-def _typed(cell: str, kind: str) -> str:
-    return f"nullif({cell}, 'null')" if kind == "JSON" else f"({cell} ->> '$')::{kind}"
-
-
-def _plain_type(kinds: set[str]) -> str:
-    if kinds <= _INTEGERS:
-        return "UBIGINT" if kinds == {"UBIGINT"} else "BIGINT"
-    return kinds.pop() if kinds in ({"VARCHAR"}, {"BOOLEAN"}) else "JSON"
+            return json.dumps(value, separators=(",", ":"))
+        except RecursionError:
+            raise ValueError("a record is nested too deeply to be written again") from None

@@ -5,13 +5,19 @@ import functools
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 
 from streamclust.columns.events import Events
 from streamclust.errors import StreamclustError
-from streamclust.ingest.columns import distinct
-from streamclust.ingest.files.binding import BoundFile
-from streamclust.ingest.files.formats import reading
+from streamclust.ingest import columns
+from streamclust.ingest.files.advice import fitting_preset, lacking
+from streamclust.ingest.files.binding import ROLES, BoundFile
+from streamclust.ingest.files.choosing import USUAL_NAMES
+from streamclust.ingest.files.content import reading
+from streamclust.ingest.files.finding import find_files
+from streamclust.ingest.files.formats import EmptyFileError, open_table
+from streamclust.ingest.files.rows import whole_rows
 from streamclust.ingest.files.table import find_field
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records, advice, listed
@@ -22,24 +28,24 @@ from streamclust.settings.input import NONE
 
 _LIFECYCLE = "lifecycle:transition"
 _NEED_TIMES = "gap", "max_duration", "since", "until"
+_ROUNDED = r"^\d([.,]\d{1,8})?E\+\d\d$"  # as a spreadsheet saves a long number
 
 
 class FileSource:
     """Reads files one after another, and maps their records to events."""
 
     def __init__(self, paths: list[Path], settings: Settings) -> None:
+        """A path may also be a folder or a pattern, here or in S3."""
         self.ledger = Ledger()
         self._settings, self._mapping = settings, Mapping(settings)
         self.fields = self._mapping.fields
-        self._files = [BoundFile(path, self._mapping, settings, len(paths) > 1) for path in paths]
+        self._empty: list[Path] = []
+        self._files = list(self._open(find_files(paths)))
         self._firsts: list[int] = []
+        self._rounded: dict[str, str] = {}  # an example, by setting
         self.timed = any(file.timed for file in self._files)
-        timed_by = next((name for name in _NEED_TIMES if getattr(settings, name)), None)
-        for file in self._files:
-            if not file.timed and (self.timed or timed_by) and settings.time != NONE:
-                raise file.lacks("time", settings.time)
-        if timed_by and not self.timed:
-            raise StreamclustError(f"{flag_for(timed_by)} needs times, and --time is {NONE}")
+        self.has_sets = not self.timed and any(file.table.has_sets for file in self._files)
+        self._check_fields()
 
     def events(self) -> Iterator[Events]:
         """Raises at the end if not one record was usable."""
@@ -49,25 +55,32 @@ class FileSource:
         for file in self._files:
             self._firsts.append(self.ledger.read)
             times = TimeReader(self._settings, lambda: self._date_order) if self.timed else None
-            for records in file.records(self.ledger.read):
+            for records, block in file.records(self.ledger.read):
+                self._note_rounding(records)
                 with reading(file.table.path):
                     events = self._mapping.events(records, self.ledger, times)
+                if events.size and block.steps is not None:
+                    first = records.positions[0]
+                    events = events._replace(times=first + block.steps[events.positions - first])
                 if events.size:
                     yield records, events
         if not self.ledger.events:
-            why = "; ".join(self.skips()) or "there are none"
+            why = "; ".join(filter(None, [*self.skips(), *self._causes()])) or "there are none"
             raise StreamclustError(f"no usable record: {why}. Fields seen: {listed(self._seen())}")
 
     def rows(self) -> Iterator[pa.RecordBatch]:
         """Every record again, with all its fields."""
-        for file in self._files:
-            with reading(file.table.path):
-                yield from file.table.read_all()
+        return whole_rows(self._files)
 
     def skips(self) -> list[str]:
+        is_log = "remote_addr" in self._seen() and not self._files[0].table.sampled
         return [
             f"{count:,} {reason} (first: {self._place(self.ledger.first_skipped[reason])})"
-            + advice(reason)
+            + (
+                ": see --log-format and --encoding"
+                if is_log and reason == "malformed"
+                else advice(reason)
+            )
             for reason, count in self.ledger.skipped.most_common()
         ]
 
@@ -77,23 +90,86 @@ class FileSource:
             for file in self._files
         )
         notes = [f"Chosen from the columns: {each}." for each in dict.fromkeys(choices) if each]
-        if not self.timed:
+        if not self.timed and not self.has_sets:
             notes.append("No time column: events were taken in row order (see --time).")
         if "_date_order" in vars(self):
             notes.append(f"Chosen from the dates: --date-order {self._date_order}.")
         if find_field(_LIFECYCLE, self._seen()) and _LIFECYCLE not in self.fields:
             notes.append("Every lifecycle transition is an event; --preset xes keeps completions.")
-        return [*notes, *self._mapping.notes(), *filter(None, [self.ledger.trouble(self._seen())])]
+        if self._empty:
+            notes.append(
+                f"Empty files passed over: {len(self._empty):,} (first: {self._empty[0]})."
+            )
+        notes += dict.fromkeys(note for file in self._files for note in file.table.notes())
+        notes += [
+            f"WARNING: values of {flag_for(name)} are in E notation, such as {example}, and have "
+            "lost digits, as when a spreadsheet saves long numbers: export the file again."
+            for name, example in self._rounded.items()
+        ]
+        if trouble := self.ledger.trouble(self._seen()):
+            notes += [f"Note: {cause}." for cause in self._causes() if cause]
+        return [*notes, *self._mapping.notes(), *filter(None, [trouble])]
+
+    def _open(self, paths: list[Path]) -> Iterator[BoundFile]:
+        for path in paths:
+            try:
+                table = open_table(path, self._settings, self.fields + USUAL_NAMES, len(paths) > 1)
+            except EmptyFileError:
+                self._empty.append(path)
+            else:
+                yield BoundFile(table, self._mapping, self._settings)
+        if len(self._empty) == len(paths):
+            raise StreamclustError(
+                f"{paths[0]} is empty" + ", as are the others" * (len(paths) > 1)
+            )
+
+    def _check_fields(self) -> None:
+        """Every file needs the key, the item and the time. Any one may have another field."""
+        settings, files = self._settings, self._files
+        for name, text, need in self._mapping.needs:
+            # A preset names all that its feeds may have, and one file may rightly have none of it.
+            if settings.from_preset(name, text):
+                continue
+            if name in ROLES:
+                asked = (file for file in files if file.timed or name != "time")
+                without = next((file for file in asked if not file.answers(need)), None)
+            else:
+                without = None if any(file.answers(need) for file in files) else files[0]
+            if without:
+                raise lacking(without, name, text, settings)
+        timed_by = next((name for name in _NEED_TIMES if getattr(settings, name)), None)
+        for file in files:
+            if not file.timed and (self.timed or timed_by) and settings.time != NONE:
+                raise lacking(file, "time", settings.time, settings)
+        if timed_by and not self.timed:
+            raise StreamclustError(f"{flag_for(timed_by)} needs times, and --time is {NONE}")
+
+    def _causes(self) -> list[str]:
+        """What may lie behind the skipping of most records."""
+        preset = fitting_preset(self._seen())
+        fits = f"the fields fit --preset {preset}" * (preset not in (None, self._settings.preset))
+        return [self._mapping.filter_to_blame(self._seen()), fits]
+
+    def _note_rounding(self, records: Records) -> None:
+        for name, _, need in self._mapping.needs:
+            if name in (*ROLES, "event_id") and name not in self._rounded:
+                for texts in map(records.column, need.fields()):
+                    if b"E+" in texts.data.tobytes():
+                        rows = np.flatnonzero(columns.matching(texts, _ROUNDED))
+                        for example in texts.take(rows[:1]).to_list():
+                            self._rounded[name] = example
 
     @functools.cached_property
     def _date_order(self) -> str:
         time = self._mapping.time
         assert time
-        batches = (records for file in self._files for records in file.records(0))
-        return settle_order(text for each in batches for text in distinct(time(each))[0].to_list())
+        batches = (time(records) for file in self._files for records, _ in file.records(0))
+        return settle_order(
+            text for each in batches for text in columns.distinct(each)[0].to_list()
+        )
 
     def _seen(self) -> list[str]:
-        return list(dict.fromkeys(field for file in self._files for field in file.table.fields))
+        return list(dict.fromkeys(field for file in self._files for field in file.fields))
 
     def _place(self, position: int) -> str:
         index = bisect.bisect_right(self._firsts, position) - 1

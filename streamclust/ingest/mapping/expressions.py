@@ -5,11 +5,13 @@
     {method} {path or url}      a template, which has a value only if all its parts do
     path if event=page_view     a value only where a condition holds
 
-A condition is FIELD=a,b (one of these, in any letter case) or FIELD~REGEX.
+A condition is FIELD=a,b (one of these, in any letter case), FIELD~REGEX, a comparison with a number
+such as FIELD>=2, or "FIELD is bot" for a user agent.
 """
 
 import re
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -17,12 +19,16 @@ import numpy as np
 
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
+from streamclust.ingest.mapping.bots import is_bot
 from streamclust.ingest.records import Records
 from streamclust.kernels import Bools
 
 _OR_OUTSIDE_BRACES = re.compile(r" or (?![^{}]*\})")
+_IF_OUTSIDE_BRACES = re.compile(r" if (?![^{}]*\})")
 _BRACES = re.compile(r"\{([^{}]+)\}")
-_CONDITION = re.compile(r"([^=~]+)([=~])(.*)", re.DOTALL)
+_CONDITION = re.compile(r"([^=~]+?)(=|~|(?:[<>]=?| is )(?=[^=~]*$))(.*)", re.DOTALL)
+_COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+_EXPECTED = "expected FIELD=a,b, FIELD~REGEX, FIELD>NUMBER or FIELD is bot"
 
 
 class Expression(Protocol):
@@ -102,14 +108,14 @@ class Template:
 
 @dataclass
 class Condition:
-    """Whether an expression's value matches a pattern."""
+    """Whether an expression's value passes a test."""
 
     subject: Expression
-    regex: str
+    test: Callable[[Texts], Bools]
 
     def __call__(self, records: Records) -> Bools:
         values, which = columns.distinct(self.subject(records))
-        return columns.matching(values, self.regex).take(which)
+        return self.test(columns.composed(values)).take(which)
 
 
 @dataclass
@@ -147,21 +153,20 @@ class Parser:
     def condition(self, text: str) -> Condition:
         found = _CONDITION.fullmatch(text)
         if not found:
-            raise ValueError("expected FIELD=a,b or FIELD~REGEX")
-        subject, operator, regex = found.groups()
-        if operator == "=":
-            regex = f"(?i)^({'|'.join(re.escape(value.strip()) for value in regex.split(','))})$"
-        columns.matching(Texts.blank(1), regex)
-        return Condition(Parser(self.envelope)._first(subject), regex)
+            raise ValueError(_EXPECTED)
+        subject, operator, operand = found.groups()
+        test = _test(operator, unicodedata.normalize("NFC", operand))
+        return Condition(Parser(self.envelope)._first(subject), test)
 
     def _first(self, text: str) -> Expression:
         choices = [self._choice(choice) for choice in _OR_OUTSIDE_BRACES.split(text)]
         return First(choices) if len(choices) > 1 else choices[0]
 
     def _choice(self, text: str) -> Expression:
-        value, _, condition = text.partition(" if ")
-        if _CONDITION.fullmatch(condition):
-            return Provided(self._choice(value), self.condition(condition))
+        *values, condition = _IF_OUTSIDE_BRACES.split(text)
+        found = _CONDITION.fullmatch(condition) if values else None
+        if found and (found[2] != " is " or found[3] == "bot"):
+            return Provided(self._choice(" if ".join(values)), self.condition(condition))
         pieces = _BRACES.split(text.strip())
         if len(pieces) > 1:
             return Template(pieces[::2], [self._first(part) for part in pieces[1::2]])
@@ -169,6 +174,22 @@ class Parser:
         if not self.envelope:
             return field
         return First([field, Field(f"{self.envelope}.{field.name}", self.placeholders)])
+
+
+def _test(operator: str, operand: str) -> Callable[[Texts], Bools]:
+    if operator in _COMPARISONS:
+        [limit] = columns.numbers(Texts.of([operand.strip()]))
+        if np.isnan(limit):
+            raise ValueError(f"expected a number such as 2.5 after {operator}")
+        return lambda values: _COMPARISONS[operator](columns.numbers(values), limit)
+    if operator == " is ":
+        if operand.strip() != "bot":
+            raise ValueError(_EXPECTED)
+        return lambda values: np.fromiter(map(is_bot, values.to_list()), np.bool_, values.size)
+    if operator == "=":
+        operand = f"(?i)^({'|'.join(re.escape(value.strip()) for value in operand.split(','))})$"
+    columns.matching(Texts.blank(1), operand)
+    return lambda values: columns.matching(values, operand)
 
 
 def is_plain(text: str) -> bool:

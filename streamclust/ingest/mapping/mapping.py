@@ -1,6 +1,7 @@
 """From records to events: the one step that files and messages share."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -40,7 +41,8 @@ class Mapping:
         self._ties = self._parse(
             "tie_break", lambda text: None if text == _ITEM else self._expression("tie_break", text)
         )
-        self._keep_if, self._drop_if = self._conditions("keep_if"), self._conditions("drop_if")
+        self._filters = self._conditions("keep_if") | self._conditions("drop_if")
+        self.filtered: Counter[tuple[str, str]] = Counter()  # records, by setting and condition
         self._drop = "|".join(self._parse("drop", parse_pattern))
         self._key_rules = self._parse("rewrite_key", parse_rule)
         self._item_rules = self._parse("rewrite", parse_rule)
@@ -50,12 +52,12 @@ class Mapping:
 
     def events(self, records: Records, ledger: Ledger, read_times: TimeReader | None) -> Events:
         """With no reader of times, an event's time is its position."""
-        keys, items = rewritten(self._key(records), self._key_rules), self._items(records)
-        flaws = records.flaws
-        for condition in self._keep_if:
-            flaws = _marked(flaws, ~condition(records), "filtered")
-        for condition in self._drop_if:
-            flaws = _marked(flaws, condition(records), "filtered")
+        keys = rewritten(columns.composed(self._key(records)), self._key_rules)
+        items, flaws = self._items(records), records.flaws
+        for (name, text), condition in self._filters.items():
+            removed = (condition(records) == (name == "drop_if")) & (flaws == USABLE)
+            self.filtered[name, text] += int(np.count_nonzero(removed))
+            flaws = _marked(flaws, removed, "filtered")
         key_sizes, item_sizes = columns.sizes(keys), columns.sizes(items)
         if max(len(keys.data), len(items.data)) > MAX_TEXT_BYTES:
             flaws = _marked(flaws, np.maximum(key_sizes, item_sizes) > MAX_TEXT_BYTES, "oversized")
@@ -85,8 +87,19 @@ class Mapping:
             return []
         return [f"{self._not_numbers:,} values are not numbers like 1234.5, and count as missing."]
 
+    def filter_to_blame(self, seen: Iterable[str]) -> str:
+        """Which condition removed the most records, and whether its field is among those seen."""
+        for (name, text), count in (+self.filtered).most_common(1):
+            subject = self._filters[name, text].subject
+            known = {field.casefold() for field in seen}
+            absent = not known & {field.casefold() for field in subject.fields()}
+            cause = f", as there is no field {subject.fields()[0]!r}" * absent
+            way_out = f" ({flag_for(name)} none lifts a preset's)" * bool(self._settings.preset)
+            return f"the {name} condition {text!r} removed {count:,}{cause}{way_out}"
+        return ""
+
     def _items(self, records: Records) -> Texts:
-        items, urls = self._item(records), self._settings.urls
+        items, urls = columns.composed(self._item(records)), self._settings.urls
         items = items if urls == "raw" else url_paths(items, urls == "template")
         return rewritten(items, self._item_rules)
 
@@ -124,7 +137,7 @@ class Mapping:
 
     def _attribute_columns(self, records: Records) -> dict[str, Texts]:
         named = zip(self._settings.attributes, self._attributes, strict=True)
-        return {name: attribute(records) for name, attribute in named}
+        return {name: columns.composed(attribute(records)) for name, attribute in named}
 
     def _parse(self, name: str, parse: Callable[[str], Parsed]) -> list[Parsed]:
         value = getattr(self._settings, name)
@@ -144,11 +157,11 @@ class Mapping:
         self.needs.append((name, text, expression := parser.expression(text)))
         return expression
 
-    def _conditions(self, name: str) -> list[Condition]:
+    def _conditions(self, name: str) -> dict[tuple[str, str], Condition]:
         conditions = self._parse(name, Parser(self._settings.envelope).condition)
         texts = getattr(self._settings, name)
         self.needs += [(name, t, each.subject) for t, each in zip(texts, conditions, strict=True)]
-        return conditions
+        return {(name, text): each for text, each in zip(texts, conditions, strict=True)}
 
 
 def _placeholders(role: str, entries: list[str]) -> list[bytes]:

@@ -1,6 +1,7 @@
 """The user's patterns for keys and items."""
 
 import re
+import unicodedata
 
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
@@ -20,7 +21,7 @@ def rewritten(texts: Texts, rules: list[Rule]) -> Texts:
 
 
 def parse_rule(text: str) -> Rule:
-    regex, arrow, replacement = text.rpartition("=>")
+    regex, arrow, replacement = unicodedata.normalize("NFC", text).rpartition("=>")
     if not arrow or not regex.strip():
         raise ValueError("expected 'REGEX => REPLACEMENT'")
     rule = regex.removesuffix(" "), replacement.removeprefix(" ")
@@ -30,6 +31,7 @@ def parse_rule(text: str) -> Rule:
 
 def parse_pattern(pattern: str) -> str:
     """No regular expression starts with *, so that is a glob."""
+    pattern = unicodedata.normalize("NFC", pattern)
     if pattern.startswith("*"):
         pattern = re.escape(pattern).replace(r"\*", ".*").replace(r"\?", ".") + "$"
     columns.matching(Texts.blank(1), pattern)

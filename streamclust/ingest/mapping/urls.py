@@ -7,7 +7,8 @@ from streamclust.kernels import Bytes, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import copy
 
 _SLASH, _SPACE, _QUERY, _FRAGMENT, _DASH = b"/ ?#-"
-_ZERO, _NINE, _A, _F, _UPPER_A, _UPPER_Z = b"09afAZ"
+_BANG, _EQUALS, _SEMICOLON, _POINT, _OPEN, _CLOSE = b"!=;.()"
+_ZERO, _NINE, _A, _F, _Z, _UPPER_A, _UPPER_Z = b"09afzAZ"
 _HTTP, _HTTPS, _ID = (np.frombuffer(text, np.uint8) for text in (b"http://", b"https://", b":id"))
 _LOWER_CASE = 32
 _SHORTEST_HASH = 24  # hexadecimal digits, as in a MongoDB id
@@ -16,7 +17,8 @@ _SHORTEST_HASH = 24  # hexadecimal digits, as in a MongoDB id
 def url_paths(items: Texts, templated: bool) -> Texts:
     """A URL starts with / or http, perhaps after a method such as GET. Other items are kept.
 
-    Templated, each part of a path that is a number, a UUID or a long hash becomes :id.
+    A route after # belongs to the path, and a session's id does not. Templated, each part of a path
+    that is a number, a UUID or a long hash, before any extension, becomes :id.
     """
     out = np.empty(2 * len(items.data), np.uint8)  # at worst, /1 becomes /:id
     starts = np.zeros(len(items.starts), np.int64)
@@ -37,11 +39,69 @@ def _write_paths(items: Texts, templated: bool, mark: Bytes, out: Bytes, starts:
             size = _append(out, size, item[:url])
             if at == len(item) or item[at] != _SLASH:
                 out[size], size = _SLASH, size + 1
-            while at < len(item) and item[at] == _SLASH:
-                stop = _end_of_part(item, at + 1)
-                out[size], part, at = _SLASH, item[at + 1 : stop], stop
-                size = _append(out, size + 1, mark if templated and _is_id(part) else part)
+            else:
+                size, at = _append_parts(out, size, item, at, templated, mark)
+            size, at = _append_parts(out, size, item, _route(item, at), templated, mark)
         starts[row + 1] = size
+
+
+@lean_kernel
+def _append_parts(
+    out: Bytes, size: int, url: Bytes, first: int, templated: bool, mark: Bytes
+) -> tuple[int, int]:
+    """Those of a path or a route. Gives the new size, and where in the URL they ended."""
+    at = first
+    while at < len(url) and (url[at] == _SLASH or (at == first and url[at] == _FRAGMENT)):
+        start, out[size] = at + 1, url[at]
+        at = _end_of_part(url, start)
+        part = url[start : start + _before_parameters(url[start:at])]
+        stem = _stem_length(part)
+        if not (_is_session(part) and at < len(url) and url[at] == _SLASH):
+            size += 1
+            if templated and _is_id(part[:stem]):
+                size, part = _append(out, size, mark), part[stem:]
+            size = _append(out, size, part)
+    return size, at
+
+
+@lean_kernel
+def _route(url: Bytes, at: int) -> int:
+    """Where a route such as #/inbox, #!inbox or #inbox/7 starts. #top and #token=a/b are none."""
+    while at < len(url) and url[at] != _FRAGMENT:
+        at += 1
+    stop = at + 1
+    while stop < len(url) and url[stop] != _EQUALS and url[stop] != _QUERY:
+        if url[stop] == _SLASH or (url[stop] == _BANG and stop == at + 1):
+            return at
+        stop += 1
+    return len(url)
+
+
+@lean_kernel
+def _before_parameters(part: Bytes) -> int:
+    """Such as ;jsessionid=A1."""
+    stop = len(part)
+    for at in range(len(part)):
+        if part[at] == _SEMICOLON:
+            stop = min(stop, at)
+        elif part[at] == _EQUALS and stop < at:
+            return stop
+    return len(part)
+
+
+@lean_kernel
+def _is_session(part: Bytes) -> bool:
+    """ASP.NET's, as in /(S(a1))/cart."""
+    return len(part) > 5 and part[0] == _OPEN and part[2] == _OPEN and part[len(part) - 1] == _CLOSE
+
+
+@lean_kernel
+def _stem_length(part: Bytes) -> int:
+    """An extension starts with a letter, so that 1.2 has none."""
+    for at in range(len(part) - 1):
+        if part[at] == _POINT:
+            return at if _A <= part[at + 1] | _LOWER_CASE <= _Z else len(part)
+    return len(part)
 
 
 @lean_kernel

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from datetime import datetime
+
+from streamclust.ingest.times.zones import offset_of
 
 AMBIGUOUS = "AMBIGUOUS"  # no other answer has capitals
 
@@ -16,10 +19,11 @@ _SPELLING = re.compile(
     (?P<a>\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.\ ]\ ?
     (?P<b>\d{1,2}|[a-z]{3,9})(?:st|nd|rd|th)?[-/.,\ ]\ ?
     (?P<c>\d{1,4})
-    (?:(?:[t\ :_]|,\ |\ at\ )
+    (?:(?:[t\ :_]|,\ |\ (?:at|@|-)\ )
        (?P<hour>\d{1,2})[:.](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?
-       (?:\ ?(?P<half>[ap])\.?m\.?)?
-       \ ?(?P<utc>z|utc|gmt)?(?P<offset>[+-]\d\d(?::?\d\d)?)?(?:\ utc|\ \([a-z\ ]+\))?
+       (?:\ ?(?P<half>[ap])\.?m\b\.?)?
+       \ ?(?P<utc>z|utc|gmt)?(?P<offset>[+-]\d\d(?::?\d\d)?)?
+       (?:\ ?\[?(?P<zone>[a-z][\w/+-]*)\]?)?(?:\ \([a-z\ ]+\)|\ m=[+-][\d.]+)?
     )?""",
     re.VERBOSE | re.ASCII,
 )
@@ -27,11 +31,17 @@ _COMPACT = re.compile(
     r"((?:19|20|21)\d\d)(\d\d)(\d\d)(?:[t _]?(\d\d):?(\d\d):?(\d\d(?:\.\d+)?)?(z|[+-][\d:]+)?)?",
     re.ASCII,
 )
+# Spellings that become one of the above when their parts are moved: Java's and C's, and SAS's.
+_YEAR_LAST = re.compile(r"^(\w{3} \w{3} \d\d?) (\d\d?:.*) (\d{4})$")
+_RUN_TOGETHER = re.compile(r"^(\d\d?)([a-z]{3})(\d\d)")
 _LONGEST = 80
 
 
-def respell(text: str, order: str | None) -> str:
-    """The ISO spelling, AMBIGUOUS if it takes an order to tell, or else the text itself."""
+def respell(text: str, order: str | None, home: str = "UTC") -> str:
+    """The ISO spelling, AMBIGUOUS if it takes an order to tell, or else the text itself.
+
+    `home` is the user's zone, which says what an abbreviation such as CST or IST means.
+    """
     text = _tidy(text)
     found = _SPELLING.fullmatch(text)
     if not found:
@@ -50,7 +60,18 @@ def respell(text: str, order: str | None) -> str:
     if found["half"] and hour <= 12:
         hour = hour % 12 + 12 * (found["half"] == "p")
     zone = found["offset"] or ("z" if found["utc"] else "")
-    return f"{date}t{hour:02}:{found['minute']}:{found['second'] or '00'}{zone}"
+    clock = f"{date}t{hour:02}:{found['minute']}:{found['second'] or '00'}"
+    if found["zone"] and not zone:
+        return clock + (offset_of(found["zone"], clock, home) or " in an unknown zone")
+    return clock + zone
+
+
+def respell_as(text: str, time_format: str) -> str:
+    """By the user's `strptime` format. Nothing if it does not fit."""
+    try:
+        return datetime.strptime(text, time_format).isoformat()
+    except ValueError:
+        return ""
 
 
 def respell_compact(text: str) -> str:
@@ -85,7 +106,8 @@ def settle_order(column: Iterable[str]) -> str:
 
 
 def _tidy(text: str) -> str:
-    return " ".join(text.lower().split()) if len(text) <= _LONGEST else ""
+    text = " ".join(text.lower().split()) if len(text) <= _LONGEST else ""
+    return _RUN_TOGETHER.sub(r"\1 \2 \3", _YEAR_LAST.sub(r"\1 \3 \2", text))
 
 
 def _evident_order(first: str, second: str) -> str | None:

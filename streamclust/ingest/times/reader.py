@@ -9,7 +9,7 @@ import numpy as np
 from streamclust.columns.events import SECOND
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
-from streamclust.ingest.times.dates import AMBIGUOUS, respell, respell_compact
+from streamclust.ingest.times.dates import AMBIGUOUS, respell, respell_as, respell_compact
 from streamclust.ingest.times.parsing import (
     BAD,
     BY_SIZE,
@@ -17,6 +17,7 @@ from streamclust.ingest.times.parsing import (
     LATEST,
     LOCAL,
     NUMBER,
+    ZONED,
     parse_times,
 )
 from streamclust.kernels import Bytes, Int64s
@@ -31,6 +32,8 @@ _SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051  # spreadsheets count days fro
 _SURE_FROM, _SURE_UNTIL = 220_000_000 * SECOND, 19_000_000_000 * SECOND
 _FIRST_DAY, _LAST_DAY = EARLIEST // 86_400, LATEST // 86_400
 _ZONE_STEP = 60 * SECOND  # clocks change on whole minutes
+_LOG_TIME = "dd/bbb/yyyy:hh:mm:ss +zzzz"
+_MONTHS = np.frombuffer(b"JanFebMarAprMayJunJulAugSepOctNovDec", "S3")
 
 
 class TimeReader:
@@ -42,12 +45,17 @@ class TimeReader:
         self._order: str | None = settings.date_order
         self._unit: str | None = settings.time_unit
         self._shift = _SHIFTS.get(settings.time_unit or "", BY_SIZE)
+        self._format, self._zone_name = settings.time_format or "", settings.timezone
         self._zone = None if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
 
     def __call__(self, texts: Texts) -> Int64s:
         """Microseconds since 1970, BAD or UNSETTLED."""
         times, kinds = parse_times(texts, self._shift)
-        if self._shift != BY_SIZE or np.count_nonzero((times < _SURE_FROM) | (times > _SURE_UNTIL)):
+        if self._format:
+            self._formatted(texts, times, kinds)
+        elif self._shift != BY_SIZE or np.count_nonzero(
+            (times < _SURE_FROM) | (times > _SURE_UNTIL)
+        ):
             self._spellings(texts, times, kinds)
             self._numbers(texts, times, kinds)
         if self._zone:
@@ -55,11 +63,22 @@ class TimeReader:
             times[local] = _from_wall_clock(times[local], self._zone)
         return times
 
+    def _formatted(self, texts: Texts, times: Int64s, kinds: Bytes) -> None:
+        """ISO 8601 with a zone can mean one thing only, and is what `send` writes, so it stays."""
+        spelled = columns.each_distinct(texts, lambda text: respell_as(text, self._format))
+        rows = np.flatnonzero(columns.present(spelled) | (kinds != ZONED))
+        times[rows], kinds[rows] = parse_times(spelled.take(rows), BY_SIZE)
+
     def _spellings(self, texts: Texts, times: Int64s, kinds: Bytes) -> None:
+        rows = np.flatnonzero((times == BAD) & (columns.sizes(texts) == len(_LOG_TIME)))
+        if len(rows):
+            times[rows], kinds[rows] = parse_times(_from_log(texts.take(rows)), self._shift)
         rows = np.flatnonzero((times == BAD) & columns.present(texts))
         if not len(rows):
             return
-        spelled = columns.each_distinct(texts.take(rows), lambda text: respell(text, self._order))
+        spelled = columns.each_distinct(
+            texts.take(rows), lambda text: respell(text, self._order, self._zone_name)
+        )
         unsettled = columns.matching(spelled, f"^{AMBIGUOUS}$")
         if unsettled.any() and self._settle:
             self._order = self._settle()
@@ -101,6 +120,16 @@ class TimeReader:
         if self._unit != "by size":
             chosen = (dates != BAD) | (self._unit == "date")
             times[rows[chosen]], kinds[rows[chosen]] = dates[chosen], date_kinds[chosen]
+
+
+def _from_log(texts: Texts) -> Texts:
+    """A web server's times in ISO 8601, by moving bytes, as a log has too many to respell."""
+    log = texts.data.reshape(-1, len(_LOG_TIME))
+    is_month = log[:, 3:6].copy().view("S3") == _MONTHS
+    month = (is_month.argmax(axis=1) + 1) * (is_month.any(axis=1) & (log[:, 11] == ord(":")))
+    iso = log[:, [7, 8, 9, 10, 2, 0, 0, 6, 0, 1, *range(11, len(_LOG_TIME))]].copy()
+    iso[:, 5], iso[:, 6], iso[:, 10] = ord("0") + month // 10, ord("0") + month % 10, ord("T")
+    return Texts(iso.ravel(), np.arange(len(iso) + 1) * iso.shape[1])
 
 
 def _from_wall_clock(times: Int64s, zone: ZoneInfo) -> Int64s:

@@ -40,14 +40,20 @@ class Compiler:
     A record is a routine, so that it can hold itself and is compiled once however often it is used.
     """
 
-    def __init__(self, schema: Any, named: dict[str, Any], selection: Selection) -> None:
+    def __init__(
+        self, schema: Any, named: dict[str, Any], selection: Selection, many: bool = False
+    ) -> None:
+        """With `many`, the program reads an array of such records."""
         self.conversions: list[Conversion] = []  # by the number of MessagePack's extension
         self._named = named
         self._code: list[list[int]] = []
         self._constants = bytearray()
         self._conversion_numbers: dict[tuple[str, int], int] = {}
         self._calls: list[tuple[list[int], Any, Selection]] = []
-        self._value(schema, selection)
+        if many:
+            self._entries({"type": "array", "items": schema}, True, selection)
+        else:
+            self._value(schema, selection)
         self._add(op.RETURN)
         routines: dict[tuple[str, int], int] = {}
         for call, record, inner in self._calls:  # which grow meanwhile
@@ -97,11 +103,11 @@ class Compiler:
             self._value(field["type"], _SKIPPED if name is None else selection and selection[name])
         self._add(op.RETURN)
 
-    def _entries(self, schema: Any, kept: bool) -> None:
+    def _entries(self, schema: Any, kept: bool, selection: Selection = None) -> None:
         self._add(op.OPEN, kept, _MARKERS[schema["type"]])
         start, test = len(self._code), self._add(op.NEXT, kept)
         for part in ["string", schema["values"]] if schema["type"] == "map" else [schema["items"]]:
-            self._value(part, None if kept else _SKIPPED)
+            self._value(part, selection if kept else _SKIPPED)
         self._add(op.JUMP, a=start)
         test[2] = len(self._code)
 

@@ -1,6 +1,7 @@
 """Avro records of one schema, one a body."""
 
 import functools
+import io
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +16,7 @@ from streamclust.columns.ragged import starts_of
 from streamclust.columns.texts import Texts
 from streamclust.ingest.decoders.avro.compiler import Compiler
 from streamclust.ingest.decoders.avro.machine import STACK, Program, transcode
-from streamclust.ingest.decoders.protocol import Decoded, Fields, selection_of
+from streamclust.ingest.decoders.protocol import Decoded, Document, Fields, selection_of
 from streamclust.ingest.records import FLAW
 
 _LARGEST_OUTPUT = 1 << 26
@@ -33,30 +34,37 @@ class AvroDecoder:
             Compiler(parsed, named, None)
         except (SchemaParseException, LookupError, TypeError, AttributeError) as error:
             raise ValueError(repr(error)) from None
-        self._compiled = functools.cache(lambda f: Compiler(parsed, named, selection_of(f)))
+        self._compiled = functools.cache(
+            lambda fields, many=False: Compiler(parsed, named, selection_of(fields), many)
+        )
         _transcoded(self._compiled(None).program, [b""])  # so that no batch waits for numba
 
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
-        compiled = self._compiled(fields)
-        unpack = msgspec.msgpack.Decoder(
-            ext_hook=lambda n, raw: compiled.conversions[n](bytes(raw))
-        )
-        documents = _values(compiled.program, bodies, unpack)
+        documents = _values(self._compiled(fields), bodies)
         flaws = np.zeros(len(bodies), np.int8)
         for row in [row for row, each in enumerate(documents) if type(each) is not dict]:
             documents[row], flaws[row] = {}, FLAW["malformed"]
         return Decoded(documents, flaws)
 
+    def decode_block(self, count: int, data: bytes | bytearray, fields: Fields) -> list[Document]:
+        """Records that lie end to end, as in a file. Raises ValueError, as one spoils the rest."""
+        fastavro.schemaless_writer(length := io.BytesIO(), "long", count)
+        [documents] = _values(self._compiled(fields, True), [length.getvalue() + data + b"\0"])
+        if documents is None or any(type(each) is not dict for each in documents):
+            raise ValueError("its blocks do not hold records of its schema")
+        return list(documents)
 
-def _values(program: Program, bodies: Sequence[bytes], unpack: Any) -> list[Any]:
+
+def _values(compiled: Compiler, bodies: Sequence[bytes]) -> list[Any]:
     """None for a bad body. One that spoils its batch, as with bad UTF-8, is found by halving."""
+    unpack = msgspec.msgpack.Decoder(ext_hook=lambda n, raw: compiled.conversions[n](bytes(raw)))
     try:
-        return list(unpack.decode(_transcoded(program, bodies)))
+        return list(unpack.decode(_transcoded(compiled.program, bodies)))
     except _NOT_READ:
         if len(bodies) == 1:
             return [None]
     halves = bodies[: len(bodies) // 2], bodies[len(bodies) // 2 :]
-    return list(itertools.chain(*(_values(program, half, unpack) for half in halves)))
+    return list(itertools.chain(*(_values(compiled, half) for half in halves)))
 
 
 def _transcoded(program: Program, bodies: Sequence[bytes]) -> memoryview:

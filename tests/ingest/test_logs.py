@@ -1,0 +1,187 @@
+"""Access logs in the layouts that servers write, from files and as messages."""
+
+import random
+import re
+
+import pytest
+from crawleruseragents import CRAWLER_USER_AGENTS_DATA
+
+from streamclust.errors import StreamclustError
+from streamclust.ingest.decoders.access_log import AccessLogDecoder
+from streamclust.ingest.mapping.bots import is_bot
+from tests.ingest.helpers import iso, pairs, read_files, read_messages
+from tests.ingest.test_fuzz import damaged
+
+TIME = "02/Mar/2026:10:00:01 +0100"
+END = f'[{TIME}] "GET /a?b HTTP/1.1" 200 5 "-" "Firefox/130"'
+VISIT = [("192.0.2.1|Firefox/130", "GET /a")]
+LINES = [
+    *(
+        f"{start} {END}"
+        for start in [
+            "192.0.2.1 - Ann Lee",
+            "192.0.2.1 ident ann",
+            "192.0.2.1:51234 - -",
+            "::ffff:192.0.2.1 - -",
+            "shop.example 192.0.2.1 - -",
+            "198.51.100.7:443 192.0.2.1 - -",
+            "192.0.2.1 shop.example -",
+            "192.0.2.1,198.51.100.7, 10.0.0.9 - -",
+            "unknown, 192.0.2.1 - -",
+            "10.0.0.9 (192.0.2.1) - -",
+            "- 192.0.2.1 - -",
+            "Mar  2 09:00:01 198.51.100.7 nginx[12]: 192.0.2.1 - -",
+            "web-1  | 192.0.2.1 - -",
+            "2026-03-02T09:00:01.5Z stdout F 192.0.2.1 - -",
+            "access.log.1:192.0.2.1 - -",
+        ]
+    ),
+    f'192.0.2.1 - - {END} "-"',
+    f'192.0.2.1 - - {END} "192.168.0.7"',
+    f'192.0.2.1 - - {END} "shop.example" 0.004',
+    f"192.0.2.1 - - {END} 90 0.004 [shop-80] [] 10.0.0.5:80 5 0.004 200 c0ffee",
+    f'10.0.0.9 - - {END} "192.0.2.1:4000, 10.0.0.8"',
+    '2026-03-02T09:00:01Z shop 192.0.2.1:4 10.0.0.5:80 0.1 0.1 0.1 200 200 0 5 "GET '
+    'http://shop.example:80/a HTTP/1.1" "Firefox/130" - -',
+    '[2026-03-02T09:00:01.000Z] "GET /a HTTP/2" 200 - 0 5 2 1 "192.0.2.1" "Firefox/130" "c0" '
+    '"shop.example" "10.0.0.5:80"',
+]
+DESCRIBED = {
+    "$time_local|$http_user_agent|$remote_addr|$request": f"{TIME}|Firefox/130|192.0.2.1|GET /a",
+    '$http_x_forwarded_for $time_local $request_method $uri "$http_user_agent"': (
+        f'192.0.2.1, 10.0.0.9 {TIME} GET /a "Firefox/130"'
+    ),
+    r"%D %{c}a %t \"%r\" %>s \"%{User-Agent}i\"": (
+        f'17 192.0.2.1 [{TIME}] "GET /a HTTP/1.1" 200 "Firefox/130"'
+    ),
+    r"$msec\t$remote_addr\t$request\t$http_user_agent": (
+        "1772442001.000\t192.0.2.1\tGET /a HTTP/1.1\tFirefox/130\tmore"
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("line", "layout"), [*((line, None) for line in LINES), *((v, k) for k, v in DESCRIBED.items())]
+)
+def test_the_visitor_is_found(file, line, layout):
+    settings = {"preset": "access-log", "log_format": layout}
+    for events in (
+        read_files(file(f"{line}\r\n", "log"), **settings)[0],
+        read_messages([line.encode()], **settings)[0],
+    ):
+        assert pairs(events) == VISIT
+        assert iso(events.times) == ["2026-03-02T09:00:01.000000Z"]
+
+
+def test_addresses_of_version_6_and_names_stay_whole(file):
+    starts = "2001:db8::1", "[2001:db8::1]:4000", "site:80 pc.example"
+    path = file("".join(f"{start} - - {END}\n" for start in starts))
+    keys = read_files(path, preset="access-log", key="remote_addr")[0].keys.to_list()
+    assert keys == ["2001:db8::1", "2001:db8::1", "pc.example"]
+
+
+def test_a_last_field_may_hold_spaces(file):
+    layout = {"log_format": "$key $item", "time": "none"}
+    assert pairs(read_files(file("ann went home\n"), **layout)[0]) == [("ann", "went home")]
+
+
+def test_forwarded_addresses_in_a_log_of_json():
+    line = {"remote_addr": "10.0.0.9", "request_method": "GET", "request_uri": "/"}
+    lines = [
+        line | {"http_user_agent": "a, b", "http_x_forwarded_for": forwarded}
+        for forwarded in ("192.0.2.1, 10.0.0.8", "-")
+    ]
+    keys = read_messages(lines, preset="access-log")[0].keys.to_list()
+    assert keys == ["192.0.2.1|a, b", "10.0.0.9|a, b"]
+
+
+def test_w3c_fields_may_change_within_a_file(file):
+    path = file(
+        "#Version: 1.0\n#Fields: date time c-ip cs-method cs-uri-stem cs(User-Agent)\n"
+        "2026-03-02\t09:00:01\t192.0.2.1\tGET\t/a\tFirefox/130\n"
+        "#Fields: cs(User-Agent) cs-uri-stem cs-method c-ip date time s-port\n#Date: today\n"
+        "Firefox/130 /a GET 192.0.2.1 2026-03-02 09:00:02 443\n"
+    )
+    events, source = read_files(path, preset="access-log", attributes="s-port")
+    assert pairs(events) == VISIT * 2
+    assert events.attributes["s-port"].to_list() == ["", "443"]
+    assert source.ledger.skipped == {"blank": 4}
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        f'192.0.2.1 - - [{TIME}] "GET /a HTTP/1.1" 200 5 "shop.example" "-" "Mozilla/5.0"',
+        f'192.0.2.1 - - [{TIME}] "GET /a HTTP/1.1" 200 5 "Firefox/130"',
+        "Mar 2 09:00:01 lb haproxy[1]: 192.0.2.1:4 [02/Mar/2026:09:00:01.000] in out/a 0/0 200 5",
+    ],
+)
+def test_an_unknown_layout_is_not_guessed(file, line):
+    with pytest.raises(StreamclustError, match=r"combined or common log format.*--log-format"):
+        read_files(file(f"{line}\n" * 2), preset="access-log")
+
+
+def test_a_bad_line_is_counted_with_its_number(file):
+    good = f"192.0.2.1 - - {END}\n".encode()
+    path = file(good + good.replace(b"/a", b"/\xe9") + good[:-9])
+    assert read_files(path, preset="access-log")[1].skips() == [
+        f"2 malformed (first: {path}, line 2): see --log-format and --encoding"
+    ]
+
+
+def test_the_kernel_reads_as_a_regular_expression_would():
+    quoted = r'"((?:[^"\\]|\\.)*+)"'
+    twin = re.compile(rf"(?>(.*?) \[)(?>(.*?)\] (?=\")){quoted} (\d[^ ]{{2}}) ([^ ]*+)", re.DOTALL)
+    decoder = AccessLogDecoder('$a [$b] "$c" $status $body_bytes_sent')
+    rng = random.Random(0)
+    lines = [damaged(rng.choice(LINES).encode(), rng).rstrip() for _ in range(3000)]
+    lines = [line for line in lines if line.isascii()]
+    decoded = decoder.decode(lines)
+    assert 100 < sum(decoded.flaws == 0) < len(lines)
+    for line, flaw, document in zip(lines, decoded.flaws, decoded.documents, strict=True):
+        found = twin.match(line.decode())
+        assert bool(found) == (flaw == 0), line
+        if found and b"\\" not in line:
+            assert (
+                tuple(
+                    document.get(name, "") for name in ["a", "b", "c", "status", "body_bytes_sent"]
+                )
+                == found.groups()
+            )
+
+
+PHONE = "Mozilla/5.0 (Linux; Android 13; {}) AppleWebKit/537.36 Chrome/125 Mobile Safari/537.36 {}"
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        *(
+            PHONE.format(model, "")
+            for model in ["CUBOT", "Cubot KingKong", "ViewSonic", "Spider X"]
+        ),
+        *(PHONE.format("Pixel", app) for app in ["Viber/20", "MetaIAB Facebook", "Abbott/2.1"]),
+        "okhttp/4.12.0",
+        "Dalvik/2.1.0 (Linux; U; Android 13; CUBOT_X70)",
+        "GoPay/3 CFNetwork/1490 Darwin/23",
+        "snowplow/andr-6.0.0 android",
+        "",
+    ],
+)
+def test_people_are_no_bots(agent):
+    assert not is_bot(agent)
+
+
+def test_listed_and_declared_bots_are():
+    assert all(map(is_bot, ["kube-probe/1.29", "NewBot/1.0", "facebookexternalhit/1.1"]))
+    entries = [each for each in CRAWLER_USER_AGENTS_DATA if "http-library" not in each["tags"]]
+    agents = [agent for entry in entries for agent in entry["instances"]]
+    assert sum(map(is_bot, agents)) > 0.95 * len(agents)
+
+
+def test_only_fetched_assets_are_dropped(file):
+    requests = "GET /app.js.map", "GET /a.PNG?v=2", "POST /upload/a.png", "GET /world.map"
+    path = file("".join(f"::1 - - {END.replace('GET /a?b', each)}\n" for each in requests))
+    assert read_files(path, preset="access-log")[0].items.to_list() == list(requests[2:])
+    pages = [{"type": "page", "userId": "u", "name": name} for name in ["/vue.js", "Saw /a.png"]]
+    assert read_messages(pages, preset="segment")[0].size == 2
