@@ -62,6 +62,15 @@ def event_file(name: str) -> Path:
     return path
 
 
+def days_of(name: str, days: int) -> pl.LazyFrame:
+    """The events on each of so many days, by other keys, and the latest day first."""
+    day = pl.scan_ndjson(event_file(name))
+    return pl.concat(
+        day.with_columns(key=f"{n}-" + pl.col("key"), ts=pl.col("ts") - n * 86_400)
+        for n in range(days)
+    )
+
+
 def labelled(seed: int) -> Iterator[tuple[str, list[list[str]], list[str]]]:
     """Each labelled set's name, sequences and labels: shuffled, and cut to 6,000."""
     for path in sorted((DATA / "labelled").glob("*.jsonl.gz")):

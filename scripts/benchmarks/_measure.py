@@ -31,6 +31,25 @@ def process(*command: object) -> Callable[[], str]:
     return lambda: subprocess.run(words, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+class Usage(NamedTuple):
+    seconds: float
+    cpu_seconds: float
+    megabytes: float  # the most that it held
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s ({self.cpu_seconds:.3g} of CPU), {self.megabytes:.0f} MB"
+
+
+def usage(*command: object) -> Usage:
+    """Run from a fresh process, as a child's peak starts from its parent's."""
+    program = "import resource, subprocess, sys; "
+    program += "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+    program += "print(*resource.getrusage(resource.RUSAGE_CHILDREN)[:3])"
+    start, figures = time.perf_counter(), process(sys.executable, "-c", program, *command)()
+    user, system, kilobytes = map(float, figures.split())
+    return Usage(time.perf_counter() - start, user + system, kilobytes / 1000)
+
+
 def peak_and_seconds(*words: object) -> tuple[float, float]:
     """The most megabytes that a command held, and how long it took."""
     program = "import atexit; atexit.register(lambda: print(open('/proc/self/status').read())); "

@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from prometheus_client import CollectorRegistry, generate_latest
 
-from scripts.benchmarks._data import event_file, scratch
+from scripts.benchmarks._data import days_of, scratch
 from scripts.benchmarks._measure import Row, peak_and_seconds, verdict
 from streamclust.columns.events import SECOND, Events
 from streamclust.engine.engine import Engine
@@ -79,13 +79,7 @@ def in_own_process(work):
 
 
 def peak_of_replay(days: int) -> float:
-    """The MSNBC events on each of so many days, the latest first, so that they must be sorted."""
-    day, path = pl.scan_ndjson(event_file("msnbc")), scratch("days.parquet")
-    shifted = (
-        day.with_columns(key=f"{n}-" + pl.col("key"), ts=pl.col("ts") - n * 86_400)
-        for n in range(days)
-    )
-    pl.concat(shifted).sink_parquet(path)
+    days_of("msnbc", days).sink_parquet(path := scratch("days.parquet"))
     peak, _ = peak_and_seconds("replay", path, "--gap", "30m", "-k", 8)
     path.unlink()
     return peak

@@ -3,21 +3,11 @@
 import argparse
 from pathlib import Path
 
+from streamclust.backfill import offered
 from streamclust.cli.account import skips, totals
 from streamclust.cli.options import add_flags, add_settings
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
-from streamclust.settings.algorithms import AlgorithmSettings
-from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
-from streamclust.settings.feeds import SchemaSettings
-from streamclust.settings.input import InputSettings
-from streamclust.settings.service import KafkaSettings, ReplaySettings
-from streamclust.settings.tables import (
-    FOR_TABLES_ALONE,
-    ColumnSettings,
-    PClusterSettings,
-    RecordSettings,
-)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -28,22 +18,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="events, in any format of docs/inputs.md; - is standard input",
     )
-    add_flags(parser, "partitions")
-    add_settings(
-        parser,
-        InputSettings,
-        ReplaySettings,
-        AlgorithmSettings,
-        ModelSettings,
-        SequenceSettings,
-        LearningSettings,
-        KafkaSettings,
-        SchemaSettings,
-        ColumnSettings,
-        RecordSettings,
-        PClusterSettings,
-        without=FOR_TABLES_ALONE,
-    )
+    add_flags(parser, *offered.SINGLES)
+    add_settings(parser, *offered.GROUPS, without=offered.WITHOUT)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

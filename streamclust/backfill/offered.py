@@ -1,0 +1,32 @@
+"""The settings of a backfill, be it started from the command line, from Python or on Spark."""
+
+from pydantic import BaseModel
+
+from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.feeds import SchemaSettings
+from streamclust.settings.input import InputSettings
+from streamclust.settings.service import KafkaSettings, ReplaySettings
+from streamclust.settings.tables import (
+    FOR_TABLES_ALONE,
+    ColumnSettings,
+    PClusterSettings,
+    RecordSettings,
+)
+
+GROUPS: tuple[type[BaseModel], ...] = (
+    InputSettings,
+    ReplaySettings,
+    AlgorithmSettings,
+    ModelSettings,
+    SequenceSettings,
+    LearningSettings,
+    KafkaSettings,
+    SchemaSettings,
+    ColumnSettings,
+    RecordSettings,
+    PClusterSettings,
+)
+WITHOUT = FOR_TABLES_ALONE
+SINGLES = ("partitions",)  # of other groups
+NAMES = {name for group in GROUPS for name in group.model_fields} - {*WITHOUT} | {*SINGLES}
