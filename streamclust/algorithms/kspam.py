@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from streamclust.algorithms.common import starts
-from streamclust.algorithms.common.features import PatternBased
+from streamclust.algorithms.common.features import PatternBased, stored_patterns
 from streamclust.algorithms.common.nodes import Sets
 from streamclust.algorithms.protocol import LabelScores, cluster_sizes
 from streamclust.columns.batch import SequenceBatch
@@ -18,6 +18,7 @@ from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 from streamclust.patterns.subsequences import Subsequences
+from streamclust.patterns.timing import Timed
 from streamclust.settings.algorithms import Init
 
 
@@ -47,7 +48,7 @@ class Kspam(PatternBased):
         return Shares(patterns, Centres(run.centres.counts[used], run.centres.sizes[used]))
 
     def from_arrays(self, arrays: Arrays) -> "Shares":
-        return Shares(Subsequences.from_arrays(arrays), Centres(arrays["counts"], arrays["sizes"]))
+        return Shares(stored_patterns(arrays), Centres(arrays["counts"], arrays["sizes"]))
 
 
 class Centres(NamedTuple):
@@ -117,7 +118,7 @@ class Overlaps:
 
 @dataclass(frozen=True, eq=False)
 class Shares:
-    patterns: Subsequences
+    patterns: Timed[Subsequences]
     centres: Centres
 
     @property

@@ -9,7 +9,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 
-from streamclust.algorithms.common.features import BUDGET, PatternBased
+from streamclust.algorithms.common.features import BUDGET, PatternBased, stored_patterns
 from streamclust.algorithms.common.merging import Merge, groups_after, merges
 from streamclust.algorithms.common.nodes import Averages, Sets
 from streamclust.algorithms.common.starts import number_of_clusters
@@ -20,6 +20,7 @@ from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 from streamclust.patterns.subsequences import Subsequences
+from streamclust.patterns.timing import Timed
 from streamclust.settings.algorithms import Linkage
 
 MOST_PATTERNS = 2 * BUDGET
@@ -67,12 +68,12 @@ class Popc(PatternBased):
         return list(merges(Averages(sets) if self.linkage == "average" else sets, k, above=0))
 
     def from_arrays(self, arrays: Arrays) -> "Families":
-        return Families(Subsequences.from_arrays(arrays), arrays["homes"])
+        return Families(stored_patterns(arrays), arrays["homes"])
 
 
 @dataclass(frozen=True, eq=False)
 class Families:
-    patterns: Subsequences
+    patterns: Timed[Subsequences]
     homes: Int64s  # each pattern's cluster
 
     width: ClassVar[int] = 0  # there is no centre to move between reclusters

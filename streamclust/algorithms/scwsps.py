@@ -11,7 +11,7 @@ from typing import ClassVar, NamedTuple, Self
 import numpy as np
 
 from streamclust.algorithms.common import starts
-from streamclust.algorithms.common.features import PatternBased
+from streamclust.algorithms.common.features import PatternBased, stored_patterns
 from streamclust.algorithms.common.merging import TOLERANCE, first_best
 from streamclust.algorithms.common.nodes import Means
 from streamclust.algorithms.protocol import LabelScores
@@ -20,6 +20,7 @@ from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 from streamclust.patterns.subsequences import Subsequences
+from streamclust.patterns.timing import Timed
 from streamclust.settings.algorithms import Init
 
 
@@ -52,7 +53,7 @@ class Scwsps(PatternBased):
         return Medoids(patterns, rarities, run.centres[np.unique(run.labels)])
 
     def from_arrays(self, arrays: Arrays) -> "Medoids":
-        return Medoids(Subsequences.from_arrays(arrays), arrays["rarities"], arrays["medoids"])
+        return Medoids(stored_patterns(arrays), arrays["rarities"], arrays["medoids"])
 
 
 class Run(NamedTuple):
@@ -107,7 +108,7 @@ class Cosines:
 
 @dataclass(frozen=True, eq=False)
 class Medoids:
-    patterns: Subsequences
+    patterns: Timed[Subsequences]
     rarities: Float64s
     medoids: Float64s  # of unit length
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.columns import generic
+from streamclust.columns.delays import Delays
 from streamclust.columns.events import SECOND
 from streamclust.columns.ragged import starts_of, take_rows
 from streamclust.columns.sequences import Sequences
@@ -23,10 +24,12 @@ FACTS = np.dtype(
         ("owner", "u8"),  # a hash of the key
         ("start", "i8"),
         ("end", "i8"),
-        ("length", "i4"),  # in events; the items are fewer if repeats are collapsed
+        ("length", "i4"),  # in events; the items are fewer where repeats are folded together
         ("reason", "i1"),
     ]
 )
+_OF_EACH_ITEM = "times", "values", "tied", "delays"
+MARK_SHIFT = 26  # see `marked`
 _RAW_FACTS = f"V{FACTS.itemsize}"  # NumPy copies records a field at a time, and raw bytes at once
 
 
@@ -42,6 +45,9 @@ class SequenceBatch(NamedTuple):
     attributes: dict[str, Texts] | None = None  # each field's first value that is not empty
     positions: Int64s | None = None  # of each event in its source
     copies: Int64s | None = None  # how many equal sequences each stands for; see `distinct`
+    # Whether each item is in the same step as the one before it. A step is a set, in order of name.
+    tied: Bools | None = None
+    delays: Delays | None = None  # of each item, if timing is to count
 
     @staticmethod
     def of(rows: Iterable[Iterable[str]]) -> "SequenceBatch":
@@ -69,6 +75,7 @@ class SequenceBatch(NamedTuple):
         def joined(columns: list[Any]) -> Any:
             return None if any(column is None for column in columns) else generic.join(columns)
 
+        has_sets = any(part.tied is not None for part in parts)
         fields = dict.fromkeys(field for part in parts for field in part.attributes or ())
         return SequenceBatch(
             Sequences.join([part.sequences for part in parts]),
@@ -79,6 +86,8 @@ class SequenceBatch(NamedTuple):
             joined([part.values for part in parts]),
             {field: Texts.join([part.attribute(field) for part in parts]) for field in fields},
             joined([part.positions for part in parts]),
+            tied=np.concatenate([part.ties() for part in parts]) if has_sets else None,
+            delays=joined([part.delays for part in parts]),
         )
 
     @staticmethod
@@ -120,12 +129,36 @@ class SequenceBatch(NamedTuple):
         """Where each sequence's positions start."""
         return starts_of(self.facts["length"])
 
+    @property
+    def step_starts(self) -> Int64s:
+        """Where each step starts among the items, with one more entry for the end of the last."""
+        return np.flatnonzero(np.append(~self.ties(), True))
+
+    @property
+    def step_counts(self) -> Int64s:
+        if self.tied is None:
+            return self.sequences.lengths
+        return np.diff(starts_of(~self.tied)[self.sequences.starts])
+
+    def ties(self) -> Bools:
+        return np.zeros(len(self.sequences.items), bool) if self.tied is None else self.tied
+
+    def marked(self) -> Sequences:
+        """The items, each with its tie and its delay added in the bits from MARK_SHIFT up."""
+        if self.tied is None and self.delays is None:
+            return self.sequences
+        marks = self.ties().astype(np.int32) + (0 if self.delays is None else 2 * self.delays)
+        return self.sequences._replace(items=self.sequences.items + (marks << MARK_SHIFT))
+
     def attribute(self, field: str) -> Texts:
         return (self.attributes or {}).get(field) or Texts.blank(self.size)
 
     def take(self, rows: NDArray[Any]) -> "SequenceBatch":
         def ragged(column: Any, starts: Int64s) -> Any:
-            return None if column is None else take_rows(column, starts, rows)[0]
+            if column is None:
+                return None
+            raw = column.view(np.uint8) if column.itemsize == 1 else column  # one kernel fewer
+            return take_rows(raw, starts, rows)[0].view(column.dtype)
 
         return SequenceBatch(
             self.sequences.take(rows),
@@ -137,6 +170,8 @@ class SequenceBatch(NamedTuple):
             generic.take(self.attributes, rows),
             None if self.positions is None else ragged(self.positions, self.event_starts),
             generic.take(self.copies, rows),
+            ragged(self.tied, self.sequences.starts),
+            ragged(self.delays, self.sequences.starts),
         )
 
     def between(self, first: int, stop: int) -> "SequenceBatch":
@@ -158,6 +193,8 @@ class SequenceBatch(NamedTuple):
             generic.between(self.attributes, first, stop),
             positions,
             generic.between(self.copies, first, stop),
+            generic.between(self.tied, *items),
+            generic.between(self.delays, *items),
         )
 
     def blocks(self, items: int) -> Iterator[tuple[slice, "SequenceBatch"]]:
@@ -172,8 +209,8 @@ class SequenceBatch(NamedTuple):
         """With only some of the items. The facts stay those of the whole sequences."""
         places = np.flatnonzero(kept)
         sequences = Sequences(self.sequences.items[places], starts_of(kept)[self.sequences.starts])
-        times, values = generic.take(self.times, places), generic.take(self.values, places)
-        return self._replace(sequences=sequences, times=times, values=values)
+        columns = {name: generic.take(getattr(self, name), places) for name in _OF_EACH_ITEM}
+        return self._replace(sequences=sequences, **columns)
 
     def anonymous(self) -> "SequenceBatch":
         """Without the keys and positions, which only output needs."""
@@ -191,9 +228,16 @@ class SequenceBatch(NamedTuple):
         return self.renumbered(numbers, self.names.take(used))
 
     def distinct(self) -> tuple["SequenceBatch", Int32s]:
-        """The items alone, equal sequences once each with their `copies`; and each row's row."""
-        sequences, which = self.sequences.distinct()
+        """Equal sequences once each, with their `copies` and no details; and each row's row."""
+        sequences, which = self.marked().distinct()
         merged = SequenceBatch.of_items(sequences, self.names)
+        if self.tied is not None or self.delays is not None:
+            marks = (sequences.items + 1) >> MARK_SHIFT  # UNKNOWN is -1
+            merged = merged._replace(
+                sequences=sequences._replace(items=sequences.items - (marks << MARK_SHIFT)),
+                tied=None if self.tied is None else (marks & 1).astype(bool),
+                delays=None if self.delays is None else (marks >> 1).astype(np.int8),
+            )
         return merged._replace(copies=np.bincount(which)), which
 
     def to_lists(self) -> list[list[str]]:
@@ -213,6 +257,8 @@ class SequenceBatch(NamedTuple):
             "fields": list(attributes),
             "attributes": {str(n): texts.save() for n, texts in enumerate(attributes.values())},
             "positions": self.positions,
+            "tied": self.tied,
+            "delays": self.delays,
         }
 
     @staticmethod
@@ -230,6 +276,8 @@ class SequenceBatch(NamedTuple):
             stored["values"],
             {field: Texts.restore(stored["attributes"][str(n)]) for n, field in fields},
             stored["positions"],
+            tied=stored["tied"],
+            delays=stored["delays"],
         )
 
 

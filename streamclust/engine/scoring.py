@@ -42,7 +42,7 @@ class Scoring:
 
     def supports_in(self, batch: SequenceBatch) -> Int64s:
         patterns = self.model.fit.clusterer.patterns
-        present = patterns.count(self.numbered(batch).sequences).columns
+        present = patterns.count(self.numbered(batch)).columns
         return np.bincount(present, minlength=patterns.size)
 
     def numbered(self, batch: SequenceBatch) -> SequenceBatch:

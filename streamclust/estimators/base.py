@@ -29,7 +29,6 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
     """A model and the fit that makes it, in scikit-learn's terms."""
 
     _algorithm: ClassVar[str]
-    _takes_itemsets: ClassVar[bool] = False
     _model: Model
 
     def fit(self, sequences: Any, y: None = None) -> Self:
@@ -79,7 +78,7 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
             if not len(given.batch.sequences.items):
                 raise ValueError("there is nothing to cluster: every sequence is empty")
             settings = self._settings()
-            ours = {"strict": True, "with_itemsets": given.itemsets, "with_patterns": False}
+            ours = {"strict": True, "with_patterns": False}
             parameters = settings.model_dump() | ours | {"prune": getattr(self, "prune", None)}
             algorithm = algorithm_named(self._algorithm, parameters)
             outliers = ModelSettings().outlier_share
@@ -106,17 +105,11 @@ class SequenceEstimator(ClusterMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def _read(self, sequences: Any, itemsets: bool) -> Given:
-        given = read(sequences, Columns(self.key, self.item, self.time), itemsets)
-        if given.itemsets and not self._takes_itemsets:
-            raise ValueError(f"{type(self).__name__} takes items, not sets of items")
-        return given
+        return read(sequences, Columns(self.key, self.item, self.time, self.ties), itemsets)
 
     def _read_like_fitted(self, sequences: Any) -> Given:
         check_is_fitted(self)
-        given = self._read(sequences, self._nested)
-        if given.itemsets and not self._nested:
-            raise ValueError("the model was fitted on items, not on sets of items")
-        return given
+        return self._read(sequences, self._nested)
 
     def _own_items(self) -> list[Any]:
         return [self._items.get(name) for name in self._model.fit.names.to_list()]

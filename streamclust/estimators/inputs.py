@@ -12,32 +12,39 @@ from numpy.typing import NDArray
 from pydantic import ValidationError
 
 from streamclust.columns.batch import SequenceBatch
-from streamclust.columns.itemsets import with_itemsets
-from streamclust.columns.ragged import starts_of
+from streamclust.columns.ragged import row_numbers, starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int64s
+from streamclust.sequencing import steps
 
 _SETS = (list, tuple, set, frozenset, np.ndarray)
 _TIMES = (pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.float64())
 
 
 class Columns(NamedTuple):
+    """How a frame of events is read."""
+
     key: str = "key"
     item: str = "item"
     time: str | None = "ts"
+    ties: str = "sets"
 
 
 class Given(NamedTuple):
+    """A caller's sequences, and what it takes to answer in the caller's terms."""
+
     batch: SequenceBatch  # canonical
     items: dict[str, Any]  # the caller's own object for each name
-    itemsets: bool
+    itemsets: bool  # whether every step is to be written as a set
     keys: list[Any] | None = None  # of a frame's sequences
 
 
 def read(data: Any, columns: Columns, itemsets: bool = False) -> Given:
-    """With `itemsets`, a frame's events of one time go together. Nested lists always do."""
+    """A frame's events of one time are a set, and so is a list inside a sequence."""
+    if columns.ties not in ("sets", "rows"):
+        raise ValueError(f"ties={columns.ties!r}: expected 'sets' or 'rows'")
     if hasattr(data, "columns"):
         return _from_frame(data, columns, itemsets)
     if isinstance(data, str | bytes | Mapping) or not isinstance(data, Iterable):
@@ -125,8 +132,8 @@ def _from_frame(frame: Any, columns: Columns, itemsets: bool) -> Given:
         times = _ranks(column("time"), columns)
     order = np.lexsort((times, owners))
     starts = starts_of(np.bincount(owners))
-    given = _given(codes[order], starts, items, times[order] if itemsets else None)
-    return given._replace(keys=keys)
+    given = _given(codes[order], starts, items, times[order] if columns.ties == "sets" else None)
+    return given._replace(keys=keys, itemsets=itemsets)
 
 
 def _ranks(times: pa.Array, columns: Columns) -> Int64s:
@@ -171,4 +178,7 @@ def _given(
     batch = SequenceBatch.of_items(Sequences(numbers[codes], starts), Texts.of(places))
     if times is None:
         return Given(batch, named, False)
-    return Given(with_itemsets(batch, times), named, True)
+    order = np.lexsort((batch.sequences.items, times, row_numbers(starts)))
+    sequences = Sequences(batch.sequences.items[order], starts)
+    batch = batch._replace(sequences=sequences, tied=steps.same_as_before(sequences, times))
+    return Given(steps.without_repeated_items(batch), named, True)

@@ -13,6 +13,7 @@ from streamclust.estimators.base import SequenceEstimator
 from streamclust.kernels import Int32s, Int64s
 from streamclust.patterns.mining import spelled
 from streamclust.settings.algorithms import Center, Init, Linkage
+from streamclust.settings.engine import Ties
 
 
 class Bottleneck(SequenceEstimator):
@@ -28,18 +29,20 @@ class Bottleneck(SequenceEstimator):
         key: str = "key",
         item: str = "item",
         time: str | None = "ts",
+        ties: Ties = "sets",
     ) -> None:
+        self.ties = ties
         self.n_clusters, self.random_state = n_clusters, random_state
         self.key, self.item, self.time = key, item, time
 
 
 class _OnPatterns(SequenceEstimator):
-    _takes_itemsets = True
+    """An estimator that compares sequences by their frequent patterns."""
 
     @property
     def patterns_(self) -> list[tuple[Any, ...]]:
         """The patterns that sequences are compared by."""
-        patterns, items = self._clusterer.patterns, self._own_items()
+        patterns, items = self._clusterer.patterns.order, self._own_items()
         return [spelled(patterns.codes(at), items, self._nested) for at in range(patterns.size)]
 
 
@@ -66,7 +69,9 @@ class SCWSPS(_OnPatterns):
         key: str = "key",
         item: str = "item",
         time: str | None = "ts",
+        ties: Ties = "sets",
     ) -> None:
+        self.ties = ties
         self.n_clusters, self.random_state = n_clusters, random_state
         self.min_support, self.top, self.max_length = min_support, top, max_length
         self.init, self.eps, self.max_iter = init, eps, max_iter
@@ -95,7 +100,9 @@ class KSPAM(_OnPatterns):
         key: str = "key",
         item: str = "item",
         time: str | None = "ts",
+        ties: Ties = "sets",
     ) -> None:
+        self.ties = ties
         self.n_clusters, self.random_state = n_clusters, random_state
         self.min_support, self.top, self.max_length = min_support, top, max_length
         self.init, self.max_iter = init, max_iter
@@ -125,7 +132,9 @@ class POPC(_OnPatterns):
         key: str = "key",
         item: str = "item",
         time: str | None = "ts",
+        ties: Ties = "sets",
     ) -> None:
+        self.ties = ties
         self.n_clusters, self.random_state, self.linkage = n_clusters, random_state, linkage
         self.min_support, self.top, self.max_length = min_support, top, max_length
         self.key, self.item, self.time, self.itemsets = key, item, time, itemsets
@@ -160,7 +169,9 @@ class PSClu(SequenceEstimator):
         key: str = "key",
         item: str = "item",
         time: str | None = "ts",
+        ties: Ties = "sets",
     ) -> None:
+        self.ties = ties
         self.n_clusters, self.random_state, self.max_iter = n_clusters, random_state, max_iter
         self.init, self.center, self.refine, self.prune = init, center, refine, prune
         self.key, self.item, self.time = key, item, time

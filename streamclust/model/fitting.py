@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import logging
 from typing import Any
 
 import numpy as np
@@ -19,8 +20,11 @@ from streamclust.model.forecast import learn_forecast
 from streamclust.model.identity import NO_CLUSTERS
 from streamclust.model.model import Model
 from streamclust.patterns.protocol import Matched
+from streamclust.sequencing.steps import coarse_times
 from streamclust.settings import Settings
 from streamclust.settings.carried import Carrier
+
+log = logging.getLogger(__name__)
 
 
 def fit(
@@ -30,6 +34,8 @@ def fit(
     name = settings.algorithm or (previous.algorithm if previous else DEFAULT)
     algorithm = algorithm_named(name, settings.model_dump())
     k = settings.k or (previous.k if previous else None)
+    if previous is None and (warning := coarse_times(sample)):
+        log.warning(warning)
     model = cluster(previous, sample, algorithm, k, settings.seed, settings.outlier_share)
     assert model.sample
     descriptions, public_patterns = describe(model.sample, settings.min_keys)
@@ -93,7 +99,7 @@ def elaborate(model: Model, settings: Settings) -> Model:
     order = np.random.default_rng(0).permutation(np.flatnonzero(sampling.counted(labelled.batch)))
     batch, labels = labelled.batch.take(order), labelled.labels[labelled.rows][order]
     hints, k = model.hints(batch), len(model.ids)
-    forecast = learn_forecast(batch.sequences, hints, labels, k, batch.alphabet)
+    forecast = learn_forecast(batch.marked(), hints, labels, k, batch.alphabet)
     return dataclasses.replace(model, descriptions=descriptions, forecast=forecast, sample=None)
 
 

@@ -2,7 +2,8 @@
 
 Scoring a prefix as if it were complete misleads: most stays begin like those that end early. So
 this is a multinomial regression, trained on every prefix of the sample against the whole
-sequence's label. Its features are the items and adjacent pairs so far, and the latest item. How
+sequence's label. Its features are the items and adjacent pairs so far, and the latest item.
+Sequences are given `marked`, so a pair tells whether it is in one step, and when it came. How
 far to trust them at each length is set on held-out sequences, which makes the score a probability
 and leaves the plain odds of the clusters wherever the features tell nothing.
 """
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.algorithms.protocol import UNASSIGNED
+from streamclust.columns.batch import MARK_SHIFT
 from streamclust.columns.ragged import row_numbers, starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.stored import Stored
@@ -22,6 +24,7 @@ _LENGTHS = np.array([1, 2, 3, 4, 5, 6, 8, 11, 15, 20, 30, 50, 100])  # where eac
 _BANDS = np.searchsorted(_LENGTHS, np.arange(1, LONGEST + 1), "right") - 1
 _FADING = np.arange(1, LONGEST + 1) ** -0.25  # what the sum of so many events is scaled by
 _PAIRS = 1 << 13  # lines that pairs are hashed into
+_MARKS_FOLDED = 50_331_653  # a prime, which brings an item's marks down to where the hash looks
 _EVENTS_TO_TRAIN = 150_000
 _RATE = 0.5
 _TRUSTS = np.array([0, 0.25, 0.5, 0.75, 1, 1.3, 1.7])
@@ -134,9 +137,16 @@ def _scratch(weights: Float32s) -> tuple[Int32s, Float64s]:
 def _lines(weights: Float32s, items: Int32s, at: int) -> tuple[int, int, int]:
     """The lines of an event's item, of its pair with the one before, and of it as the latest."""
     alphabet = (len(weights) - _PAIRS - weights.shape[1]) // 2
-    before = items[at - 1] if at else -2
-    pair = (((before + 2) * 1_000_003 + items[at]) * 2_654_435_761 >> 16) & (_PAIRS - 1)
-    return items[at] + 0, 2 * alphabet + pair, alphabet + items[at]  # + 0 widens it
+    item, before = _unmarked(items[at]), _unmarked(items[at - 1]) if at else -2
+    pair = (((before + 2) * 1_000_003 + items[at] % _MARKS_FOLDED) * 2_654_435_761 >> 16) & (
+        _PAIRS - 1
+    )
+    return item, 2 * alphabet + pair, alphabet + item
+
+
+@lean_kernel
+def _unmarked(item: int) -> int:
+    return ((item + 1) & ((1 << MARK_SHIFT) - 1)) - 1
 
 
 @lean_kernel

@@ -77,18 +77,19 @@ class Model:
             return self.label(prefixes)
         prefixes = self.fit.numbered(prefixes)
         sequences, hints = prefixes.sequences, self.hints(prefixes)
-        labels, chances = self.forecast.predict(sequences, hints)
+        labels, chances = self.forecast.predict(prefixes.marked(), hints)
         known = np.maximum.reduceat(sequences.items, sequences.starts[:-1]) != UNKNOWN
         known |= hints != UNASSIGNED
         clusters = np.where(known, self.ids[labels], np.int32(UNASSIGNED))
         return Answers(clusters, chances * known, ~known)
 
     def hints(self, batch: SequenceBatch) -> Int32s:
-        """What attributes say of the cluster: the label of each record after one event."""
+        """What attributes say of the cluster: the label of each record after one step."""
         if "attributes" not in self.fit.columns:
             return np.full(batch.size, UNASSIGNED, np.int32)
-        opens, facts = np.zeros(len(batch.sequences.items), bool), batch.facts.copy()
-        opens[batch.sequences.starts[:-1]], facts["end"] = True, facts["start"]
+        steps, facts = np.cumsum(~batch.ties()), batch.facts.copy()
+        opens = steps == steps[batch.sequences.starts[:-1]].repeat(batch.sequences.lengths)
+        facts["end"] = facts["start"]
         return self.fit.predict(batch.keeping(opens)._replace(facts=facts)).labels
 
     def save(self) -> Stored:

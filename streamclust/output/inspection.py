@@ -1,6 +1,8 @@
 """What `inspect` prints."""
 
 from collections.abc import Iterator
+from itertools import accumulate, islice, pairwise
+from typing import Any
 
 import numpy as np
 import orjson
@@ -19,18 +21,26 @@ _UNITS = {"d": 86_400, "h": 3600, "m": 60}
 def sequence_lines(batch: SequenceBatch) -> Iterator[bytes]:
     items = batch.names.to_list()
     for _, piece in batch.blocks(1 << 16):
-        for key, row in zip(piece.keys.to_list(), piece.sequences.to_lists(), strict=True):
-            sequence = {"key": key, "items": [items[number] for number in row]}
+        sizes = iter(np.diff(piece.step_starts).tolist())
+        rows = zip(piece.keys.to_list(), piece.sequences.to_lists(), piece.step_counts, strict=True)
+        for key, row, count in rows:
+            sequence: dict[str, Any] = {"key": key, "items": [items[number] for number in row]}
+            bounds = list(accumulate(islice(sizes, count), initial=0))
+            if count < len(row):
+                sequence["steps"] = [sequence["items"][a:b] for a, b in pairwise(bounds)]
             yield orjson.dumps(sequence, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def first_sequences(batch: SequenceBatch) -> Iterator[str]:
     yield "First sequences"
     first = batch.take(np.arange(min(batch.size, _SEQUENCES_SHOWN)))
-    for key, row in zip(first.keys.to_list(), first.sequences.to_lists(), strict=True):
-        items = " > ".join(map(_shown, batch.names.take(np.array(row[:_ITEMS_SHOWN])).to_list()))
-        more = f" and {len(row) - _ITEMS_SHOWN:,} more" if len(row) > _ITEMS_SHOWN else ""
-        yield f"  {_shown(key)}: {items}{more}"
+    for row, key in enumerate(first.keys.to_list()):
+        one = first.between(row, row + 1)
+        names = one.names.take(one.sequences.items[:_ITEMS_SHOWN]).to_list()
+        marks = ["", *(" + " if tied else " > " for tied in one.ties()[1:_ITEMS_SHOWN])]
+        items = "".join(mark + _shown(name) for mark, name in zip(marks, names, strict=True))
+        hidden = len(one.sequences.items) - len(names)
+        yield f"  {_shown(key)}: {items}{f' and {hidden:,} more' if hidden else ''}"
 
 
 def commonest_items(batch: SequenceBatch) -> Iterator[str]:
@@ -66,7 +76,7 @@ def pauses_and_gaps(pauses: Int64s, longest: Int64s, gap: float | None) -> Itera
     yield "  " + ", ".join(
         f"{name} {_duration(size / SECOND)}" for name, size in _quantiles(pauses)
     )
-    yield f"  {np.mean(pauses == 0):.1%} are tied in time (see --tie-break)"
+    yield f"  {np.mean(pauses == 0):.1%} are tied in time (see --ties)"
     for seconds in sorted({*_GAPS, gap or _GAPS[0]}):
         split = np.count_nonzero(longest > microseconds(seconds))
         sequences = len(longest) + np.count_nonzero(pauses > microseconds(seconds))

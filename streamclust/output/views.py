@@ -42,7 +42,7 @@ def views_of(sample: SequenceBatch, model: Model, min_keys: int) -> dict[str, An
     numbered, names = model.fit.numbered(sample), sample.names.to_list()
     clusters = model.label(numbered).clusters
     patterns = model.fit.clusterer.patterns
-    matched = Features.of(patterns.count(numbered.sequences), patterns.size)
+    matched = Features.of(patterns.count(numbered), patterns.size)
     latest = ends > np.quantile(ends, 1 - _LATEST)
     views = {}
     groups = {str(id_): clusters == id_ for id_ in sorted(model.ids.tolist())}

@@ -1,35 +1,44 @@
-"""Short patterns in four blocks: items, adjacent pairs, adjacent triples, and nearby pairs.
+"""Short patterns in blocks: items, adjacent pairs and triples, nearby pairs, and pairs in a step.
 
-Every pattern but a single item is a shorter pattern (its parent) followed by one item, so one
-kernel finds all three longer blocks and one kind of table matches them.
+Every pattern but a single item is a shorter pattern (its parent) and one more item, so one kernel
+finds all the longer blocks and one kind of table matches them.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.ragged import row_numbers, starts_of
 from streamclust.columns.sequences import Sequences
-from streamclust.kernels import Arrays, Float64s, Int32s, Int64s, kernel, lean_kernel
+from streamclust.kernels import Arrays, Int32s, Int64s, kernel
+from streamclust.patterns.gram_counting import (
+    NONE,
+    REACH,
+    Table,
+    Tables,
+    count_in_items,
+    count_in_steps,
+)
 from streamclust.patterns.protocol import Pattern
 from streamclust.patterns.rows import Rows
 
-ITEMS, PAIRS, TRIPLES, NEARBY = range(4)
-REACH = 30  # how far apart the items of a nearby pair may be
+ITEMS, PAIRS, TRIPLES, NEARBY, TOGETHER = range(5)
 MAX_ITEMS = 16_000
 MAX_PER_BLOCK = 4_000
 MIN_SUPPORT = 2
-NONE = -1
+# These bound the search for patterns in large steps. Those that it finds are counted everywhere.
+_MOST_SEARCHED = 256  # items that may extend one occurrence
+_MOST_PAIRS_EXTENDED = 64  # between two steps
 
 
-class _Table(NamedTuple):
-    """`cells[lines[parent], places[item]]` is the pattern, or NONE. NONE in gives NONE out."""
+class _Occurrences(NamedTuple):
+    """Where patterns occur: the row of each, and the stretch of items that may extend it."""
 
-    lines: Int32s
-    places: Int32s
-    cells: np.ndarray[tuple[int, int], np.dtype[np.int16]]
+    patterns: Int32s
+    rows: Int64s
+    firsts: Int64s
+    stops: Int64s
 
 
 class Grams:
@@ -38,27 +47,51 @@ class Grams:
     def __init__(self, blocks: Int32s, parents: Int32s, items: Int32s, alphabet: int) -> None:
         self.blocks, self.parents, self.items, self.alphabet = blocks, parents, items, alphabet
         # A spare last entry, here and in the tables, is where an index of -1 lands.
-        self._singles = np.full(alphabet + 1, NONE, np.int32)
-        self._singles[items[blocks == ITEMS]] = np.flatnonzero(blocks == ITEMS)
-        self._pairs, self._triples, self._nearby = map(self._table, (PAIRS, TRIPLES, NEARBY))
+        singles = np.full(alphabet + 1, NONE, np.int32)
+        singles[items[blocks == ITEMS]] = np.flatnonzero(blocks == ITEMS)
+        triples = np.flatnonzero(blocks == TRIPLES)
+        thirds = Sequences(
+            items[triples[np.argsort(parents[triples], kind="stable")]],
+            starts_of(np.bincount(parents[triples], minlength=self.size)),
+        )
+        pairs, triple, nearby, together = map(self._table, (PAIRS, TRIPLES, NEARBY, TOGETHER))
+        self._tables = Tables(singles, pairs, triple, nearby, together, thirds)
 
     @staticmethod
     def mine(sample: SequenceBatch) -> "Grams":
         """The most frequent patterns of each block."""
-        items = sample.sequences.items
-        anywhere = np.zeros(len(items), np.int32)
-        _, common = _commonest(sample, anywhere, 0, 0, MAX_ITEMS, MIN_SUPPORT)
-        common = _with_orphans(sample, common)
-        grams = Grams(
-            np.full_like(common, ITEMS), np.full_like(common, NONE), common, sample.alphabet
+        items, starts = sample.sequences
+        rows, places, bounds = row_numbers(starts), np.arange(len(items)), sample.step_starts
+        ends, step_ends = (
+            starts[1:][rows],
+            np.append(bounds[1:].repeat(np.diff(bounds)), len(items)),
         )
 
-        singles = grams._singles[items]
-        grams = grams._plus(PAIRS, *_commonest(sample, singles, 1, 1))
-        lines, places, cells = grams._pairs
-        pairs = cells[lines[singles], places[np.roll(items, -1)]].astype(np.int32)
-        grams = grams._plus(TRIPLES, *_commonest(sample, pairs, 2, 2))
-        return grams._plus(NEARBY, *_commonest(sample, singles, 1, REACH))
+        def step_end(at: Int64s) -> Int64s:
+            return np.asarray(np.minimum(step_ends.take(at, mode="clip"), ends))
+
+        anywhere = _Occurrences(np.zeros(len(items), np.int32), rows, places, places + 1)
+        common = _with_orphans(sample, _commonest(sample, anywhere, MAX_ITEMS)[1])
+        grams = Grams.none(sample.alphabet)._plus(ITEMS, np.full_like(common, NONE), common)
+        singles, second = grams._tables.singles[items], step_end(places)
+        third = step_end(second)
+        grams = grams._plus(PAIRS, *_commonest(sample, _Occurrences(singles, rows, second, third)))
+
+        sizes = third - second
+        sizes *= sizes * np.diff(bounds).repeat(np.diff(bounds)) <= _MOST_PAIRS_EXTENDED
+        at = places.repeat(sizes)
+        later = np.arange(len(at)) + (second - starts_of(sizes)[:-1])[at]
+        lines, columns, cells = grams._tables.pairs
+        pairs = cells[lines[singles[at]], columns[items[later]]].astype(np.int32)
+        longer = {
+            TRIPLES: _Occurrences(pairs, rows[at], third[at], step_end(third)[at]),
+            NEARBY: _Occurrences(singles, rows, second, step_end(second + REACH - 1)),
+        }
+        if sample.tied is not None:
+            longer[TOGETHER] = _Occurrences(singles, rows, places + 1, second)
+        for block, occurrences in longer.items():
+            grams = grams._plus(block, *_commonest(sample, occurrences))
+        return grams
 
     @staticmethod
     def none(alphabet: int) -> "Grams":
@@ -72,17 +105,20 @@ class Grams:
     def pattern(self, index: int) -> Pattern:
         parent = int(self.parents[index])
         before = () if parent == NONE else self.pattern(parent).items
-        return Pattern((*before, int(self.items[index])), bool(self.blocks[index] == NEARBY))
+        tied = frozenset([1] if self.blocks[index] == TOGETHER else [])
+        return Pattern((*before, int(self.items[index])), bool(self.blocks[index] == NEARBY), tied)
 
-    def count(self, sequences: Sequences) -> Rows:
-        lengths = sequences.lengths
-        most = int(np.minimum(lengths * (3 + np.minimum(lengths, REACH)), self.size).sum()) + 1
-        rows = Rows.room(sequences.size, most)
-        tally = np.zeros(self.size + 1, np.int64)
-        tables = self._pairs, self._triples, self._nearby
-        places = self._nearby.places[sequences.items].view(np.uint32)
-        _count(sequences, self._singles, *tables, places, tally, rows)
-        return rows.filled()
+    def count(self, batch: SequenceBatch) -> Rows:
+        """A row's counts and their order depend on that row alone."""
+        if (
+            batch.tied is None
+            or not (has_sets := batch.step_counts < batch.sequences.lengths).any()
+        ):
+            return self._count_in_items(batch.sequences)
+        plain, with_sets = np.flatnonzero(~has_sets), np.flatnonzero(has_sets)
+        counts = self._count_in_items(batch.sequences.take(plain))
+        counts = counts.above(self._count_in_steps(batch.take(with_sets)))
+        return counts.take(np.argsort(np.append(plain, with_sets)))
 
     def to_arrays(self) -> Arrays:
         arrays = {"blocks": self.blocks, "parents": self.parents, "items": self.items}
@@ -92,6 +128,24 @@ class Grams:
     def from_arrays(arrays: Arrays) -> "Grams":
         return Grams(arrays["blocks"], arrays["parents"], arrays["items"], int(arrays["alphabet"]))
 
+    def _count_in_items(self, sequences: Sequences) -> Rows:
+        rows = self._room(sequences.lengths, 1)
+        places = self._tables.nearby.places[sequences.items].view(np.uint32)
+        count_in_items(sequences, self._tables, places, np.zeros(self.size + 1, np.int64), rows)
+        return rows.filled()
+
+    def _count_in_steps(self, batch: SequenceBatch) -> Rows:
+        sizes = np.diff(batch.step_starts)
+        rows, shares = self._room(batch.sequences.lengths, sizes.max()), (1 / sizes).repeat(sizes)
+        scratch = np.zeros(self.alphabet + 1, np.int64), np.zeros(self.size + 1)
+        count_in_steps(batch.sequences, batch.ties(), shares, self._tables, *scratch, rows)
+        return rows.filled()
+
+    def _room(self, lengths: Int64s, largest_step: int) -> Rows:
+        step = np.minimum(lengths, largest_step)
+        each = step * (step + 2) + np.minimum(lengths, REACH + step - 1)
+        return Rows.room(len(lengths), int(np.minimum(lengths * each, self.size).sum()) + 1)
+
     def _plus(self, block: int, parents: Int32s, items: Int32s) -> "Grams":
         return Grams(
             np.append(self.blocks, np.full(len(items), block)).astype(np.int32),
@@ -100,7 +154,7 @@ class Grams:
             self.alphabet,
         )
 
-    def _table(self, block: int) -> _Table:
+    def _table(self, block: int) -> Table:
         members = np.flatnonzero(self.blocks == block)
         parents, line = np.unique(self.parents[members], return_inverse=True)
         items, place = np.unique(self.items[members], return_inverse=True)
@@ -108,7 +162,7 @@ class Grams:
         lines[parents], places[items] = 1 + np.arange(len(parents)), 1 + np.arange(len(items))
         cells = np.full((len(parents) + 1, len(items) + 1), NONE, np.int16)
         cells[line + 1, place + 1] = members
-        return _Table(lines, places, cells)
+        return Table(lines, places, cells)
 
 
 def _with_orphans(sample: SequenceBatch, common: Int32s) -> Int32s:
@@ -119,33 +173,19 @@ def _with_orphans(sample: SequenceBatch, common: Int32s) -> Int32s:
 
 
 def _commonest(
-    sample: SequenceBatch,
-    parents: Int32s,
-    nearest: int,
-    farthest: int,
-    limit: int = MAX_PER_BLOCK,
-    min_support: int = MIN_SUPPORT,
+    sample: SequenceBatch, occurrences: _Occurrences, limit: int = MAX_PER_BLOCK
 ) -> tuple[Int32s, Int32s]:
-    """The best-supported (parent, item) pairs, given the parent that starts at each event."""
-    places = np.flatnonzero(parents != NONE)
-    places = places[np.argsort(parents[places].astype(np.int16), kind="stable")]
-    occurrences = Sequences(places.astype(np.int32), starts_of(np.bincount(parents[places])))
-    rows = row_numbers(sample.sequences.starts)
-    found = np.empty((2 * limit + sample.alphabet, 3), np.int64)
-    done = size = 0
-    while done < occurrences.size:
+    """The best-supported (parent, item) pairs, given where the parents occur."""
+    parents, rows, firsts, stops = occurrences
+    kept = np.flatnonzero((parents != NONE) & (firsts < stops))
+    kept = kept[np.argsort(parents[kept].astype(np.int16), kind="stable")]
+    stops = np.minimum(stops, firsts + _MOST_SEARCHED)
+    occurrences = _Occurrences(parents[kept], rows[kept], firsts[kept], stops[kept])
+    items, found = sample.sequences.items, np.empty((2 * limit + sample.alphabet, 3), np.int64)
+    done, size, min_support = 0, 0, MIN_SUPPORT
+    while done < len(kept):
         done, size = _extend(
-            sample.sequences,
-            sample.weights,
-            sample.alphabet,
-            rows,
-            occurrences,
-            nearest,
-            farthest,
-            min_support,
-            found,
-            done,
-            size,
+            items, sample.weights, sample.alphabet, occurrences, min_support, found, done, size
         )
         parent, item, support = found[:size].T
         best = np.lexsort((item, parent, -support))[:limit]
@@ -158,85 +198,34 @@ def _commonest(
 
 @kernel
 def _extend(
-    sequences: Sequences,
+    items: Int32s,
     weights: Int64s,
     alphabet: int,
-    rows: Int64s,
-    occurrences: Sequences,
-    nearest: int,
-    farthest: int,
+    occurrences: _Occurrences,
     min_support: int,
     found: Int64s,
-    parent: int,
+    done: int,
     size: int,
 ) -> tuple[int, int]:
     """Append (parent, item, support) lines to `found` until another parent's might not fit."""
-    items, starts = sequences
+    parents, rows, firsts, stops = occurrences
     support = np.zeros(alphabet, np.int64)
     counted_in = np.zeros(alphabet, np.int64)
     met = np.zeros(alphabet + 1, np.int64)
-    while parent < len(occurrences.starts) - 1 and size + alphabet <= len(found):
-        n_met = 0
-        for place in occurrences.items[occurrences.starts[parent] : occurrences.starts[parent + 1]]:
-            row = rows[place]
-            weight, last = weights[row], min(place + farthest + 1, starts[row + 1])
-            for at in range(np.uint64(place + nearest), np.uint64(last)):
+    while done < len(parents) and size + alphabet <= len(found):
+        parent, n_met = parents[done], 0
+        while done < len(parents) and parents[done] == parent:
+            row, weight = rows[done], weights[rows[done]]
+            for at in range(np.uint64(firsts[done]), np.uint64(stops[done])):
                 item = np.uint64(items[at])
                 met[np.uint64(n_met)], before = item, counted_in[item]
                 n_met += before == 0
                 support[item] += weight * (before != row + 1)
                 counted_in[item] = row + 1
+            done += 1
         for later in met[:n_met]:
             if support[later] >= min_support:
                 found[size, 0], found[size, 1], found[size, 2] = parent, later, support[later]
                 size += 1
             support[later] = counted_in[later] = 0
-        parent += 1
-    return parent, size
-
-
-@lean_kernel
-def _note(pattern: int, tally: Int64s, columns: Int32s, size: int) -> int:
-    """Count one occurrence without a branch: NONE's tally is never 0, so it is never listed."""
-    place = np.uint64(pattern + 1)  # unsigned, or numba would allow for a negative index
-    count = tally[place]
-    columns[np.uint64(size)], tally[place] = pattern, count + 1
-    return size + (count == 0)  # type: ignore[no-any-return]
-
-
-@lean_kernel
-def _count(
-    sequences: Sequences,
-    singles: Int32s,
-    pairs: _Table,
-    triples: _Table,
-    nearby: _Table,
-    places: NDArray[np.uint32],
-    tally: Int64s,
-    rows: Rows,
-) -> None:
-    items, starts = sequences
-    columns: Int32s = rows.columns
-    values: Float64s = rows.values
-    tally[NONE + 1] = 1
-    size = 0
-    for row in range(len(starts) - 1):
-        end = starts[row + 1]
-        for at in range(starts[row], end):
-            single = singles[items[at]]
-            size = _note(single, tally, columns, size)
-            if at + 1 < end:
-                pair = pairs.cells[pairs.lines[single], pairs.places[items[at + 1]]]
-                size = _note(pair, tally, columns, size)
-                if at + 2 < end:
-                    triple = triples.cells[triples.lines[pair], triples.places[items[at + 2]]]
-                    size = _note(triple, tally, columns, size)
-            line = nearby.lines[single]
-            if line:
-                cells = nearby.cells[line]
-                for place in places[at + 1 : min(at + REACH + 1, end)]:
-                    size = _note(cells[place], tally, columns, size)
-        for at in range(rows.starts[row], size):
-            place = np.uint64(columns[at] + 1)
-            values[at], tally[place] = tally[place], 0
-        rows.starts[row + 1] = size
+    return done, size

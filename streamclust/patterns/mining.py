@@ -1,6 +1,7 @@
 """Frequent subsequences: all of them, on every core, or the commonest few.
 
 A sequence contains a pattern if it has its items in that order, with or without others between.
+Items that the pattern has in one step must be in one step of the sequence.
 """
 
 import heapq
@@ -12,10 +13,12 @@ from typing import Any
 import numpy as np
 
 from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.ragged import starts_of
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int64s
 from streamclust.patterns.dense import at_least
 from streamclust.patterns.projection import (
+    SEPARATOR,
     TIED,
     Suffixes,
     descend,
@@ -23,6 +26,7 @@ from streamclust.patterns.projection import (
     reduced,
     supports_in,
 )
+from streamclust.patterns.subsequences import decoded
 from streamclust.settings.algorithms import MAX_PATTERNS, MiningSettings
 
 Found = dict[tuple[int, ...], int]  # each pattern's support: shortest first, then by item
@@ -35,10 +39,10 @@ _UNLIMITED = 1 << 62
 
 
 def mine(
-    sample: SequenceBatch, settings: MiningSettings, itemsets: bool, threads: int | None = None
+    sample: SequenceBatch, settings: MiningSettings, threads: int | None = None
 ) -> list[tuple[tuple[int, ...], int]]:
     """What the settings ask for, commonest first."""
-    rules = min_count_of(settings.min_support or 0, sample), settings.max_pattern_length, itemsets
+    rules = min_count_of(settings.min_support or 0, sample), settings.max_pattern_length
     if settings.min_support and not settings.top:
         found = frequent(sample, *rules, settings.max_patterns, threads)
     else:
@@ -56,16 +60,15 @@ def frequent(
     sample: SequenceBatch,
     min_count: int,
     max_length: int | None = None,
-    itemsets: bool = False,
     max_patterns: int = MAX_PATTERNS,
     threads: int | None = None,
 ) -> Found:
     """Every pattern in at least `min_count` sequences, or a refusal if there are too many."""
-    root = _root(sample, min_count, itemsets)
+    root = _root(sample, min_count)
     supports = supports_in(root)
-    dense = 0 if itemsets else at_least(sample, min_count, max_length, max_patterns + 1)
+    dense = 0 if root.itemsets else at_least(sample, min_count, max_length, max_patterns + 1)
     if dense > max_patterns or _explodes(root, supports, min_count, max_length, max_patterns):
-        raise _too_many(sample, min_count, max_length, itemsets, max_patterns)
+        raise _too_many(sample, min_count, max_length, max_patterns)
     symbols = np.argsort(-supports, kind="stable")[: np.count_nonzero(supports)].tolist()
     branches: list[Int64s] = []
 
@@ -82,7 +85,7 @@ def frequent(
         for size in pool.map(grow, symbols):
             room -= size
     if room < 0:
-        raise _too_many(sample, min_count, max_length, itemsets, max_patterns)
+        raise _too_many(sample, min_count, max_length, max_patterns)
 
     found: Found = {}
     for lines in branches:
@@ -98,13 +101,12 @@ def commonest(
     top: int,
     min_count: int = 1,
     max_length: int | None = None,
-    itemsets: bool = False,
 ) -> Found:
     """The `top` patterns by support; of equals, the first in order. It visits no other pattern."""
     found: Found = {}
     heap: list[tuple[int, int, tuple[int, ...], int, Suffixes]] = []
     pattern: tuple[int, ...] = ()
-    suffixes = _root(sample, min_count, itemsets)
+    suffixes = _root(sample, min_count)
     while len(found) < top:
         if len(pattern) != max_length:
             supports = supports_in(suffixes)
@@ -128,20 +130,23 @@ def in_order(found: Found) -> Found:
     return {pattern: found[pattern] for pattern in sorted(sorted(found), key=len)}
 
 
-def spelled(pattern: tuple[int, ...], names: list[Any], itemsets: bool) -> tuple[Any, ...]:
-    """A pattern's items by name, or its itemsets as tuples of those."""
-    if not itemsets:
-        return tuple(map(names.__getitem__, pattern))
-    sets: list[tuple[Any, ...]] = []
-    for item in pattern:
-        sets.append((*sets.pop(), names[item - TIED]) if item >= TIED else (names[item],))
-    return tuple(sets)
+def spelled(pattern: tuple[int, ...], names: list[Any], as_sets: bool) -> tuple[Any, ...]:
+    """Its steps by name. A step of several items is a tuple, and with `as_sets` every step is."""
+    steps = (tuple(names[item] for item in step) for step in decoded(pattern).steps)
+    return tuple(step if as_sets or len(step) > 1 else step[0] for step in steps)
 
 
-def _root(sample: SequenceBatch, min_count: int, itemsets: bool) -> Suffixes:
-    items, starts = sample.sequences
+def _has_sets(sample: SequenceBatch) -> bool:
+    return sample.tied is not None and bool(sample.tied.any())
+
+
+def _root(sample: SequenceBatch, min_count: int) -> Suffixes:
+    (items, starts), outside = sample.sequences, np.arange(sample.alphabet)
+    if itemsets := _has_sets(sample):
+        items = np.insert(items + 1, sample.step_starts[1:], SEPARATOR)
+        starts, outside = starts + starts_of(sample.step_counts), np.append(-1, outside)
     spans = np.column_stack([starts[:-1], starts[1:], sample.weights]).astype(np.uint32)
-    everything = Suffixes((2 * items).view(np.uint32), spans, np.arange(sample.alphabet), itemsets)
+    everything = Suffixes((2 * items).view(np.uint32), spans, outside, itemsets)
     return reduced(everything, supports_in(everything), min_count)[0]
 
 
@@ -172,10 +177,10 @@ def _explodes(
 
 
 def _too_many(
-    sample: SequenceBatch, min_count: int, max_length: int | None, itemsets: bool, max_patterns: int
+    sample: SequenceBatch, min_count: int, max_length: int | None, max_patterns: int
 ) -> StreamclustError:
     top, total = min(_SUGGESTED, max_patterns) + 1, int(sample.weights.sum())
-    supports = commonest(sample, top, min_count, max_length, itemsets).values()
+    supports = commonest(sample, top, min_count, max_length).values()
     advice = "ask for the top patterns, or for shorter ones"
     if min(supports) < total:
         share = math.ceil((min(supports) + 1) / total * 10_000) / 10_000

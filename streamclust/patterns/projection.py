@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.columns.itemsets import SEPARATOR
 from streamclust.kernels import Bools, Int64s, kernel, lean_kernel
 
+SEPARATOR = 0  # the item that ends each itemset
 TIED = 1 << 30  # added to an item of a pattern that shares an itemset with the one before
 Unsigned = NDArray[np.uint32]  # indexing with these needs no check for a negative index
 _DROPPED = 0xFFFFFFFF
@@ -21,6 +21,8 @@ _signed: Any = np.int64  # in a kernel, int() leaves an unsigned number unsigned
 
 
 class Suffixes(NamedTuple):
+    """A projected database."""
+
     symbols: Unsigned
     spans: Unsigned  # a line for each suffix: its first symbol, its stop and its weight
     items: Int64s  # what each item here is called outside

@@ -3,21 +3,43 @@
 from typing import NamedTuple, Protocol
 
 from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.delays import BOUNDS
 from streamclust.columns.sequences import Sequences
+from streamclust.kernels import Arrays
 from streamclust.patterns.rows import Rows
 
 LONGEST_NAME = 200  # letters of an item that are shown
 
 
+class Delay(NamedTuple):
+    """One side of a bound on the time from a sequence's start to an item's first occurrence."""
+
+    bound: int  # an index into BOUNDS
+    after: bool
+
+    def __str__(self) -> str:
+        return f"{'after' if self.after else 'within'} {list(BOUNDS)[self.bound]}"
+
+
 class Pattern(NamedTuple):
-    """Items in order."""
+    """Items in order, some perhaps in one step; or one item with its delay."""
 
     items: tuple[int, ...]
-    gaps: bool  # whether other events may come between the items
+    gaps: bool  # whether other steps may come between its own
+    tied: frozenset[int] = frozenset()  # the places whose item is in the step of the one before
+    delay: Delay | None = None
+
+    @property
+    def steps(self) -> list[tuple[int, ...]]:
+        steps: list[tuple[int, ...]] = []
+        for place, item in enumerate(self.items):
+            steps.append((*steps.pop(), item) if place in self.tied else (item,))
+        return steps
 
     def text(self, names: list[str]) -> str:
-        return (" … " if self.gaps else " → ").join(
-            names[item][:LONGEST_NAME] for item in self.items
+        steps = (" + ".join(names[item][:LONGEST_NAME] for item in step) for step in self.steps)
+        return (" … " if self.gaps else " → ").join(steps) + (
+            f" {self.delay}" if self.delay else ""
         )
 
 
@@ -29,8 +51,10 @@ class Patterns(Protocol):
 
     def pattern(self, index: int) -> Pattern: ...
 
-    def count(self, sequences: Sequences) -> Rows:
+    def count(self, batch: SequenceBatch) -> Rows:
         """How often each pattern occurs in each sequence; absent patterns are not stored."""
+
+    def to_arrays(self) -> Arrays: ...
 
 
 class Matched(NamedTuple):
@@ -41,7 +65,7 @@ class Matched(NamedTuple):
 
     @staticmethod
     def of(batch: SequenceBatch, patterns: Patterns) -> "Matched":
-        return Matched(batch, patterns.count(batch.sequences))
+        return Matched(batch, patterns.count(batch))
 
     @property
     def sequences(self) -> Sequences:

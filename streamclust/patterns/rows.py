@@ -5,11 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from streamclust.columns.ragged import row_numbers, take_rows
+from streamclust.columns.ragged import row_numbers, starts_of, take_rows
 from streamclust.kernels import Float64s, Int32s, Int64s, kernel
 
 
 class Rows(NamedTuple):
+    """Compressed sparse rows."""
+
     starts: Int64s
     columns: Int32s  # each at most once in a row, in no set order
     values: Float64s
@@ -30,6 +32,19 @@ class Rows(NamedTuple):
     def take(self, rows: NDArray[Any]) -> "Rows":
         columns, starts = take_rows(self.columns, self.starts, rows)
         return Rows(starts, columns, take_rows(self.values, self.starts, rows)[0])
+
+    def above(self, other: "Rows") -> "Rows":
+        lengths = np.append(np.diff(self.starts), np.diff(other.starts))
+        columns, values = (
+            np.append(self.columns, other.columns),
+            np.append(self.values, other.values),
+        )
+        return Rows(starts_of(lengths), columns, values)
+
+    def beside(self, other: "Rows") -> "Rows":
+        """Each row followed by the other's, whose columns must be different ones."""
+        halves = self.above(other).take(np.arange(2 * self.size).reshape(2, -1).T.ravel())
+        return halves._replace(starts=self.starts + other.starts)
 
     def present(self) -> "Rows":
         """A one in place of every stored value."""

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 
 from streamclust.columns import generic
 from streamclust.columns.batch import FACTS, SequenceBatch
+from streamclust.columns.delays import delays_of
 from streamclust.columns.ragged import starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import TABLE_SEED, Texts, mix
 from streamclust.kernels import Bools, Hashes, Int64s, kernel, lean_kernel
+from streamclust.sequencing import steps
 from streamclust.sequencing.optional_columns import OptionalColumns
 from streamclust.settings.engine import SequenceSettings
 
@@ -30,6 +32,15 @@ class RawSequences(NamedTuple):
     reasons: NDArray[Any]
     ordinals: Int64s  # tell apart sequences of one key that start at the same time
 
+    def at(self, places: Int64s, starts: Int64s) -> "RawSequences":
+        """With these of its events, in this order."""
+        return self._replace(
+            sequences=Sequences(self.sequences.items[places], starts),
+            times=self.times[places],
+            positions=self.positions[places],
+            columns=generic.take(self.columns, places),
+        )
+
 
 class Shaped(NamedTuple):
     """The sequences that are kept, the raw row of each, and the events left out by reason."""
@@ -41,15 +52,15 @@ class Shaped(NamedTuple):
 
 def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     skipped: Counter[str] = Counter()
+    has_sets = False
+    if settings.ties == "sets":
+        simultaneous = steps.same_as_before(raw.sequences, raw.times)
+        if has_sets := bool(simultaneous.any()):
+            order = steps.fixed_order(raw.sequences, raw.names, raw.columns, simultaneous)
+            raw = raw.at(order, raw.sequences.starts)
     if "ids" in raw.columns and not (kept := _first_of_each_id(raw)).all():
-        places = np.flatnonzero(kept)
-        skipped["duplicate"] = len(kept) - len(places)
-        raw = raw._replace(
-            sequences=Sequences(raw.sequences.items[places], starts_of(kept)[raw.sequences.starts]),
-            times=raw.times[places],
-            positions=raw.positions[places],
-            columns=generic.take(raw.columns, places),
-        )
+        skipped["duplicate"] = len(kept) - int(kept.sum())
+        raw = raw.at(np.flatnonzero(kept), starts_of(kept)[raw.sequences.starts])
     sequences, facts = raw.sequences, np.empty(raw.sequences.size, FACTS)
     starts, owners = raw.times[sequences.starts[:-1]], raw.keys.hashes()
     facts["id"], facts["owner"] = _ids(owners, starts, raw.ordinals), owners
@@ -59,9 +70,16 @@ def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     batch = SequenceBatch(
         sequences, raw.names, raw.keys, facts, raw.times, values, attributes, raw.positions
     )
-    if settings.collapse_repeats:
-        batch = _collapsed(batch)
-    rows = np.flatnonzero(batch.sequences.lengths >= settings.min_length)
+    if settings.timing:
+        batch = batch._replace(delays=delays_of(raw.times, sequences.starts))
+    if has_sets:
+        tie_break = [raw.columns["ties"]] if "ties" in raw.columns else []
+        tied = steps.same_as_before(sequences, raw.times, *tie_break)
+        batch = steps.without_repeated_items(batch._replace(tied=tied))
+    if settings.collapse_repeats and batch.size:
+        batch = steps.without_repeated_steps(batch)
+        sequences = batch.sequences
+    rows = np.flatnonzero(sequences.lengths >= settings.min_length)
     if len(rows) < batch.size:
         batch = batch.take(rows)
         skipped["too_short"] = len(raw.positions) - int(batch.facts["length"].sum())
@@ -78,17 +96,6 @@ def _attributes(raw: RawSequences) -> dict[str, Texts]:
             firsts = np.append(filled, len(texts))[np.searchsorted(filled, bounds[:-1])]
             attributes[field] = raw.names.take(texts[np.minimum(firsts, bounds[1:] - 1)])
     return attributes
-
-
-def _collapsed(batch: SequenceBatch) -> SequenceBatch:
-    """A run of one item is one, with the run's first time and latest value."""
-    opens = np.diff(batch.sequences.items, prepend=-1) != 0
-    opens[batch.sequences.starts[:-1]] = True
-    collapsed = batch.keeping(opens)
-    if batch.values is not None and collapsed.values is not None:
-        measured = np.isfinite(batch.values)
-        collapsed.values[(np.cumsum(opens) - 1)[measured]] = batch.values[measured]
-    return collapsed
 
 
 def _first_of_each_id(raw: RawSequences) -> Bools:

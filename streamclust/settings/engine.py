@@ -1,11 +1,19 @@
 """How events become sequences, and how the model follows them."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import BaseModel
 
 from streamclust.settings.carried import Carrier
-from streamclust.settings.conditions import CUTTING, FITTING, FITTING_OR_SHOWING, LIVE, Condition
+from streamclust.settings.conditions import (
+    CUTTING,
+    FITTING,
+    FITTING_OR_SHOWING,
+    LIVE,
+    Condition,
+    under,
+)
 from streamclust.settings.kinds import (
     Count,
     Duration,
@@ -15,6 +23,9 @@ from streamclust.settings.kinds import (
 )
 
 _REAL_KEYS = Condition(lambda _, use: use.command != "demo", "to simulated keys")
+
+_ON_PATTERNS = under("bottleneck", "scwsps", "kspam", "popc")
+Ties = Literal["sets", "rows"]
 
 
 class SequenceSettings(BaseModel):
@@ -29,6 +40,14 @@ class SequenceSettings(BaseModel):
         only=[LIVE],
     )
     end_item: Names = setting([], "close a sequence on this item", Carrier.STATE)
+    ties: Ties = setting(
+        "sets",
+        "events of one time are a set (sets), or follow the order of rows (rows)",
+        Carrier.MODEL,
+    )
+    timing: bool = setting(
+        False, "cluster on when items first come, too", Carrier.MODEL, only=[_ON_PATTERNS]
+    )
     collapse_repeats: bool = setting(
         False, "cluster a run of one item as a single event", Carrier.MODEL
     )

@@ -173,6 +173,8 @@ class Settings(
                 merged[name] = own[1:]
             elif name in _ADDED_TO_PRESET:
                 merged[name] = [rule for rule in preset[name] if rule not in own] + own
+        if merged.get("time") == NONE:  # Kafka gives one time to many messages that are in order
+            merged.setdefault("ties", "rows")
         settings = validate(merged)
         settings._chosen = given
         return settings

@@ -87,7 +87,7 @@ def test_lifts_compare_a_smoothed_centre_with_the_mean():
 @pytest.mark.parametrize("seed", range(4))
 def test_vectors_and_labels_equal_their_twins(seed):
     sample, centres, matched = fitted(seed)
-    counts, blocks = matched.counts.dense(centres.width), centres.patterns.blocks
+    counts, blocks = matched.counts.dense(centres.width), centres.patterns.order.blocks
     rarities = 1 + np.log(sample.weights.sum() / (sample.weights @ (counts > 0)))
     rows = np.sqrt(counts * rarities)
     for block in set(blocks):

@@ -21,10 +21,19 @@ def events(tmp_path):
 
 @pytest.mark.parametrize("name", SHAPE_SETTINGS)
 def test_json_has_every_sequence(cli, name):
-    code, out, err = cli("inspect", SHAPES / name, "--json", *flags_for(SHAPE_SETTINGS[name]))
+    code, out, err = cli(
+        "inspect", SHAPES / name, "--json", "--ties=rows", *flags_for(SHAPE_SETTINGS[name])
+    )
     assert code == 0
     assert dict(printed(out)) == EXPECTED[name]["sequences"]
     assert f"{len(EXPECTED[name]['skipped'])} skipped" in err
+
+
+def test_events_of_one_time_are_shown_as_a_step(cli, tmp_path):
+    rows = [{"key": "a", "item": item, "ts": ts} for item, ts in zip("zyx", [0, 1, 1], strict=True)]
+    events = write_lines(tmp_path / "events.jsonl", rows)
+    assert "a: z > x + y" in cli("inspect", events).out
+    assert orjson.loads(cli("inspect", events, "--json").out)["steps"] == [["z"], ["x", "y"]]
 
 
 def test_a_presets_gap_cuts_sessions(cli):
@@ -39,9 +48,9 @@ def test_the_report(cli, events):
     assert code == 0
     for line in (
         "4 records: 4 events in 2 sequences, 0 skipped.",
-        "a: /x > /x > /y.gif",
-        "50.0%          2  /x",
-        "*.gif 50.0%",
+        "a: /x > /y.gif",
+        "33.3%          1  /x",
+        "*.gif 66.7%",
         "50.0% are tied",
         "longest 1h",
         "--gap 30m  splits 1 keys (50.0%), for 3 sequences",
@@ -68,7 +77,7 @@ def test_users_text_cannot_steer_the_terminal(cli, tmp_path):
 def test_standard_input(events):
     command = [*STREAMCLUST, "inspect", "-", "--json"]
     done = subprocess.run(command, input=events.read_bytes(), capture_output=True, check=True)
-    assert printed(done.stdout) == [("a", ["/x", "/x", "/y.gif"]), ("b", ["/y.gif"])]
+    assert printed(done.stdout) == [("a", ["/x", "/y.gif"]), ("b", ["/y.gif"])]
 
 
 def test_the_wrong_preset_fails_with_the_fields_seen(cli):

@@ -30,7 +30,7 @@ def mined(cli, events):
 
 @pytest.mark.parametrize("support", ["0.6", "60%", "2"])
 def test_patterns_come_commonest_first(mined, support):
-    assert mined("--min-support", support) == [
+    assert mined("--min-support", support, "--ties", "rows") == [
         (["home"], 3),
         (["cart"], 2),
         (["pay"], 2),
@@ -42,16 +42,18 @@ def test_patterns_come_commonest_first(mined, support):
 def test_limits_and_sequence_settings_apply(mined):
     assert mined("--top", 2) == [(["home"], 3), (["cart"], 2)]
     assert {len(pattern) for pattern, _ in mined("--max-pattern-length", 2)} == {1, 2}
-    assert mined("--min-support", 2, "--gap", "1m") == [(["home"], 3), (["cart"], 2), (["pay"], 2)]
+    cut = mined("--min-support", 2, "--gap", "1m")
+    assert cut == [(["home"], 3), (["cart"], 2), (["pay"], 2), ([["cart", "home"]], 2)]
 
 
-def test_events_of_one_time_can_go_together(mined):
+def test_events_of_one_time_go_together(mined):
+    assert mined("--min-support", 2)[-1] == ([["cart", "home"], "pay"], 2)
     assert mined("--min-support", 2, "--itemsets")[-1] == ([["cart", "home"], ["pay"]], 2)
     assert mined("--min-support", 2, "--itemsets", "--gap", "1m")[-1] == ([["cart", "home"]], 2)
 
 
 def test_the_listing_is_plain_text(cli, events):
-    outcome = cli("patterns", events, "--itemsets")
+    outcome = cli("patterns", events)
     assert "2  66.7%  cart + home … pay\n" in outcome.out
     assert "home … \\x1b[2J" in outcome.out
     assert "patterns in 3 sequences" in outcome.err
@@ -68,8 +70,7 @@ def test_events_that_are_set_aside_are_counted(cli, tmp_path):
     [
         (["--min-support", "0"], "--min-support"),
         (["--min-support", "150%"], "--min-support: expected a percentage"),
-        (["--min-support", "0.1", "--max-patterns", "6"], "a minimum support of 0.6667 gives"),
-        (["--itemsets", "--time", "none"], "--itemsets needs times"),
+        (["--min-support", "0.1", "--max-patterns", "7"], "a minimum support of 0.6667 gives"),
         (["--min-length", "9"], "no sequence has"),
     ],
 )

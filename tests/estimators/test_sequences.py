@@ -102,6 +102,8 @@ def test_events_of_one_time_can_go_together():
     found = mine_patterns(panels, 1, itemsets=True)
     assert found == mine_patterns([[{"a", "b"}, "c"]] * 2, 1)
     assert found[-1] == ((("a", "b"), ("c",)), 2)
+    assert mine_patterns(panels, 1)[-1] == ((("a", "b"), "c"), 2)
+    assert max(len(each.pattern) for each in mine_patterns(panels, 1, ties="rows")) == 2
     model = KSPAM(2).fit([[{"a", "b"}], ["a", "b"]] * 3)
     assert model.predict([["a", "b"], ["?"]]).tolist() == [1, -1]
     assert model.predict(panels).tolist() == [0, 0]
@@ -118,7 +120,7 @@ def test_events_of_one_time_can_go_together():
         (Bottleneck(), [[1.0], [], [np.nan]], "sequence 2 has a missing item: nan"),
         (Bottleneck(), [[pd.NA]], "sequence 0 has a missing item"),
         (Bottleneck(), [[{"page": 1}]], "an item must be text or a number"),
-        (PSClu(), [[["a", "b"]]], "PSClu takes items, not sets"),
+        (PSClu(ties="set"), ["ab"], "expected 'sets' or 'rows'"),
         (Bottleneck(), EVENTS[:0], "the frame has no event"),
         (Bottleneck(key="user"), EVENTS, "no column 'user' (set key=)"),
         (Bottleneck(time="when"), EVENTS, "no column 'when' (set time=)"),

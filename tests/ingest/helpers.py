@@ -63,7 +63,7 @@ def read_messages(bodies, **settings):
 
 
 def sequences(events):
-    batch = cutting.cut([events], Settings()).batch
+    batch = cutting.cut([events], Settings(ties="rows")).batch
     return dict(zip(batch.keys.to_list(), batch.to_lists(), strict=True))
 
 

@@ -1,21 +1,32 @@
 """Short patterns, and the sparse rows of their counts, against plain Python and dense arrays."""
 
+import math
 from collections import Counter
+from itertools import combinations, product
 
 import numpy as np
 import pytest
 
-from streamclust.columns.sequences import Sequences
 from streamclust.patterns import grams as module
 from streamclust.patterns.grams import Grams
 from streamclust.patterns.protocol import Pattern
-from tests.patterns.twin import Packed, random_words
+from tests.patterns.twin import Packed, random_words, steps_of
 
 
-def occurrences(row):
-    runs = (row[at : at + n] for n in (1, 2, 3) for at in range(len(row) - n + 1))
-    pairs = ((a, b) for at, a in enumerate(row) for b in row[at + 1 : at + 1 + module.REACH])
-    return Counter([Pattern(tuple(run), False) for run in runs] + [Pattern(p, True) for p in pairs])
+def occurrences(steps):
+    """Of each pattern in a list of steps, each a list of items."""
+    found = Counter()
+    for at, step in enumerate(steps):
+        found.update(Pattern((item,), False) for item in step)
+        found.update(Pattern(pair, False, frozenset([1])) for pair in combinations(step, 2))
+        runs = [(steps[at : at + n], False) for n in (2, 3) if at + n <= len(steps)]
+        for later in range(at + 1, len(steps)):
+            if sum(map(len, steps[at + 1 : later])) < module.REACH:
+                runs.append(([step, steps[later]], True))
+        for run, gaps in runs:
+            for items in product(*run):
+                found[Pattern(items, gaps)] += 1 / math.prod(map(len, run))
+    return found
 
 
 def patterns_of(grams):
@@ -25,8 +36,13 @@ def patterns_of(grams):
 @pytest.mark.parametrize("seed", range(8))
 def test_mining_and_counting_equal_their_twins(seed):
     rng = np.random.default_rng(seed)
-    packed = Packed(random_words(rng, 15, [5, 70][seed % 2], "abcdefg"))
-    rows = packed.batch.sequences.to_lists()
+    words = random_words(rng, 15, [5, 70][seed % 2], "abcdefg")
+    if seed >= 4:  # some with sets, and some without
+        words[:10] = [
+            [{c, *rng.choice(list("abcdefg"), rng.integers(3))} for c in w] for w in words[:10]
+        ]
+    packed = Packed(words)
+    rows = steps_of(packed.batch)
     supports = Counter(pattern for row in rows for pattern in occurrences(row))
     grams = Grams.from_arrays(Grams.mine(packed.sample).to_arrays())
     patterns = patterns_of(grams)
@@ -35,15 +51,16 @@ def test_mining_and_counting_equal_their_twins(seed):
         p for p in supports if supports[p] >= module.MIN_SUPPORT
     }
 
-    rows += [rng.integers(-1, packed.sample.alphabet, n).tolist() for n in (0, 1, 2, 31, 32, 90)]
-    expected = [[counts[pattern] for pattern in patterns] for counts in map(occurrences, rows)]
-    assert grams.count(Sequences.of(rows)).dense(grams.size).tolist() == expected
+    numbers = np.where(rng.random(packed.batch.alphabet) < 0.2, -1, range(packed.batch.alphabet))
+    for batch in packed.batch, packed.batch.renumbered(numbers.astype(np.int32), None):
+        expected = [[n[pattern] for pattern in patterns] for n in map(occurrences, steps_of(batch))]
+        assert np.allclose(grams.count(batch).dense(grams.size), expected, rtol=1e-12, atol=0)
 
 
 def test_a_full_block_keeps_the_commonest():
     rng = np.random.default_rng(0)
     packed = Packed(rng.integers(150, size=(120, 40)).tolist())
-    rows = packed.batch.sequences.to_lists()
+    rows = steps_of(packed.batch)
     supports = Counter(pattern for row in rows for pattern in occurrences(row) if pattern.gaps)
     kept = [supports[pattern] for pattern in patterns_of(Grams.mine(packed.sample)) if pattern.gaps]
     assert sorted(kept) == sorted(supports.values())[-module.MAX_PER_BLOCK :]
@@ -51,14 +68,14 @@ def test_a_full_block_keeps_the_commonest():
 
 def test_a_sequence_of_rare_items_still_has_a_pattern():
     sample = Packed(["ab", "abx", "yz"]).sample
-    assert np.diff(Grams.mine(sample).count(sample.sequences).starts).all()
+    assert np.diff(Grams.mine(sample).count(sample).starts).all()
 
 
 def test_rows_act_like_their_dense_form():
     rng = np.random.default_rng(0)
     sample = Packed(random_words(rng, 20, 8)).sample
     grams = Grams.mine(sample)
-    rows = grams.count(sample.sequences)
+    rows = grams.count(sample)
     dense, vectors = rows.dense(grams.size), rng.random((3, grams.size))
     labels = rng.integers(-1, 3, rows.size).astype(np.int32)
     members = (labels == np.arange(3)[:, None]) * sample.weights

@@ -6,6 +6,7 @@ import re
 import numpy as np
 import pytest
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.sequences import Sequences
 from streamclust.errors import StreamclustError
 from streamclust.patterns.mining import commonest, frequent, min_count_of
@@ -29,16 +30,16 @@ def random_case(seed):
 
 
 def counts_of(found, packed):
-    patterns = Subsequences.of(found, packed.sample.alphabet, packed.itemsets)
+    patterns = Subsequences.of(found, packed.sample.alphabet)
     assert [patterns.codes(index) for index in range(patterns.size)] == list(found)
-    return patterns.count(packed.batch.sequences).dense(patterns.size).tolist()
+    return patterns.count(packed.batch).dense(patterns.size).tolist()
 
 
 @golden("patterns")
 def test_worked_cases(given, expected):
     packed = Packed(given["sequences"])
     min_count = min_count_of(given["min_support"], packed.sample)
-    found = frequent(packed.sample, min_count, given["max_length"], packed.itemsets)
+    found = frequent(packed.sample, min_count, given["max_length"])
     assert min_count == expected["min_count"]
     assert list(map(packed.sets, found)) == list(map(as_sets, expected["patterns"]))
     assert list(found.values()) == expected["support"]
@@ -49,13 +50,13 @@ def test_worked_cases(given, expected):
 def test_mining_and_matching_equal_their_twins(seed):
     sequences, min_count, max_length = random_case(seed)
     packed, expected = Packed(sequences), all_frequent(sequences, min_count, max_length)
-    found = frequent(packed.sample, min_count, max_length, packed.itemsets, threads=1 + seed % 3)
+    found = frequent(packed.sample, min_count, max_length, threads=1 + seed % 3)
     assert [(packed.sets(codes), n) for codes, n in found.items()] == list(expected.items())
     assert counts_of(found, packed) == [[embeddings(p, s) for p in expected] for s in sequences]
 
     ranked = sorted(expected, key=lambda pattern: (-expected[pattern], length_of(pattern), pattern))
     for top in 1, 3, 20, 10_000:
-        best = commonest(packed.sample, top, min_count, max_length, packed.itemsets)
+        best = commonest(packed.sample, top, min_count, max_length)
         assert {packed.sets(codes): n for codes, n in best.items()} == {
             pattern: expected[pattern] for pattern in ranked[:top]
         }
@@ -92,7 +93,9 @@ def test_the_limit_is_exact():
 
 def test_counts_stay_finite_and_unknown_items_match_nothing():
     patterns = Subsequences.of([(0,) * length for length in range(1, 400)], alphabet=1)
-    counts = patterns.count(Sequences.of([[0] * 15_000, [-1], [0, -1, 0]])).dense(patterns.size)
+    counts = patterns.count(
+        SequenceBatch.of_items(Sequences.of([[0] * 15_000, [-1], [0, -1, 0]]), None)
+    ).dense(patterns.size)
     assert counts[0].max() == MOST_WAYS
     assert counts[1:, :3].tolist() == [[0, 0, 0], [2, 1, 0]]
 

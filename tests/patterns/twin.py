@@ -2,10 +2,12 @@
 
 import itertools
 
+import numpy as np
 import orjson
 import pytest
 
 from scripts.harness import ROOT
+from streamclust.columns.ragged import starts_of
 from streamclust.estimators.inputs import Columns, read
 from streamclust.patterns.mining import spelled
 
@@ -32,6 +34,12 @@ class Packed:
     def sets(self, codes):
         pattern = spelled(codes, self.names, self.itemsets)
         return pattern if self.itemsets else as_sets(pattern)
+
+
+def steps_of(batch):
+    steps = np.split(batch.sequences.items, batch.step_starts[1:-1])
+    starts = starts_of(batch.step_counts)
+    return [[step.tolist() for step in steps[a:b]] for a, b in itertools.pairwise(starts)]
 
 
 def as_sets(sequence):

@@ -20,11 +20,13 @@ from streamclust.algorithms.bottleneck.information import SMOOTHING, Lifts, Prob
 from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
 from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
-from streamclust.patterns.grams import ITEMS, PAIRS, Grams
+from streamclust.patterns.grams import ITEMS, PAIRS, TOGETHER, Grams
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
+from streamclust.patterns.timing import Timed
 
 FULL_WEIGHT = 100  # no sequence weighs more than one this long, so that no robot owns a centre
+TIMING = TOGETHER + 1  # the block of the patterns of time
 DAMPING = 0.7  # n copies count as n to this power
 
 
@@ -38,16 +40,16 @@ class Bottleneck:
     def fit(
         self, sample: SequenceBatch, k: int | None, seed: int, start: Int32s | None
     ) -> "Centres":
-        grams = Grams.mine(sample)
-        counts = grams.count(sample.sequences)
+        grams = Timed.mine(Grams.mine(sample), sample)
+        counts = grams.count(sample)
         supports = counts.supports(sample.weights, grams.size)
         rarities = np.sqrt(1 + np.log(sample.weights.sum() / supports))
-        rows = _distributions(counts, grams, rarities, np.ones(counts.size))
+        rows = _distributions(counts, _blocks(grams), rarities, np.ones(counts.size))
         length_weights = _length_weight(sample.sequences.lengths)
         known = np.flatnonzero(np.diff(rows.starts))
         weights, items = (
             length_weights * sample.weights**DAMPING,
-            int(np.sum(grams.blocks == ITEMS)),
+            int(np.sum(grams.order.blocks == ITEMS)),
         )
         problem = Problem(rows, weights, sample.weights, grams.size, items).take(known)
 
@@ -60,12 +62,16 @@ class Bottleneck:
         return Centres(grams, rarities, undamped.sums(partition.labels, partition.k))
 
     def from_arrays(self, arrays: Arrays) -> "Centres":
-        return Centres(Grams.from_arrays(arrays), arrays["rarities"], arrays["sums"])
+        return Centres(
+            Timed.from_arrays(Grams.from_arrays(arrays), arrays), arrays["rarities"], arrays["sums"]
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Centres:
-    patterns: Grams
+    """Each cluster's sum of its members' distributions."""
+
+    patterns: Timed[Grams]
     rarities: Float64s
     sums: Float32s
 
@@ -81,19 +87,25 @@ class Centres:
     def _lifts(self) -> Lifts:
         return Lifts(self.sums)
 
+    @cached_property
+    def _blocks(self) -> Int32s:
+        return _blocks(self.patterns)
+
     def assign(self, matched: Matched) -> LabelScores:
         sequences, counts = matched.sequences, matched.counts
-        rows = _distributions(counts, self.patterns, self.rarities, np.ones(counts.size))
+        rows = _distributions(counts, self._blocks, self.rarities, np.ones(counts.size))
         scored = LabelScores(
             np.empty(rows.size, np.int32), np.empty(rows.size), np.empty(rows.size)
         )
         gains = self._lifts.gains(rows)
-        _predict(gains, counts, self.patterns.blocks, sequences.lengths, scored)
+        _predict(
+            gains, counts, self._blocks, sequences.lengths + matched.batch.step_counts - 1, scored
+        )
         return scored
 
     def vectors(self, matched: Matched) -> Rows:
         length_weights = _length_weight(matched.sequences.lengths)
-        return _distributions(matched.counts, self.patterns, self.rarities, length_weights)
+        return _distributions(matched.counts, self._blocks, self.rarities, length_weights)
 
     def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
         moved = np.where(sizes[:, None] > 0, sums, self.sums).astype(np.float32)
@@ -107,25 +119,30 @@ def _length_weight(lengths: Int64s) -> Float64s:
     return np.minimum(lengths, FULL_WEIGHT).astype(np.float64)
 
 
-def _distributions(counts: Rows, grams: Grams, rarities: Float64s, masses: Float64s) -> Rows:
-    return counts._replace(values=_weigh(counts, grams.blocks, rarities, masses))
+def _blocks(patterns: Timed[Grams]) -> Int32s:
+    blocks = patterns.order.blocks
+    return np.pad(blocks, (0, patterns.size - len(blocks)), constant_values=TIMING)
+
+
+def _distributions(counts: Rows, blocks: Int32s, rarities: Float64s, masses: Float64s) -> Rows:
+    return counts._replace(values=_weigh(counts, blocks, rarities, masses))
 
 
 @kernel
 def _weigh(counts: Rows, blocks: Int32s, rarities: Float64s, masses: Float64s) -> Float64s:
     starts, columns, values = counts
     weights = np.empty(len(values))
-    scales = np.zeros(4)
+    scales = np.zeros(TIMING + 1)
     for row in range(len(masses)):
-        for block in range(4):
+        for block in range(len(scales)):
             scales[block] = 0
         for at in range(starts[row], starts[row + 1]):
             weights[at] = np.sqrt(values[at]) * rarities[columns[at]]
             scales[blocks[columns[at]]] += weights[at]
         present = 0
-        for block in range(4):
+        for block in range(len(scales)):
             present += scales[block] > 0
-        for block in range(4):
+        for block in range(len(scales)):
             scales[block] = masses[row] / (present * scales[block])
         for at in range(starts[row], starts[row + 1]):
             weights[at] *= scales[blocks[columns[at]]]
@@ -134,9 +151,12 @@ def _weigh(counts: Rows, blocks: Int32s, rarities: Float64s, masses: Float64s) -
 
 @kernel
 def _predict(
-    gains: Float64s, counts: Rows, blocks: Int32s, lengths: Int64s, out: LabelScores
+    gains: Float64s, counts: Rows, blocks: Int32s, possible: Int64s, out: LabelScores
 ) -> None:
-    """The score is the winner's posterior, with evidence growing as the root of what matched."""
+    """The score is the winner's posterior, with evidence growing as the root of what matched.
+
+    `possible` is what items and pairs would count if all were known.
+    """
     for row in range(len(gains)):
         first, stop = counts.starts[row], counts.starts[row + 1]
         best = 0
@@ -146,7 +166,7 @@ def _predict(
         known = 0.0
         for at in range(first, stop):
             known += counts.values[at] * (blocks[counts.columns[at]] <= PAIRS)
-        known /= max(2 * lengths[row] - 1, 1)
+        known /= max(possible[row], 1)
         evidence, odds = known * np.sqrt(stop - first), 0.0
         for cluster in range(gains.shape[1]):
             odds += np.exp(evidence * (gains[row, cluster] - gains[row, best]))

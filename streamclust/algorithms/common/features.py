@@ -7,10 +7,11 @@ import numpy as np
 
 from streamclust.columns.batch import SequenceBatch
 from streamclust.errors import StreamclustError
-from streamclust.kernels import Int32s
+from streamclust.kernels import Arrays, Int32s
 from streamclust.patterns.mining import Found, commonest, frequent, in_order, min_count_of
 from streamclust.patterns.rows import Rows
 from streamclust.patterns.subsequences import Subsequences
+from streamclust.patterns.timing import Timed
 
 BUDGET = 5_000  # the most patterns that a minimum support brings, unless `top` says otherwise
 
@@ -22,7 +23,6 @@ class PatternBased:
     min_support: float | None = None
     top: int | None = None
     max_pattern_length: int | None = None
-    with_itemsets: bool = False
     strict: bool = False  # refuse where a service must make do: too many patterns, or none
 
     columns: ClassVar[tuple[str, ...]] = ()
@@ -30,29 +30,33 @@ class PatternBased:
     usual_length: ClassVar[int] = 2
     usual_items: ClassVar[int] = 2_000  # single items on top, so that few sequences match nothing
 
-    def features(self, sample: SequenceBatch) -> tuple[Subsequences, Rows, Int32s]:
+    def features(self, sample: SequenceBatch) -> tuple[Timed[Subsequences], Rows, Int32s]:
         """The patterns, their counts in the rows that have any, and which rows those are."""
         found = self._usual(sample) if self.min_support is None else self._asked(sample)
         if not found and self.strict:
             raise StreamclustError("no pattern is frequent: lower the minimum support")
         if not found:
             found = self._usual(sample)
-        patterns = Subsequences.of(found, sample.alphabet, self.with_itemsets)
-        counts = patterns.count(sample.sequences)
+        patterns = Timed.mine(Subsequences.of(found, sample.alphabet), sample)
+        counts = patterns.count(sample)
         known = np.flatnonzero(np.diff(counts.starts)).astype(np.int32)
         return patterns, counts.take(known), known
 
     def _asked(self, sample: SequenceBatch) -> Found:
         assert self.min_support
-        rules = min_count_of(self.min_support, sample), self.max_pattern_length, self.with_itemsets
+        rules = min_count_of(self.min_support, sample), self.max_pattern_length
         if self.strict and self.top is None:
             return frequent(sample, *rules)
         return commonest(sample, self.top or BUDGET, *rules)
 
     def _usual(self, sample: SequenceBatch) -> Found:
         length = self.max_pattern_length or self.usual_length
-        found = commonest(sample, self.top or self.usual_top, 2, length, self.with_itemsets)
+        found = commonest(sample, self.top or self.usual_top, 2, length)
         if self.top and found:
             return found
-        items = commonest(sample, self.top or self.usual_items, 1, 1, self.with_itemsets)
+        items = commonest(sample, self.top or self.usual_items, 1, 1)
         return in_order(found | items)
+
+
+def stored_patterns(arrays: Arrays) -> Timed[Subsequences]:
+    return Timed.from_arrays(Subsequences.from_arrays(arrays), arrays)

@@ -30,6 +30,7 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from streamclust.backfill.sources import open_source
     from streamclust.output import inspection as show
     from streamclust.output.terminal import printable
+    from streamclust.sequencing.steps import coarse_times
 
     source = open_source(arguments.files, settings)
     with progress_bar("Reading"):
@@ -43,6 +44,7 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
             if settings.given(role)
         ),
         *source.notes(),
+        *filter(None, [coarse_times(batch)]),
     ]
     print(*map(printable, account), sep="\n", file=sys.stderr if arguments.json else sys.stdout)
     if arguments.json:

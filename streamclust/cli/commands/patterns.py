@@ -21,7 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--json", action="store_true", help="print each pattern and its support, one a line"
     )
     parser.add_argument(
-        "--itemsets", action="store_true", help="take events that have the same time together"
+        "--itemsets", action="store_true", help="write every step as a list, even one of one item"
     )
     add_flags(parser, "threads")
     add_settings(parser, MiningSettings, InputSettings, SequenceSettings)
@@ -34,11 +34,12 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from streamclust.ingest.files.source import FileSource
     from streamclust.output.terminal import printable
     from streamclust.patterns.mining import mine, spelled
+    from streamclust.sequencing.steps import coarse_times
 
     source = FileSource(arguments.files, settings)
     with progress_bar("Mining"):
-        batch, set_aside = sequences_to_mine(source, settings, arguments.itemsets)
-        found = mine(batch.distinct()[0], settings, arguments.itemsets, settings.threads)
+        batch, set_aside = sequences_to_mine(source, settings)
+        found = mine(batch.distinct()[0], settings, settings.threads)
 
     names, total = batch.names.to_list(), batch.size
     for codes, support in found:
@@ -47,9 +48,9 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
             line = {"pattern": pattern, "support": support}
             sys.stdout.buffer.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
         else:
-            steps = [" + ".join(step) for step in pattern] if arguments.itemsets else pattern
+            steps = [" + ".join(step) for step in spelled(codes, names, as_sets=True)]
             print(f"{support:>10,} {support / total:6.1%}  {printable(' … '.join(steps))}")
     sys.stdout.flush()
-    notes = skips(source, set_aside) + source.notes()
+    notes = skips(source, set_aside) + source.notes() + [*filter(None, [coarse_times(batch)])]
     summary = f"{len(found):,} patterns in {total:,} sequences."
     print(summary, *map(printable, notes), sep="\n", file=sys.stderr)

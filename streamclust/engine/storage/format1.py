@@ -27,6 +27,7 @@ _SLOT_FIELDS = (
     "seen",
     "told",
 )
+_IMPLIED = {"ties": "rows", "timing": False}
 _FIT_FIELDS = "algorithm", "outlier_below", "outlier_share", "sample_size", "population"
 _MODEL_FIELDS = "number", "recluster", "k", "descriptions", "cohorts", "drift"
 
@@ -47,7 +48,7 @@ def _model(header: Stored, arrays: Stored) -> Stored:
     return {name: header[name] for name in _MODEL_FIELDS} | {
         "fit": fit,
         "identity": {"ids": arrays["ids"], "next": header["next_id"], "lineage": header["lineage"]},
-        "settings": {},
+        "settings": _IMPLIED,
         "public_patterns": arrays["shown"],
         "forecast": arrays.get("forecast"),
     }
@@ -65,7 +66,7 @@ def _snapshot(header: Stored, arrays: Stored) -> Stored:
     still_open = _open(arrays["open"], names, header["settings"]["attributes"])
     still_open |= {"late": header["late"], "clock": _clock(header, arrays)}
     return {
-        "settings": header["settings"],
+        "settings": header["settings"] | _IMPLIED,
         "sequencer": {"events": header["events"], "skipped": header["skipped"], "open": still_open},
         "closed": header["closed"],
         "window": {"sequences": closed.save(), "ends": window["ends"], "labels": window["labels"]},

@@ -3,12 +3,14 @@
 import dataclasses
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import ClassVar, Self
 
 import numpy as np
 
 from streamclust.algorithms.protocol import LabelScores
 from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import UNKNOWN, Texts
 from streamclust.kernels import Arrays, Float64s, Int32s
 from streamclust.patterns.grams import Grams
@@ -96,10 +98,10 @@ class Seeds:
         return self.records.width
 
     def assign(self, matched: Matched) -> LabelScores:
-        return self.records.assign(self._table(matched))
+        return self.records.assign(self.table(matched.batch))
 
     def vectors(self, matched: Matched) -> Rows:
-        return self.records.vectors(self._table(matched))
+        return self.records.vectors(self.table(matched.batch))
 
     def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
         return dataclasses.replace(self, records=self.records.recentred(sums, sizes))
@@ -108,9 +110,9 @@ class Seeds:
         names: Arrays = {"names": self.names.data, "name_starts": self.names.starts}
         return self.patterns.to_arrays() | self.records.to_arrays() | names
 
-    def _table(self, matched: Matched) -> TypedTable:
+    def table(self, batch: SequenceBatch) -> TypedTable:
         schema: Schema = self.records.schema
-        return schema.encode(_cells(matched.batch, self.names, schema.names))
+        return schema.encode(_cells(batch, self.names, schema.names))
 
 
 def _cells(batch: SequenceBatch, names: Texts, fields: list[str]) -> dict[str, Cells]:
@@ -119,9 +121,23 @@ def _cells(batch: SequenceBatch, names: Texts, fields: list[str]) -> dict[str, C
         "length": sequences.lengths.astype(float),
         "duration": batch.durations,
     }
-    # UNKNOWN lands on the last entry of each of these.
-    items, names = np.append(sequences.items, UNKNOWN), Texts.join([names, Texts.of([""])])
-    for name, places in zip(ENDS, (sequences.starts[:-1], sequences.starts[1:] - 1), strict=True):
-        own[name] = names.take(items[np.where(sequences.lengths > 0, places, UNKNOWN)])
+    # UNKNOWN lands on the last entry of each of these, and an empty sequence on the last step.
+    names, bounds = Texts.join([names, Texts.of([""])]), batch.step_starts
+    steps = Sequences(
+        np.append(sequences.items, np.int32(UNKNOWN)), np.append(bounds, bounds[-1] + 1)
+    )
+    firsts = np.searchsorted(bounds, sequences.starts)
+    for name, places in zip(ENDS, (firsts[:-1], firsts[1:] - 1), strict=True):
+        own[name] = _step_names(
+            steps.take(np.where(sequences.lengths > 0, places, steps.size - 1)), names
+        )
     given = (field for field in fields if field not in own)
     return {field: batch.attribute(field) for field in given} | own
+
+
+def _step_names(steps: Sequences, names: Texts) -> Texts:
+    if len(steps.items) == steps.size:
+        return names.take(steps.items)
+    different, which = steps.distinct()
+    words = iter(names.take(different.items).to_list())
+    return Texts.of(" + ".join(islice(words, size)) for size in different.lengths).take(which)
