@@ -81,6 +81,14 @@ class Ledger:
                 self.skipped[SKIP_REASONS[code - 1]] += int(count)
                 self.first_skipped.setdefault(SKIP_REASONS[code - 1], int(positions[first]))
 
+    def merge(self, other: "Ledger", first_position: int) -> None:
+        """Add the account of records that were read elsewhere, and numbered there from 0."""
+        self.read += other.read
+        self.skipped += other.skipped
+        for reason, position in other.first_skipped.items():
+            position += first_position
+            self.first_skipped[reason] = min(self.first_skipped.get(reason, position), position)
+
     def latest_skips(self) -> list[tuple[int, str]]:
         """The position and reason of each record that was skipped in the latest batch."""
         flaws, positions = self._latest

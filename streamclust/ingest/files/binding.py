@@ -57,6 +57,12 @@ class BoundFile:
     def fields(self) -> list[str]:
         return [*self.table.fields, *self.partition]
 
+    @property
+    def needed(self) -> list[str]:
+        """The fields of the table that are read."""
+        names = dict.fromkeys(column.name for column in self._columns.values())
+        return [name for name in names if name not in self.partition] or self.table.fields[:1]
+
     def answers(self, need: Expression) -> bool:
         """A field that the first records lack may come later, so this looks before it says no."""
         if not self._has(need) and need.answerable(set(self._columns)):
@@ -67,10 +73,8 @@ class BoundFile:
         return self._has(need)
 
     def records(self, first_position: int) -> Iterator[tuple[Records, Block]]:
-        names = dict.fromkeys(column.name for column in self._columns.values())
-        in_file = [name for name in names if name not in self.partition] or self.table.fields[:1]
         with reading(self.table.path):
-            for block in self.table.read(in_file):
+            for block in self.table.read(self.needed):
                 found = {field: self._texts(block, each) for field, each in self._columns.items()}
                 positions = first_position + np.arange(len(block.flaws))
                 yield Records(found, positions, block.flaws), block

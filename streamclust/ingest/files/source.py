@@ -18,7 +18,7 @@ from streamclust.ingest.files.content import reading
 from streamclust.ingest.files.finding import find_files
 from streamclust.ingest.files.formats import EmptyFileError, open_table
 from streamclust.ingest.files.rows import whole_rows
-from streamclust.ingest.files.table import find_field
+from streamclust.ingest.files.table import Table, find_field
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records, advice, listed
 from streamclust.ingest.times.dates import settle_order
@@ -34,13 +34,14 @@ _ROUNDED = r"^\d([.,]\d{1,8})?E\+\d\d$"  # as a spreadsheet saves a long number
 class FileSource:
     """Reads files one after another, and maps their records to events."""
 
-    def __init__(self, paths: list[Path], settings: Settings) -> None:
-        """A path may also be a folder or a pattern, here or in S3."""
+    def __init__(self, paths: list[Path] | Table, settings: Settings) -> None:
+        """A path may also be a folder or a pattern, here or in S3. A frame comes as a table."""
         self.ledger = Ledger()
         self._settings, self._mapping = settings, Mapping(settings)
         self.fields = self._mapping.fields
         self._empty: list[Path] = []
-        self._files = list(self._open(find_files(paths)))
+        tables = [paths] if isinstance(paths, Table) else self._open(find_files(paths))
+        self._files = [BoundFile(table, self._mapping, settings) for table in tables]
         self._firsts: list[int] = []
         self._rounded: dict[str, str] = {}  # an example, by setting
         self.timed = any(file.timed for file in self._files)
@@ -64,6 +65,9 @@ class FileSource:
                     events = events._replace(times=first + block.steps[events.positions - first])
                 if events.size:
                     yield records, events
+        self.require_usable()
+
+    def require_usable(self) -> None:
         if not self.ledger.events:
             why = "; ".join(filter(None, [*self.skips(), *self._causes()])) or "there are none"
             raise StreamclustError(f"no usable record: {why}. Fields seen: {listed(self._seen())}")
@@ -110,14 +114,14 @@ class FileSource:
             notes += [f"Note: {cause}." for cause in self._causes() if cause]
         return [*notes, *self._mapping.notes(), *filter(None, [trouble])]
 
-    def _open(self, paths: list[Path]) -> Iterator[BoundFile]:
+    def _open(self, paths: list[Path]) -> Iterator[Table]:
         for path in paths:
             try:
                 table = open_table(path, self._settings, self.fields + USUAL_NAMES, len(paths) > 1)
             except EmptyFileError:
                 self._empty.append(path)
             else:
-                yield BoundFile(table, self._mapping, self._settings)
+                yield table
         if len(self._empty) == len(paths):
             raise StreamclustError(
                 f"{paths[0]} is empty" + ", as are the others" * (len(paths) > 1)

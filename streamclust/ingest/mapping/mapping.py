@@ -48,7 +48,7 @@ class Mapping:
         self._item_rules = self._parse("rewrite", parse_rule)
         self.fields = list(dict.fromkeys(f for *_, need in self.needs for f in need.fields()))
         self.stamped = 0  # events that took their record's stamp as their time
-        self._not_numbers = 0
+        self.not_numbers = 0
 
     def events(self, records: Records, ledger: Ledger, read_times: TimeReader | None) -> Events:
         """With no reader of times, an event's time is its position."""
@@ -83,9 +83,9 @@ class Mapping:
         return events.take(np.flatnonzero(flaws == USABLE)) if np.count_nonzero(flaws) else events
 
     def notes(self) -> list[str]:
-        if not self._not_numbers:
+        if not self.not_numbers:
             return []
-        return [f"{self._not_numbers:,} values are not numbers like 1234.5, and count as missing."]
+        return [f"{self.not_numbers:,} values are not numbers like 1234.5, and count as missing."]
 
     def filter_to_blame(self, seen: Iterable[str]) -> str:
         """Which condition removed the most records, and whether its field is among those seen."""
@@ -120,7 +120,7 @@ class Mapping:
         texts = self._value[0](records)
         values = columns.numbers(texts)
         unread = np.isnan(values) & columns.present(texts) & (flaws == USABLE)
-        self._not_numbers += int(np.count_nonzero(unread))
+        self.not_numbers += int(np.count_nonzero(unread))
         return values
 
     def _tie_order(self, records: Records, items: Texts) -> Texts:
