@@ -101,7 +101,7 @@ def chaos(broker, folder, events, kills, frozen, seed, regroup=False):
     topic, name = broker.topic(PARTITIONS), fresh_name("chaos")
     kafka = ["--brokers", broker.address, "--topic", topic]
     arguments = ["run", *kafka, "--name", name, *GAP]
-    arguments += ["--session-timeout", "3s", "--checkpoint-interval", "1s"]
+    arguments += ["--session-timeout", "6s", "--checkpoint-interval", "1s"]
     arguments += ["--regroup", "yes" if regroup else "no"]
     arguments += ["--model", model, "--freeze"] if frozen else ["--recluster-every", events // 200]
     with Fleet(folder, arguments, rng) as fleet:

@@ -15,12 +15,14 @@ from pathlib import Path
 import orjson
 from aiokafka import TopicPartition
 from aiokafka.errors import KafkaError
+from aiokafka.protocol.group import LeaveGroupRequest
 from prometheus_client.parser import text_string_to_metric_families
 
+from streamclust.kafka.admin import configure, ensure, shapes
 from streamclust.kafka.clients import admin, consumer
 from streamclust.kafka.producer import Messages, producer
 from streamclust.kafka.reading import bounds, read
-from streamclust.kafka.topics import ensure, shapes
+from streamclust.kafka.topics import Plan
 from streamclust.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -66,8 +68,11 @@ class Broker:
 
     def topic(self, partitions, name=None, config=None):
         name = name or fresh_name("events")
-        self.administer(lambda client: ensure(client, {name: (partitions, config or {})}))
+        self.administer(lambda client: ensure(client, {name: Plan(partitions, config or {})}))
         return name
+
+    def shape(self, topic):
+        return self.administer(lambda client: shapes(client, [topic])).get(topic)
 
     def produce(self, topic, partition, values, keys=None):
         """Values that are not bytes or None are sent as JSON."""
@@ -82,7 +87,7 @@ class Broker:
 
     def records(self, topic):
         """Everything committed so far."""
-        shape = self.administer(shapes).get(topic)
+        shape = self.shape(topic)
 
         async def run():
             found = []
@@ -98,7 +103,7 @@ class Broker:
 
     def size(self, topic):
         """The sum of the end offsets."""
-        partitions = self.administer(shapes)[topic].partitions
+        partitions = self.shape(topic).partitions
 
         async def run():
             async with consumer(self.settings) as reader:
@@ -110,6 +115,22 @@ class Broker:
 
     def read(self, topic):
         return [orjson.loads(record.value) for record in self.records(topic)]
+
+    def request(self, request):
+        return self.administer(lambda client: client._send_request(request))
+
+    def evict(self, group):
+        """Its members, so that a test need not wait for a killed one's session to end."""
+        [described] = self.administer(lambda client: client.describe_consumer_groups([group]))
+        for member in described.to_object()["groups"][0]["members"]:
+            self.request(LeaveGroupRequest(group, member["member_id"]))
+
+    def configure(self, topic, config):
+        assert self.administer(lambda client: configure(client, topic, config, overrule=True))
+        eventually(lambda: config.items() <= self.shape(topic).config.items())
+
+    def delete(self, topic):
+        self.administer(lambda client: client.delete_topics([topic]))
 
     def group_offset(self, group, topic):
         try:

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from streamclust.columns.events import Events
 from streamclust.daemon.context import Context
 from streamclust.daemon.stage import Stage
@@ -11,10 +13,11 @@ from streamclust.engine.partition import Partition
 from streamclust.engine.storage.snapshot import dump_summary, restore_partition, snapshot_of
 from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
-from streamclust.kafka.producer import Messages
-from streamclust.kafka.regrouping import unwrap
+from streamclust.kafka.layout import OutdatedError
+from streamclust.kafka.regrouping import missing, unwrap
 from streamclust.model.assignments import Assignments
-from streamclust.sequencing.clock import MergedClock, live_clock
+from streamclust.sequencing.clock import Clock, MergedClock, live_clock
+from streamclust.sequencing.handover import closed_before
 
 _CPU_SHARE = 1 / 30  # of the time, spent on snapshots; sending them costs a little more
 _PATIENCE = 8192  # events; a final waits for the next checkpoint in any case
@@ -25,9 +28,8 @@ class Clustering(Stage):
 
     def __init__(self, context: Context, number: int) -> None:
         super().__init__(context, number)
-        settings, layout = context.settings, context.layout
-        self._clock = live_clock(settings, layout.partitions if layout.regrouped else None)
-        self._partition = Partition(settings, layout.partitions, self._clock)
+        self._clock = self._new_clock()
+        self._partition = Partition(context.settings, context.layout.partitions, self._clock)
         self._released: list[Assignments] = []  # by the model that a restore installed
         self._finals: list[Assignments] = []
 
@@ -38,6 +40,13 @@ class Clustering(Stage):
     def restore(self, state: bytes, source: str) -> None:
         model = self.context.engine.model
         self._released = restore_partition(self._partition, state, model, source)
+        if isinstance(self._clock, MergedClock):
+            self._clock.expect(self.context.layout.sources)
+
+    def forget_open(self) -> None:
+        """Their events have been forwarded, and time is now what all the sources report."""
+        self._clock, self.changed = self._new_clock(), True
+        self._partition.forget_open(self._clock)
 
     def start(self) -> None:
         engine, released, self._released = self.context.engine, self._released, []
@@ -63,7 +72,7 @@ class Clustering(Stage):
     def publish(self, everything: list[Assignments]) -> None:
         """Provisionals leave at once, and finals with the next checkpoint."""
         context = self.context
-        for assignments in everything:
+        for assignments in filter(None, map(self._after_handover, everything)):
             if assignments.final:
                 traces = assignments.traces
                 self._finals.append(assignments)
@@ -72,8 +81,8 @@ class Clustering(Stage):
                 self.changed = True
                 context.status.note_finals(assignments)
             else:
-                live = Messages.of(context.output(context.topics.live, self.number), assignments)
-                context.status.counts["provisionals_dropped"] += context.outbox.put(live)
+                for live in context.messages(context.topics.live, self.number, assignments):
+                    context.status.counts["provisionals_dropped"] += context.outbox.put(live)
 
     def interval(self, cost: float) -> float:
         return max(self.context.settings.checkpoint_interval, cost / _CPU_SHARE)
@@ -85,15 +94,30 @@ class Clustering(Stage):
         outputs, self._finals = self._hand_over(), []
 
         def finish() -> Checkpoint:
-            target = context.output(context.topics.assignments, self.number)
+            for assignments in finals:
+                outputs.extend(
+                    context.messages(context.topics.assignments, self.number, assignments)
+                )
             shared = context.output(context.topics.summaries, self.number)
             return Checkpoint(
-                outputs + [Messages.of(target, assignments) for assignments in finals],
+                outputs,
                 compress(snapshot()),
                 (shared, compress(dump_summary(summary))),
             )
 
         return finish
+
+    def _new_clock(self) -> Clock:
+        layout = self.context.layout
+        return live_clock(self.context.settings, layout.sources if layout.regrouped else None)
+
+    def _after_handover(self, assignments: Assignments) -> Assignments | None:
+        """Without those that a backfill writes."""
+        settings = self.context.settings
+        if settings.handover_time is None:
+            return assignments
+        rest = np.flatnonzero(~closed_before(assignments.traces, settings.handover_time, settings))
+        return assignments.take(rest) if len(rest) else None
 
     def _feed(self, events: Events, patience: int = 0) -> None:
         self.context.status.last_event_at = time.time()
@@ -101,7 +125,16 @@ class Clustering(Stage):
 
     def _take_regrouped(self, records: list[Any], clock: MergedClock) -> None:
         """As one batch, and only then the reports: a sequence can close later, never sooner."""
-        parcels = [unwrap(record, self.context.settings.attributes) for record in records]
+        context, received = self.context, self.note.setdefault("received", {})
+        parcels = [unwrap(record, context.settings.attributes) for record in records]
+        if any(report and report.source >= context.layout.sources for _, report in parcels):
+            raise OutdatedError(f"{context.topics.events} has more partitions than it had")
+        if lost := sum(
+            missing(received, r, *each) for r, each in zip(records, parcels, strict=True)
+        ):
+            problem = f"{lost:,} events were deleted from {context.topics.regrouped} unread"
+            context.lose(lost, problem, "carry on without them")
+            self.changed = True
         if batches := [events for events, _ in parcels if events]:
             self._feed(Events.join(batches))
             self.changed = True

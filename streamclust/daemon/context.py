@@ -1,22 +1,32 @@
 """What the parts of one running instance share."""
 
-from dataclasses import dataclass, field
+import asyncio
+import logging
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from aiokafka import TopicPartition
 
 from streamclust.engine.engine import Engine
+from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kafka.layout import Layout
 from streamclust.kafka.outbox import Outbox
-from streamclust.kafka.topics import Shape, Topics
+from streamclust.kafka.producer import Messages
+from streamclust.kafka.topics import Shape, Topics, message_bytes
+from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
+from streamclust.output.lines import json_messages
 from streamclust.settings import Settings
 from streamclust.web.status import Status
 
 if TYPE_CHECKING:
     from streamclust.daemon.clustering import Clustering
+    from streamclust.daemon.succession import Unpublished
+
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -26,18 +36,38 @@ class Context:
     settings: Settings
     engine: Engine
     status: Status
-    reader: MessageReader
     pseudonyms: Pseudonyms
-    outbox: Outbox
     topics: Topics
     shapes: dict[str, Shape]
     layout: Layout
-    stages: dict[int, "Clustering"] = field(default_factory=dict)  # of the engine's partitions
-    settings_stored: bool = False
+
+    def __post_init__(self) -> None:
+        self.reader = MessageReader(self.settings)
+        self.message_bytes = message_bytes(self.shapes, self.topics)
+        self.outbox = Outbox(self.settings, self.message_bytes)
+        self.stages: dict[int, Clustering] = {}  # of the engine's partitions
+        self.settings_stored = False
+        self.unpublished: dict[int, Unpublished] | None = None  # by a predecessor
+        self.taking_over = asyncio.Lock()
 
     def output(self, topic: str, number: int) -> TopicPartition:
         """An operator may have made an output topic with another number of partitions."""
         return TopicPartition(topic, number % self.shapes[topic].partitions)
+
+    def messages(self, topic: str, number: int, assignments: Assignments) -> list[Messages]:
+        """In the partition of their events; or, where there is none such, where Java puts keys."""
+        partitions = self.shapes[topic].partitions
+        if not self.layout.regrouped and partitions == self.layout.partitions:
+            return [Messages.of(TopicPartition(topic, number), assignments)]
+        values = json_messages(assignments)
+        return Messages.by_key(topic, partitions, assignments.traces.keys, values)
+
+    def lose(self, records: int, problem: str, consequence: str) -> None:
+        """Stop, unless the user has accepted such losses."""
+        if not self.settings.accept_loss:
+            raise StreamclustError(f"{problem}: give --accept-loss to {consequence}")
+        log.error("%s; carrying on, as --accept-loss allows", problem)
+        self.status.counts["records_lost"] += records
 
     def install(self, model: Model) -> None:
         self.status.note_model(model)

@@ -10,7 +10,6 @@ from streamclust.daemon.stage import Stage
 from streamclust.engine.storage.archive import pack, unpack
 from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
-from streamclust.kafka.producer import Messages
 from streamclust.kafka.regrouping import Report, route, wrap
 from streamclust.sequencing.clock import live_clock
 
@@ -28,10 +27,14 @@ class Forwarding(Stage):
         unpack("clock", state, source, self._clock.restore)
 
     def take(self, records: list[Any]) -> None:
-        if (events := self._events(records)).size:
+        self.forward(self._events(records))
+        self.held += sum(len(record.value or b"") for record in records)
+
+    def forward(self, events: Events) -> None:
+        self.changed = True
+        if events.size:
             self._clock.advance(events.keys, events.times)
             self._batches.append(events)
-            self.held += sum(len(record.value or b"") for record in records)
 
     def wait(self, seconds: float) -> None:
         self._clock.wait(microseconds(seconds))
@@ -39,7 +42,7 @@ class Forwarding(Stage):
 
     def interval(self, cost: float) -> float:
         # Every source may write to every partition, each time.
-        return max(0.1, self.context.layout.partitions**2 / 2000)
+        return max(0.1, self.context.layout.partitions * self.context.layout.sources / 2000)
 
     def capture(self) -> Callable[[], Checkpoint]:
         context, batches, partitions = self.context, self._batches, self.context.layout.partitions
@@ -50,11 +53,15 @@ class Forwarding(Stage):
         if to_all:
             self._told_all_at = time.monotonic()
 
+        parts = route(Events.join(batches), self.number, partitions) if batches else {}
+        before = self.note.get("sent", [0] * partitions)
+        sent = [n + (parts[home].size if home in parts else 0) for home, n in enumerate(before)]
+        self.note["sent"] = sent
+
         def finish() -> Checkpoint:
-            parts = route(Events.join(batches), self.number, partitions) if batches else {}
             for home in range(partitions) if to_all else parts:
-                topic_partition = context.output(context.topics.regrouped, home)
-                outputs.append(Messages(topic_partition, *wrap(parts.get(home), report)))
+                target, room = context.output(context.topics.regrouped, home), context.message_bytes
+                outputs.append(wrap(target, parts.get(home), report, sent[home], room))
             return Checkpoint(outputs, compress(state))
 
         return finish

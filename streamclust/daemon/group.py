@@ -11,12 +11,13 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from streamclust.daemon.context import Context
 from streamclust.daemon.leader import lead
+from streamclust.daemon.restoring import Parked
 from streamclust.daemon.runtime import cancel, first_of, persistently
 from streamclust.daemon.watchdog import Watchdog
-from streamclust.daemon.worker import Parked, Worker
-from streamclust.errors import StreamclustError
+from streamclust.daemon.worker import Worker
 from streamclust.kafka.assignor import StickyByTopic
 from streamclust.kafka.clients import consumer
+from streamclust.kafka.layout import OutdatedError
 from streamclust.kafka.topics import where
 
 _TICK_SECONDS = 0.2
@@ -24,6 +25,7 @@ _BREATHER_SECONDS = 0.005  # between pieces of a recount: a send takes many turn
 _HANDOVER_SECONDS = 20  # for last checkpoints; past it, the next owner redoes the work
 _REBALANCE_SECONDS = 60
 _BATCH_RECORDS = 10_000
+_FAULTS_IN_A_ROW = 100
 
 
 class Member(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -71,15 +73,13 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         context = self._context
         if self._consumer is None:
             return
-        for topic_partition in assigned:
-            self._consumer.pause(topic_partition)
-            self._consumer.seek(topic_partition, 0)  # any position will do until the worker sets it
-            worker = Worker(
-                context, self._consumer, topic_partition, self._parked.get(topic_partition)
-            )
-            self._workers[topic_partition] = worker
+        for source in assigned:
+            self._consumer.pause(source)
+            self._consumer.seek(source, 0)  # any position will do until the worker sets it
+            worker = Worker(context, self._consumer, source, self._parked.get(source))
+            self._workers[source] = worker
             self._start(worker, worker.run())
-            if topic_partition == (context.topics.events, 0):
+            if source == (context.topics.events, 0):
                 self._start(None, persistently("leading", functools.partial(lead, context)))
         self._parked, self._joined = {}, True
 
@@ -93,7 +93,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         if saving := [task for worker, task in tasks.items() if worker and worker.stage]:
             await asyncio.wait(saving, timeout=_HANDOVER_SECONDS)
         await cancel(*tasks.values())
-        self._parked |= {worker.topic_partition: worker.parked for worker in workers}
+        self._parked |= {worker.source: worker.parked for worker in workers}
         self._tasks = {}
 
     def _start(self, owner: Worker | None, job: Coroutine[Any, Any, None]) -> None:
@@ -113,19 +113,24 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
                     timeout_ms=int(patience * 1000), max_records=_BATCH_RECORDS
                 )
             except OffsetOutOfRangeError as error:
-                [(where_read, offset), *_] = error.args[0].items()
-                raise StreamclustError(
-                    f"offset {offset} is not in {where(where_read)} any more: if retention deleted "
-                    "it, restart with --accept-loss; if the topic was made anew, use a new --name"
-                ) from None
+                # Restoring the partition finds out whether records were lost, and how.
+                [(source, offset), *_] = error.args[0].items()
+                raise OutdatedError(f"offset {offset} is not in {where(source)}") from None
             # Nothing is awaited from here to the last of them, so no rebalance can come between.
-            for topic_partition, records in polled.items():
-                if topic_partition in self._workers:
-                    self._workers[topic_partition].take(records)
+            for source, records in polled.items():
+                if source in self._workers:
+                    self._workers[source].take(records)
             if time.monotonic() - ticked >= _TICK_SECONDS:
                 ticked = time.monotonic()
                 await self._tick()
             await asyncio.sleep(0)
+
+    def _feed_is_unusable(self) -> bool:
+        """Lately; or so far, which takes fewer records to show and counts filtered ones too."""
+        status, engine = self._context.status, self._context.engine
+        if status.ledger.read and not status.ledger.events and not engine.view().progress.events:
+            return True
+        return status.unusable >= _FAULTS_IN_A_ROW
 
     async def _tick(self) -> None:
         for worker in list(self._workers.values()):
@@ -135,5 +140,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             "rebalancing": not self._joined,
             "restoring": not all(worker.stage for worker in self._workers.values()),
             "waiting for the schema registry": any(w.lacks_schemas for w in self._workers.values()),
+            "checkpoints are failing": any(worker.failing for worker in self._workers.values()),
+            "the feed has no usable record": self._feed_is_unusable(),
         }
         self._context.status.not_ready = next((t for t, so in problems.items() if so), None)

@@ -10,17 +10,16 @@ from aiokafka import TopicPartition
 
 from streamclust.daemon.context import Context
 from streamclust.daemon.learner import Learner
+from streamclust.daemon.models import description, model_in, publish
 from streamclust.daemon.runtime import first_of, in_thread
-from streamclust.daemon.stored import keeps_given_model
+from streamclust.daemon.stored import fenced, keeps_given_model
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.storage.snapshot import load_summary
 from streamclust.engine.summary import Summary
-from streamclust.errors import StreamclustError
 from streamclust.kafka import blobs
-from streamclust.kafka.checkpoints import Checkpoint, Store, open_store
-from streamclust.kafka.producer import Messages, producer
+from streamclust.kafka.checkpoints import Checkpoint, Store
+from streamclust.kafka.layout import ScatteredError
 from streamclust.model.model import Model
-from streamclust.output.clusters import clusters_json
 
 log = logging.getLogger(__name__)
 
@@ -37,14 +36,18 @@ async def follow_model(context: Context) -> None:
 async def lead(context: Context) -> None:
     """Opening the store fences any earlier leader, so the model read from it is the last."""
     status, engine = context.status, context.engine
-    async with open_store(context.settings, TopicPartition(context.topics.model, 0)) as store:
-        stored = await store.load()
-        model = await in_thread(load_model, stored, context.topics.model) if stored else None
-        if model is None and engine.model:
-            await _publish(context, store, model := engine.model)
-        elif keeps_given_model(context.settings) and engine.model:
-            async with producer(context.settings) as writer:
-                await writer.send([_description(context, engine.model)])
+    pinned = keeps_given_model(context.settings)
+    async with fenced(context, TopicPartition(context.topics.model, 0), compressing=True) as store:
+        model = await model_in(store)
+        first = model is None
+        if (model := model or engine.model) and first:
+            await publish(store, context.topics, model)
+        if model and store.manifest and (pinned or store.manifest.note.get("pinned")):
+            # The note tells `model install` that it would have no effect.
+            own = engine.model if pinned and not first else None
+            news = [description(context.topics, own, store.message_bytes)] if own else []
+            blob = await in_thread(lambda: blobs.compress(dump_model(model)))
+            await store.commit(Checkpoint(news, blob, note={"pinned": pinned}), {})
         log.info("leading")
         summaries: dict[int, Summary] = {}
         status.leader = True
@@ -69,20 +72,8 @@ async def _learn(
     while True:
         started = time.monotonic()
         if learnt := await learner.next_model(model, [summaries[n] for n in sorted(summaries)]):
-            await _publish(context, store, model := learnt)
+            await publish(store, context.topics, model := learnt)
         await asyncio.sleep(max(_LOOK_SECONDS, _REST * (time.monotonic() - started)))
-
-
-async def _publish(context: Context, store: Store, model: Model) -> None:
-    is_news = store.manifest is None or model.number == model.recluster
-    news = [_description(context, model)] if is_news else []
-    blob = await in_thread(lambda: blobs.compress(dump_model(model)))
-    await store.commit(Checkpoint(news, blob), {})
-
-
-def _description(context: Context, model: Model) -> Messages:
-    topic_partition = TopicPartition(context.topics.clusters, 0)
-    return Messages(topic_partition, [b"%d" % model.number], [clusters_json(model)])
 
 
 def _check_keys_stay_put(context: Context, summaries: dict[int, Summary]) -> None:
@@ -91,8 +82,4 @@ def _check_keys_stay_put(context: Context, summaries: dict[int, Summary]) -> Non
         return
     for (one, its), (other, theirs) in itertools.combinations(sorted(summaries.items()), 2):
         if np.isin(its.keys, theirs.keys).any():
-            raise StreamclustError(
-                f"a key has events in both partitions {one} and {other} of the topic, "
-                "which splits its sequences: start under a new --name with --regroup yes, "
-                "or accept that with --regroup no"
-            )
+            raise ScatteredError(f"a key has events in both partitions {one} and {other}")

@@ -6,23 +6,38 @@ import functools
 import gc
 import logging
 import sys
+from typing import NamedTuple
 
+from streamclust.daemon.connecting import connect
 from streamclust.daemon.context import Context
 from streamclust.daemon.group import Member
 from streamclust.daemon.leader import follow_model
 from streamclust.daemon.logs import start_logging
 from streamclust.daemon.runtime import first_of, in_thread, persistently, stop_signal
-from streamclust.daemon.stored import inherited, keeps_given_model, stored_model, stored_settings
+from streamclust.daemon.stored import (
+    inherited,
+    keeps_given_model,
+    look_up,
+    refuse_misfit,
+    stored_model,
+)
+from streamclust.daemon.succession import as_successor, take_over
 from streamclust.daemon.warmup import warm_up
 from streamclust.engine.engine import Engine
 from streamclust.engine.storage.model_file import starting_model
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.pseudonyms import Pseudonyms
-from streamclust.kafka.clients import CLOSE_SECONDS, admin, as_one_line
-from streamclust.kafka.layout import settle_layout
-from streamclust.kafka.outbox import Outbox
-from streamclust.kafka.topics import Shape, Topics, ensure, shape_of, shapes
+from streamclust.kafka.admin import ensure, shape_of
+from streamclust.kafka.clients import CLOSE_SECONDS, admin
+from streamclust.kafka.layout import (
+    OutdatedError,
+    ScatteredError,
+    SucceededError,
+    refuse_if_succeeded,
+)
+from streamclust.kafka.topics import Topics
+from streamclust.kafka.trouble import as_one_line
 from streamclust.model.model import Model
 from streamclust.output.model_files import saving_model
 from streamclust.settings import Settings
@@ -32,24 +47,27 @@ from streamclust.web.status import Status
 
 log = logging.getLogger(__name__)
 
-_NEEDS_GAP = (
-    "run needs --gap, the pause that ends a sequence: 30m suits a shop, 30d a hospital stay"
-)
+
+class _Start(NamedTuple):
+    """The settings and model that an instance starts with, and whether the service stored it."""
+
+    settings: Settings
+    model: Model | None
+    stored: bool
 
 
 async def run(settings: Settings) -> None:
-    stop, topics, pseudonyms = stop_signal(), Topics(settings), Pseudonyms(settings)
-    MessageReader(settings)  # so that a faulty mapping is refused before any topic is made
-    given = starting_model(settings) if settings.model else None
+    stop, pseudonyms = stop_signal(), Pseudonyms(settings)
     with as_one_line(settings, "" if settings.gap else "; and a new service needs --gap"):
-        shape, settings, stored = await _first_contact(settings, topics, pseudonyms)
-    engine, status = Engine(settings, stored or given, partitions=0), Status(settings)
+        start = await _first_contact(settings, pseudonyms)
+    engine = Engine(start.settings, start.model, partitions=0)
+    status = Status(engine.settings)
 
     async with serving(engine.view, status) as address:
         start_logging(settings.log_level)
         log.info("serving", extra={"address": address})
-        if stored and given:
-            log.warning("the model stored in %s is used, not --model", topics.model)
+        if start.stored and settings.model:
+            log.warning("the model stored in %s.model is used, not --model", settings.name)
         for warning in settings.put_to(Use("run", Settings.model_fields, engine.algorithm)):
             log.warning(warning)
         if engine.model:
@@ -58,12 +76,9 @@ async def run(settings: Settings) -> None:
         # Also when refusing to go on, as the model is how a fresh start keeps its cluster ids.
         with saving_model(settings, lambda: engine.model):
             try:
-                preparing = asyncio.ensure_future(
-                    _prepare(engine, status, pseudonyms, topics, shape)
-                )
-                await first_of(preparing, stop.wait())
-                if not stop.is_set():
-                    await _serve(preparing.result(), stop)
+                await _keep_serving(engine, status, pseudonyms, stop)
+            except SucceededError as error:
+                log.info(str(error))
             except StreamclustError as error:
                 refusal = error
         if refusal:
@@ -71,50 +86,64 @@ async def run(settings: Settings) -> None:
     log.info("stopped")
 
 
-async def _first_contact(
-    settings: Settings, topics: Topics, pseudonyms: Pseudonyms
-) -> tuple[Shape, Settings, Model | None]:
-    """The input's shape, the settings with what the service keeps, and its model."""
+async def _first_contact(settings: Settings, pseudonyms: Pseudonyms) -> _Start:
+    """All that can be refused at once, before any topic is made."""
+    if settings.topic is None:
+        raise StreamclustError("--topic is needed: the topic of events")
+    MessageReader(settings)
+    model, stored = starting_model(settings) if settings.model else None, None
     async with admin(settings) as client:
-        shape = await shape_of(client, topics.events)
-        if settings.gap is None and topics.layout not in await shapes(client):
-            raise StreamclustError(_NEEDS_GAP)
-        found = await ensure(client, topics.first(), shape.replicas)
-    if kept := await stored_settings(settings, topics, found):
-        settings = inherited(settings, pseudonyms, kept)
-    if settings.gap is None:
-        raise StreamclustError(_NEEDS_GAP)
-    model = None
-    if topics.model in found and not keeps_given_model(settings):
-        model = await stored_model(settings, topics)
-    return shape, settings, model
+        events = await shape_of(client, settings.topic)
+        Topics(settings).check({settings.topic: events}, settings.accept_loss)
+        service = await look_up(settings, settings.name)
+        if service:
+            refuse_if_succeeded(settings, service.decided)
+            settings = inherited(settings, pseudonyms, service.kept) if service.kept else settings
+            if service.topics.model in service.shapes and not keeps_given_model(settings):
+                stored = await stored_model(settings, service.topics)
+        if settings.predecessor and not (stored or (model and service and service.kept)):
+            settings, its_model = await as_successor(settings)
+            model = model or its_model
+        if settings.gap is None:
+            raise StreamclustError(
+                "run needs --gap, the pause that ends a sequence: "
+                "30m suits a shop, 30d a hospital stay"
+            )
+        if (model := stored or model) and service:
+            refuse_misfit(model, settings, service.kept)
+        topics = Topics(settings)
+        topics.check(await ensure(client, topics.first(events), events.replicas), False)
+    return _Start(settings, model, stored is not None)
 
 
-async def _prepare(
-    engine: Engine, status: Status, pseudonyms: Pseudonyms, topics: Topics, shape: Shape
-) -> Context:
-    settings = engine.settings
+async def _keep_serving(
+    engine: Engine, status: Status, pseudonyms: Pseudonyms, stop: asyncio.Event
+) -> None:
+    """Whenever the topics change under it, the instance starts again from the last checkpoints."""
 
-    async def connect() -> Context:
-        layout = await settle_layout(settings, topics, shape.partitions)
-        wanted = topics.own(layout.partitions, layout.regrouped, settings.dead_letters)
-        async with admin(settings) as client:
-            found = await ensure(client, wanted, shape.replicas)
-        for topic in topics.state, topics.summaries, topics.regrouped, topics.forwarded:
-            if topic in wanted and found[topic].partitions != layout.partitions:
-                raise StreamclustError(
-                    f"{topic} must have {layout.partitions} partitions, like {topics.events}"
-                )
-        reader, outbox = MessageReader(settings), Outbox(settings)
-        return Context(settings, engine, status, reader, pseudonyms, outbox, topics, found, layout)
+    async def prepare(scattered: bool) -> Context:
+        settings, topics = engine.settings, Topics(engine.settings)
+        layout, shapes = await connect(settings, topics, scattered)
+        context = Context(settings, engine, status, pseudonyms, topics, shapes, layout)
+        if settings.predecessor:
+            await take_over(context)
+        return context
 
     log.info("loading kernels; a first run compiles them")
-    await in_thread(warm_up, settings, engine.model)
-    status.not_ready = None  # a topic that is still empty is no fault of ours
-    context = await persistently("starting", connect)
-    status.not_ready = "joining the group"
-    log.info("joining the group", extra=context.layout._asdict())
-    return context
+    await first_of(in_thread(warm_up, engine.settings, engine.model), stop.wait())
+    sys.setswitchinterval(0.0005)  # or every kernel call could wait 5 ms for the learner's GIL
+    gc.freeze()  # all that was loaded stays, and need not be searched for cycles again
+    status.not_ready, scattered = None, False  # a topic that is still empty is no fault of ours
+    while not stop.is_set():
+        attempt = functools.partial(prepare, scattered)
+        preparing = asyncio.ensure_future(persistently("starting", attempt))
+        await first_of(preparing, stop.wait())
+        try:
+            if not stop.is_set():
+                await _serve(preparing.result(), stop)
+        except OutdatedError as change:
+            log.warning("starting again from the last checkpoints: %s", change)
+            status.not_ready, scattered = "the topics changed", isinstance(change, ScatteredError)
 
 
 async def _serve(context: Context, stop: asyncio.Event) -> None:
@@ -123,9 +152,9 @@ async def _serve(context: Context, stop: asyncio.Event) -> None:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(context.outbox.sent.wait(), CLOSE_SECONDS)
 
+    context.status.not_ready = "joining the group"
+    log.info("joining the group", extra=context.layout._asdict())
     jobs = [take_part(), persistently("sending provisionals", context.outbox.deliver)]
     if not keeps_given_model(context.settings):
         jobs.append(persistently("following the model", functools.partial(follow_model, context)))
-    sys.setswitchinterval(0.0005)  # or every kernel call could wait 5 ms for the learner's GIL
-    gc.freeze()  # all that was loaded stays, and need not be searched for cycles again
     await first_of(*jobs)

@@ -4,16 +4,20 @@ import asyncio
 import logging
 import signal
 import threading
+import time
 from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
-from streamclust.kafka.clients import TROUBLE
+from streamclust.errors import StreamclustError
+from streamclust.kafka.trouble import TROUBLE, described, passes, refusal
 
 log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 RETRY_SECONDS = 2
+_MOST_REPEATS = 5  # in a row, of an error that Kafka does not call passing
+_RECOVERED_SECONDS = 60  # an attempt that lasted so long had got somewhere
 
 
 async def in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
@@ -56,11 +60,21 @@ async def cancel(*tasks: asyncio.Future[Any]) -> None:
 
 
 async def persistently(what: str, attempt: Callable[[], Coroutine[Any, Any, Result]]) -> Result:
-    """Try until Kafka lets it finish."""
+    """Try until Kafka lets it finish, or shows that it never will."""
+    repeats = 0
     while True:
+        started = time.monotonic()
         try:
             return await attempt()
         except TROUBLE as error:
-            log.warning("%s failed and will be tried again", what, extra={"cause": repr(error)})
+            recovered = time.monotonic() - started > _RECOVERED_SECONDS
+            repeats = 0 if recovered or passes(error) else repeats + 1
+            if (cause := refusal(error)) or repeats >= _MOST_REPEATS:
+                raise StreamclustError(
+                    f"Kafka refuses {what}: {cause or described(error)}"
+                ) from None
+            log.warning(
+                "%s failed and will be tried again", what, extra={"cause": described(error)}
+            )
         # Long enough for an evicted member to learn of it before it fences its successor.
         await asyncio.sleep(RETRY_SECONDS)

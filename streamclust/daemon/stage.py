@@ -10,10 +10,10 @@ from typing import Any
 from streamclust.columns.events import Events
 from streamclust.daemon.context import Context
 from streamclust.kafka.checkpoints import Checkpoint
+from streamclust.kafka.layout import check_keys
 from streamclust.kafka.producer import Messages
 
 _ON_REQUEST = {"filtered", "dropped"}  # skipped as the settings ask, so not dead letters
-_DEAD_LETTER_BYTES = 400_000  # of key and of value, so that the letter itself is never refused
 
 
 class Stage(ABC):
@@ -23,6 +23,7 @@ class Stage(ABC):
         self.context, self.number = context, number
         self.changed = False
         self.held = 0
+        self.note: dict[str, Any] = {}  # small facts that a checkpoint keeps beside the state
         self._dead: list[Messages] = []
 
     @property
@@ -54,15 +55,20 @@ class Stage(ABC):
     def _events(self, records: list[Any]) -> Events:
         context, ledger = self.context, self.context.status.ledger
         events = context.reader.events(records, ledger)
-        if context.settings.dead_letters and (skips := ledger.latest_skips()):
-            reasons = {offset: why for offset, why in skips if why not in _ON_REQUEST}
+        check_keys(context.layout, events.keys, self.number)
+        wanted = context.settings.dead_letters or not events.size
+        skips = ledger.latest_skips() if wanted else []
+        reasons = {offset: why for offset, why in skips if why not in _ON_REQUEST}
+        context.status.unusable = 0 if events.size else context.status.unusable + len(reasons)
+        if context.settings.dead_letters and reasons:
             self._bury([(r, reasons[r.offset]) for r in records if r.offset in reasons])
         self.changed = True
         return context.pseudonyms.apply(events)
 
     def _bury(self, letters: list[tuple[Any, str]]) -> None:
-        keys = [record.key and record.key[:_DEAD_LETTER_BYTES] for record, _ in letters]
-        values = [record.value and record.value[:_DEAD_LETTER_BYTES] for record, _ in letters]
+        room = 3 * self.context.message_bytes // 4  # for each, so that the letter is never refused
+        keys = [record.key and record.key[:room] for record, _ in letters]
+        values = [record.value and record.value[:room] for record, _ in letters]
         headers = [
             [
                 ("reason", reason.encode()),

@@ -1,6 +1,8 @@
 """What a service has stored besides its partitions: its model, and the settings that it keeps."""
 
-from typing import Any
+import contextlib
+from collections.abc import AsyncIterator
+from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 
@@ -11,15 +13,28 @@ from streamclust.engine.storage.model_format import load_model
 from streamclust.errors import StreamclustError
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kafka import blobs
-from streamclust.kafka.clients import consumer
-from streamclust.kafka.decisions import decide, decisions
+from streamclust.kafka.admin import shapes
+from streamclust.kafka.checkpoints import Store, open_store
+from streamclust.kafka.clients import admin, consumer
+from streamclust.kafka.decisions import Decision, decide, decisions
+from streamclust.kafka.layout import check_decisions
 from streamclust.kafka.topics import Shape, Topics
 from streamclust.model.model import Model
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.carried import Carrier
 
 _SECRET = "key_secret_file"  # stored as a fingerprint, so it can be compared but not inherited
-_WAY_OUT = "start a successor under a new --name"
+_WAY_OUT = "start a successor, with a new --name and --handover"
+
+
+class Service(NamedTuple):
+    """A service as Kafka has it, whether or not it is running."""
+
+    settings: Settings  # the caller's, with the service's name, input and `kept`
+    topics: Topics
+    shapes: dict[str, Shape]
+    decided: dict[str, Decision]
+    kept: dict[str, Any]
 
 
 def keeps_given_model(settings: Settings) -> bool:
@@ -32,18 +47,57 @@ async def stored_model(settings: Settings, topics: Topics) -> Model | None:
     return await in_thread(load_model, data, topics.model) if data else None
 
 
-async def stored_settings(
-    settings: Settings, topics: Topics, found: dict[str, Shape]
-) -> dict[str, Any] | None:
-    """The first release kept them, and only some, in each snapshot."""
-    async with consumer(settings, fetch_max_wait_ms=20) as reader:
-        decided = await decisions(reader, topics)
-    if "settings" in decided or "layout" not in decided or topics.state not in found:
-        return decided.get("settings")
-    for number in range(found[topics.state].partitions):
-        if snapshot := await blobs.fetch(settings, TopicPartition(topics.state, number)):
-            return unpack("snapshot", snapshot, topics.state, lambda old: old.get("settings"))
-    return None
+async def look_up(settings: Settings, name: str) -> Service | None:
+    """The service of that name on the cluster of these settings, if it has ever read anything."""
+    settings = settings.model_copy(update={"name": name, "outputs": None, "handover": None})
+    topics = Topics(settings)
+    async with admin(settings) as client, consumer(settings, fetch_max_wait_ms=20) as reader:
+        if not await shapes(client, [topics.layout]):
+            return None
+        if "layout" not in (decided := await decisions(reader, topics)):
+            return None
+        kept = decided.get("settings")
+        if kept is None:
+            kept = await _in_snapshots(settings, await shapes(client, [topics.state]))
+        own = {name: value for name, value in kept.items() if name in Settings.model_fields}
+        own |= {"topic": decided["layout"]["topic"], _SECRET: None}
+        topics = Topics(settings := settings.model_copy(update=own))
+        return Service(settings, topics, await shapes(client, topics.written), decided, kept)
+
+
+async def _in_snapshots(settings: Settings, state: dict[str, Shape]) -> dict[str, Any]:
+    """The first release kept its settings, and only some, in each snapshot."""
+    for topic, shape in state.items():
+        for number in range(shape.partitions):
+            if snapshot := await blobs.fetch(settings, TopicPartition(topic, number)):
+                return unpack("snapshot", snapshot, topic, lambda old: old.get("settings")) or {}
+    return {}
+
+
+@contextlib.asynccontextmanager
+async def fenced(
+    context: Context, target: TopicPartition, compressing: bool = False
+) -> AsyncIterator[Store]:
+    """Open a store, and only then ask whether the service has moved on without this instance.
+
+    Whoever moves it says so first and fences second, so either they or we are stopped.
+    """
+    settings = context.settings
+    async with open_store(settings, target, context.message_bytes, compressing) as store:
+        async with consumer(settings, fetch_max_wait_ms=20) as reader:
+            check_decisions(settings, context.layout, await decisions(reader, context.topics))
+        yield store
+
+
+def refuse_misfit(model: Model, settings: Settings, kept: dict[str, Any]) -> None:
+    """A model cannot change what the items in a service's state are."""
+    needed = model.inherited(settings).carried(Carrier.STATE)
+    for name in sorted(model.carried.keys() & kept.keys() & needed.keys()):
+        if needed[name] != kept[name]:
+            raise StreamclustError(
+                f"the model was made with {flag_for(name)} {needed[name]!r}, and the service "
+                f"{settings.name} with {kept[name]!r}: fit it likewise, or {_WAY_OUT}"
+            )
 
 
 def inherited(settings: Settings, pseudonyms: Pseudonyms, stored: dict[str, Any]) -> Settings:

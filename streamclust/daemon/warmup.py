@@ -3,12 +3,14 @@
 import numpy as np
 
 from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
 from streamclust.engine.learning import recluster, refresh
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.storage.snapshot import restore_partition, snapshot_of
 from streamclust.ingest.messages import MessageReader
+from streamclust.kafka.partitioners import PARTITIONERS
 from streamclust.model.model import Model
 from streamclust.output.lines import json_lines
 from streamclust.settings import Settings
@@ -16,6 +18,8 @@ from streamclust.settings import Settings
 
 def warm_up(settings: Settings, model: Model | None) -> None:
     MessageReader(settings).warm_up()
+    for partitioner in PARTITIONERS.values():
+        partitioner(Texts.of(["key"]), 2)
 
     algorithm = settings.algorithm or (model.algorithm if model else None)
     toy = {"algorithm": algorithm, "gap": 1.0, "min_length": 1, "window": 20, "k": None}

@@ -79,6 +79,13 @@ class Partition:
     def finish(self) -> list[Assignments]:
         return self._finalise(self.sequencer.finish())
 
+    def forget_open(self, clock: Clock) -> None:
+        """Drop the open sequences, which go on elsewhere, and start again by another clock."""
+        old, self.sequencer = self.sequencer, Sequencer(self.settings, clock, self._of)
+        self.open = self.sequencer.open
+        self.open.names, self.open.late = old.open.names, old.open.late
+        self.sequencer.events, self.sequencer.skipped = old.events - old.open.events, old.skipped
+
     def install(self, model: Model) -> list[Assignments]:
         """Assign with this model from now on. After a recluster the statistics have to catch up."""
         if self.scoring and self.scoring.model.digest == model.digest:

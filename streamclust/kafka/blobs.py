@@ -19,7 +19,6 @@ from streamclust.kafka.topics import where
 from streamclust.settings import Settings
 
 FORMAT = 1
-CHUNK_BYTES = 512 * 1024
 MANIFEST = b"manifest"
 
 
@@ -45,9 +44,8 @@ async def write(
     replaces: Manifest | None,
 ) -> Manifest:
     """Write what `compress` gave, inside the caller's transaction."""
-    chunks: list[bytes | None] = [
-        blob[at : at + CHUNK_BYTES] for at in range(0, len(blob), CHUNK_BYTES)
-    ]
+    size = producer.message_bytes
+    chunks: list[bytes | None] = [blob[at : at + size] for at in range(0, len(blob), size)]
     first = await producer.send_one(topic_partition, b"0", chunks[0])
     manifest = Manifest(FORMAT, first, len(chunks), zlib.crc32(blob), note)
     chunks += [None] * ((replaces.chunks if replaces else 0) - len(chunks))

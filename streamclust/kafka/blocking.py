@@ -2,23 +2,24 @@
 
 import asyncio
 import contextlib
-import functools
 from collections.abc import AsyncGenerator, Callable, Iterator
 from typing import Any
 
 import pyarrow as pa
 from aiokafka import TopicPartition
-from aiokafka.partitioner import murmur2
 
 from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
-from streamclust.kafka.clients import admin, as_one_line, consumer
+from streamclust.kafka.admin import ensure, shape_of
+from streamclust.kafka.clients import admin, consumer
 from streamclust.kafka.producer import Messages, producer
 from streamclust.kafka.reading import bounds, read
 from streamclust.kafka.schemas import fetch_schemas
-from streamclust.kafka.topics import ensure, shape_of
+from streamclust.kafka.topics import Plan
+from streamclust.kafka.trouble import as_one_line
 from streamclust.settings import Settings
 
 _REGISTRY_TRIES = 10  # unlike a service, a command has somebody waiting for it
@@ -101,22 +102,13 @@ def topic_sink(topic: str, settings: Settings) -> Iterator[Sink]:
 
     async def connect() -> tuple[int, Any]:
         async with admin(settings) as client:
-            shape = (await ensure(client, {topic: (settings.partitions, {})}))[topic]
-        return shape.partitions, await stack.enter_async_context(producer(settings))
-
-    @functools.lru_cache(1 << 18)
-    def home(key: bytes) -> int:
-        return int(murmur2(key) & 0x7FFFFFFF) % partitions
+            shape = (await ensure(client, {topic: Plan(settings.partitions, {})}))[topic]
+        sending = producer(settings, None, shape.message_bytes)
+        return shape.partitions, await stack.enter_async_context(sending)
 
     def send(keys: list[bytes], values: list[bytes]) -> None:
-        columns: list[tuple[list[bytes], list[bytes]]] = [([], []) for _ in range(partitions)]
-        for key, value in zip(keys, values, strict=True):
-            its_keys, its_values = columns[home(key)]
-            its_keys.append(key)
-            its_values.append(value)
-        runner.run(
-            writer.send(Messages(TopicPartition(topic, n), *c) for n, c in enumerate(columns))
-        )
+        column = Texts.of(key.decode() for key in keys)
+        runner.run(writer.send(Messages.by_key(topic, partitions, column, values)))
 
     stack = contextlib.AsyncExitStack()
     with as_one_line(settings), asyncio.Runner() as runner:

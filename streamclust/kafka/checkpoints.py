@@ -11,6 +11,7 @@ from streamclust.kafka import blobs
 from streamclust.kafka.blobs import Manifest
 from streamclust.kafka.clients import consumer
 from streamclust.kafka.producer import DEADLINE_SECONDS, Messages, Producer, WornOutError, producer
+from streamclust.kafka.topics import MESSAGE_BYTES
 from streamclust.settings import Settings
 
 
@@ -20,6 +21,7 @@ class Checkpoint(NamedTuple):
     outputs: list[Messages]
     state: bytes  # compressed, like the summary
     summary: tuple[TopicPartition, bytes] | None = None
+    note: dict[str, Any] | None = None  # small, and kept in the manifest
 
 
 class Store:
@@ -30,6 +32,7 @@ class Store:
     ) -> None:
         self.topic_partition = topic_partition
         self.manifest: Manifest | None = None
+        self.message_bytes = writer.message_bytes
         self._group, self._writer, self._reader = settings.name, writer, reader
         self._summary: Manifest | None = None
 
@@ -38,7 +41,9 @@ class Store:
 
     async def commit(self, checkpoint: Checkpoint, read_up_to: dict[TopicPartition, int]) -> None:
         """All of it becomes visible at once, or none. After an error, open the store anew."""
-        writer, note = self._writer, {"offset": max(read_up_to.values(), default=0)}
+        writer, note = self._writer, checkpoint.note or {}
+        if checkpoint.summary and self._summary is None:  # or its surplus chunks would never go
+            self._summary = await blobs.latest(self._reader, checkpoint.summary[0])
         await _in_time(writer.client.begin_transaction())
         await writer.send(checkpoint.outputs)
         manifest = await blobs.write(
@@ -55,10 +60,16 @@ class Store:
 
 
 @contextlib.asynccontextmanager
-async def open_store(settings: Settings, topic_partition: TopicPartition) -> AsyncIterator[Store]:
+async def open_store(
+    settings: Settings,
+    topic_partition: TopicPartition,
+    message_bytes: int = MESSAGE_BYTES,
+    compressing: bool = False,
+) -> AsyncIterator[Store]:
     """Fence first and read second, so that what is read is the last word."""
+    transactional_id = f"{topic_partition.topic}-{topic_partition.partition}"
     async with (
-        producer(settings, f"{topic_partition.topic}-{topic_partition.partition}") as writer,
+        producer(settings, transactional_id, message_bytes, compressing) as writer,
         consumer(settings, fetch_max_wait_ms=20, max_partition_fetch_bytes=8 << 20) as reader,
     ):
         store = Store(settings, topic_partition, writer, reader)

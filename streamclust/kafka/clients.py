@@ -4,11 +4,12 @@ import asyncio
 import contextlib
 import logging
 import ssl
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
 
 from streamclust.errors import StreamclustError
@@ -18,11 +19,22 @@ from streamclust.settings.service import MSK_IAM
 
 CONNECT_SECONDS = 15
 CLOSE_SECONDS = 3
-# What a broker outage, a rebalance or being fenced can raise.
-TROUBLE = (KafkaError, TimeoutError, ConnectionError)
 
 # Until the daemon's own logging is set up, its complaints would bury our one clear line.
 logging.getLogger("aiokafka").addHandler(logging.NullHandler())
+
+
+def _is_abort_marker(
+    records: Any, batch: Any, original: Any = PartitionRecords._contains_abort_marker
+) -> bool:
+    """Compaction leaves empty markers. Java skips them, and aiokafka would raise for ever."""
+    try:
+        return bool(original(records, batch))
+    except KafkaError:
+        return False
+
+
+PartitionRecords._contains_abort_marker = _is_abort_marker
 
 
 def options(settings: Settings) -> dict[str, Any]:
@@ -31,7 +43,7 @@ def options(settings: Settings) -> dict[str, Any]:
     if settings.encrypted:
         chosen |= {"security_protocol": "SSL", "ssl_context": _tls(settings)}
     protocol = "SASL_SSL" if settings.encrypted else "SASL_PLAINTEXT"
-    if provider := _token_provider(settings):
+    if provider := token_provider(settings):
         chosen |= {
             "security_protocol": protocol,
             "sasl_mechanism": "OAUTHBEARER",
@@ -74,21 +86,6 @@ def admin(settings: Settings) -> contextlib.AbstractAsyncContextManager[Any]:
     return running(AIOKafkaAdminClient(**options(settings)))
 
 
-@contextlib.contextmanager
-def as_one_line(settings: Settings, remark: str = "") -> Iterator[None]:
-    """For start-up and one-off commands, where trouble with Kafka is the user's to fix."""
-    try:
-        yield
-    except TROUBLE as error:
-        secured = settings.sasl_user or settings.encrypted
-        advice = "the address, certificate and credentials" if secured else "--brokers"
-        provider = _token_provider(settings)
-        detail = (provider and provider.failure) or str(error) or "no answer in time"
-        raise StreamclustError(
-            f"cannot reach or use Kafka at {settings.brokers} ({detail}): check {advice}{remark}"
-        ) from None
-
-
 def _tls(settings: Settings) -> ssl.SSLContext:
     try:
         context = ssl.create_default_context(cafile=settings.tls_ca)
@@ -102,7 +99,7 @@ def _tls(settings: Settings) -> ssl.SSLContext:
     return context
 
 
-def _token_provider(settings: Settings) -> TokenProvider | None:
+def token_provider(settings: Settings) -> TokenProvider | None:
     if settings.sasl_mechanism == MSK_IAM:
         return msk_provider(settings)
     return oauth_provider(settings, _password(settings)) if settings.oauth_token_url else None

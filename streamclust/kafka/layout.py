@@ -1,88 +1,159 @@
-"""Whether a service regroups its input by key, decided before its first checkpoint."""
+"""Whether a service regroups its input by key. It can come to need that, and never goes back."""
 
 import asyncio
 from typing import Any, NamedTuple
 
+import numpy as np
 from aiokafka import TopicPartition
 
+from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.kafka.clients import consumer
-from streamclust.kafka.decisions import WAY_OUT, decide, decisions
+from streamclust.kafka.decisions import WAY_OUT, Decision, decide, decisions
+from streamclust.kafka.partitioners import PARTITIONERS
 from streamclust.kafka.reading import bounds, read
 from streamclust.kafka.schemas import fetch_schemas
 from streamclust.kafka.topics import Topics
 from streamclust.settings import Settings
 
 _SAMPLE = 1000  # messages from each end of each partition
+_TELLING_KEYS = 20  # fewer could fit a partitioner by chance
 
 
 class Layout(NamedTuple):
-    """A service's input, the partitions of its state, and whether it regroups events by key."""
+    """How a service's input reaches the partitions of its state."""
 
-    topic: str
-    partitions: int
+    partitions: int  # of the state: those that the input had when the service began
+    sources: int  # the partitions that the input has now
     regrouped: bool
+    moved: bool = False  # it began without regrouping, and may have snapshots from then
+    partitioner: str | None = None  # that every key must follow, or else the service moves
+
+    @staticmethod
+    def of(decided: dict[str, Decision], sources: int) -> "Layout":
+        first = decided["layout"]
+        moved = "regroup" in decided and not first["regrouped"]
+        return Layout(first["partitions"], sources, first["regrouped"] or moved, moved)
 
 
-async def settle_layout(settings: Settings, topics: Topics, partitions: int) -> Layout:
+class OutdatedError(Exception):
+    """What this instance knows of the topics no longer holds, so it must look at them afresh."""
+
+
+class ScatteredError(OutdatedError):
+    """A key's events no longer all come in one partition."""
+
+
+class _Survey(NamedTuple):
+    """What a sample of the input shows."""
+
+    scattered: bool
+    partitioner: Decision | None = None  # None if there are too few keys to tell
+
+
+async def settle_layout(
+    settings: Settings, topics: Topics, sources: int, scattered: bool = False
+) -> Layout:
     """Waits for a first message if the decision needs one."""
+    watches_keys = settings.regroup == "auto" and sources > 1
     async with consumer(settings, fetch_max_wait_ms=20) as reader:
-        while (stored := (await decisions(reader, topics)).get("layout")) is None:
-            regrouped = await _needs_regrouping(reader, settings, topics.events, partitions)
-            if regrouped is None:
+        decided, survey = await decisions(reader, topics), None
+        if "layout" not in decided:
+            while watches_keys and not (survey := await _survey(reader, settings, sources)):
                 await asyncio.sleep(0.5)
-            else:
-                proposal = Layout(topics.events, partitions, regrouped)
-                await decide(settings, topics, "layout", proposal._asdict())
-    layout = Layout(**stored)
-    if layout.topic != topics.events:
-        raise StreamclustError(
-            f"the service {settings.name} reads {layout.topic}, not {topics.events}: {WAY_OUT}"
+            regrouped = survey.scattered if survey else settings.regroup == "yes"
+            proposal = {"topic": topics.events, "partitions": sources, "regrouped": regrouped}
+            decided["layout"] = await decide(settings, topics, "layout", proposal)
+        layout = Layout.of(decided, sources)
+        _check(settings, decided["layout"]["topic"], layout)
+        if layout.regrouped:
+            return layout
+        if watches_keys and "partitioner" not in decided:
+            survey = survey or await _survey(reader, settings, sources)
+            # Without a proof either way, as from unusable messages, the first decision stands.
+            scattered |= bool(survey and survey.scattered and survey.partitioner)
+            if survey and survey.partitioner and not scattered:
+                decided["partitioner"] = await decide(
+                    settings, topics, "partitioner", survey.partitioner
+                )
+    if scattered or sources > layout.partitions or settings.regroup == "yes":
+        await decide(settings, topics, "regroup", {})
+        return layout._replace(regrouped=True, moved=True)
+    name = decided.get("partitioner", {}).get("name")
+    return layout._replace(partitioner=name if watches_keys else None)
+
+
+def check_decisions(settings: Settings, layout: Layout, decided: dict[str, Decision]) -> None:
+    """Another instance may have decided something since this one settled its layout."""
+    refuse_if_succeeded(settings, decided)
+    if "regroup" in decided and not layout.regrouped:
+        raise OutdatedError("another instance has moved the service to regrouping")
+
+
+def refuse_if_succeeded(settings: Settings, decided: dict[str, Decision]) -> None:
+    if successor := decided.get("successor"):
+        raise SucceededError(f"the service {settings.name} has handed over to {successor['name']}")
+
+
+class SucceededError(StreamclustError):
+    """Another service carries on from this one's last checkpoints."""
+
+
+def check_keys(layout: Layout, keys: Texts, partition: int) -> None:
+    """Before a batch is used, so that not even a backlog is cut wrongly."""
+    if not layout.partitioner:
+        return
+    if (PARTITIONERS[layout.partitioner](keys, layout.partitions) != partition).any():
+        raise ScatteredError(
+            f"a key in partition {partition} is not where {layout.partitioner} would put it"
         )
-    check_partitions(layout, partitions)
-    if settings.regroup != "auto" and layout.regrouped != (settings.regroup == "yes"):
+
+
+def _check(settings: Settings, topic: str, layout: Layout) -> None:
+    if topic != settings.topic:
         raise StreamclustError(
-            f"--regroup {settings.regroup} contradicts the stored state: {WAY_OUT}"
+            f"the service {settings.name} reads {topic}, not {settings.topic}: {WAY_OUT}"
         )
-    return layout
-
-
-def check_partitions(layout: Layout, partitions: int) -> None:
-    if partitions != layout.partitions:
+    if layout.sources < layout.partitions:
         raise StreamclustError(
-            f"{layout.topic} has {partitions} partitions and had {layout.partitions}, so keys have "
-            f"moved away from their state: {WAY_OUT}"
+            f"{topic} has {layout.sources} partitions and had {layout.partitions}, so it was made "
+            f"anew: give it as many as it had, or {WAY_OUT}"
+        )
+    if settings.regroup == "no" and layout.regrouped:
+        raise StreamclustError("--regroup no contradicts the stored state: leave it out")
+    if settings.regroup == "no" and layout.sources > layout.partitions:
+        raise StreamclustError(
+            f"{topic} has {layout.sources} partitions and had {layout.partitions}, so keys have "
+            "moved away from their state: leave out --regroup no"
         )
 
 
-async def _needs_regrouping(
-    reader: Any, settings: Settings, topic: str, partitions: int
-) -> bool | None:
+async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey | None:
     """Regrouping is always right and only slower, so it takes proof to go without.
 
-    The proof is that every message's Kafka key is its event's key, and no key is in two partitions.
+    The proof is that every message's Kafka key is its event's key, that no key is in two
+    partitions, and that producers do not mix partitioners. An empty topic gives None.
     """
-    if settings.regroup != "auto" or partitions == 1:
-        return settings.regroup == "yes"
     messages, ledger = MessageReader(settings), Ledger()
     homes: dict[bytes, int] = {}
-    for topic_partition in (TopicPartition(topic, number) for number in range(partitions)):
-        start, end = await bounds(reader, topic_partition)
+    for number in range(partitions):
+        source = TopicPartition(settings.topic, number)
+        start, end = await bounds(reader, source)
         for first in {start, max(start, end - _SAMPLE)}:
-            async for records in read(reader, topic_partition, first, min(end, first + _SAMPLE)):
+            async for records in read(reader, source, first, min(end, first + _SAMPLE)):
                 await fetch_schemas(messages, records)
                 events = messages.events(records, ledger)
                 sent_with = {record.offset: record.key for record in records}
-                for key, offset in zip(
-                    events.keys.to_bytes(), events.positions.tolist(), strict=True
-                ):
+                offsets = events.positions.tolist()
+                for key, offset in zip(events.keys.to_bytes(), offsets, strict=True):
                     keyed = sent_with[offset] in (key, b'"%s"' % key)
-                    if (
-                        not keyed
-                        or homes.setdefault(key, topic_partition.partition)
-                        != topic_partition.partition
-                    ):
-                        return True
-    return not homes if ledger.read else None
+                    if not keyed or homes.setdefault(key, number) != number:
+                        return _Survey(True, {"name": None})
+    if len(homes) < _TELLING_KEYS:
+        return _Survey(not homes) if ledger.read else None
+    keys, found = Texts.of(key.decode() for key in homes), np.array(list(homes.values()))
+    fits = {name: each(keys, partitions) == found for name, each in PARTITIONERS.items()}
+    name = next((name for name, fit in fits.items() if fit.all()), None)
+    return _Survey(name is None and bool(np.any(list(fits.values()), axis=0).all()), {"name": name})

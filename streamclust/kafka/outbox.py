@@ -4,6 +4,7 @@ import asyncio
 from collections import deque
 
 from streamclust.kafka.producer import Messages, WornOutError, producer
+from streamclust.kafka.topics import MESSAGE_BYTES
 from streamclust.settings import Settings
 
 CAPACITY = 200_000  # messages; in an outage the oldest give way
@@ -12,8 +13,8 @@ CAPACITY = 200_000  # messages; in an outage the oldest give way
 class Outbox:
     """A bounded queue of messages, and the loop that sends them."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+    def __init__(self, settings: Settings, message_bytes: int = MESSAGE_BYTES) -> None:
+        self._settings, self._message_bytes = settings, message_bytes
         self._queue: deque[Messages] = deque()
         self._size = 0
         self._filled = asyncio.Event()
@@ -32,7 +33,7 @@ class Outbox:
 
     async def deliver(self) -> None:
         """Until it fails. What was being sent then is sent again by the next call."""
-        async with producer(self._settings) as writer:
+        async with producer(self._settings, None, self._message_bytes) as writer:
             while not writer.worn_out:
                 if not self._queue:
                     self.sent.set()

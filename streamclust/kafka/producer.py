@@ -5,10 +5,15 @@ import contextlib
 from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 
+from streamclust.columns.texts import Texts
 from streamclust.kafka.clients import options, running
+from streamclust.kafka.partitioners import java
+from streamclust.kafka.topics import MESSAGE_BYTES
+from streamclust.kafka.trouble import TROUBLE
 from streamclust.model.assignments import Assignments
 from streamclust.output.lines import json_messages
 from streamclust.settings import Settings
@@ -32,12 +37,23 @@ class Messages(NamedTuple):
             topic_partition, assignments.traces.keys.to_bytes(), json_messages(assignments)
         )
 
+    @staticmethod
+    def by_key(topic: str, partitions: int, keys: Texts, values: list[bytes]) -> "list[Messages]":
+        """Each where Java's producer would put it."""
+        homes, spelled = java(keys, partitions), keys.to_bytes()
+        parts = []
+        for home in np.unique(homes).tolist():
+            rows = np.flatnonzero(homes == home).tolist()
+            columns = [spelled[row] for row in rows], [values[row] for row in rows]
+            parts.append(Messages(TopicPartition(topic, home), *columns))
+        return parts
+
 
 class Producer:
     """An aiokafka producer that sends batches, and waits for every acknowledgement."""
 
-    def __init__(self, client: Any) -> None:
-        self.client = client
+    def __init__(self, client: Any, message_bytes: int) -> None:
+        self.client, self.message_bytes = client, message_bytes
         self._sent = 0
 
     @property
@@ -75,8 +91,12 @@ class Producer:
             self._sent += len(keys)
         if batch.record_count():
             futures.append(await self._submit(batch, topic_partition))
-        async with asyncio.timeout(DEADLINE_SECONDS):
-            return [metadata.offset for metadata in await _all(futures)]
+        try:
+            async with asyncio.timeout(DEADLINE_SECONDS):
+                return [metadata.offset for metadata in await _all(futures)]
+        except TROUBLE as error:
+            error.add_note(topic_partition.topic)
+            raise
 
     async def _submit(self, batch: Any, topic_partition: TopicPartition) -> Any:
         async with asyncio.timeout(DEADLINE_SECONDS):
@@ -87,22 +107,28 @@ class Producer:
 
 @contextlib.asynccontextmanager
 async def producer(
-    settings: Settings, transactional_id: str | None = None
+    settings: Settings,
+    transactional_id: str | None = None,
+    message_bytes: int = MESSAGE_BYTES,
+    compressing: bool = False,
 ) -> AsyncIterator[Producer]:
     """Starting a transactional one fences whoever had its id, and settles their transaction."""
     client = AIOKafkaProducer(
         **options(settings),
         enable_idempotence=True,
-        max_batch_size=_BATCH_BYTES,
+        max_batch_size=min(_BATCH_BYTES, message_bytes),
+        compression_type="gzip" if compressing else None,
         transactional_id=transactional_id,
         transaction_timeout_ms=5 * DEADLINE_SECONDS * 1000,
     )
     async with running(client):
-        yield Producer(client)
+        yield Producer(client, message_bytes)
 
 
 class WornOutError(KafkaError):  # type: ignore[misc]
     """Time to start a new producer, as after any other failure."""
+
+    retriable = True
 
 
 async def _all(awaitables: list[Any]) -> list[Any]:

@@ -6,14 +6,17 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 import pyarrow as pa
+from aiokafka import TopicPartition
 
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.engine.storage.format1 import attribute_columns
 from streamclust.ingest.arrow import from_arrow, to_arrow
+from streamclust.kafka.producer import Messages
+from streamclust.kernels import Int64s
 
 _OFFSET_BITS = 48
-_PARCEL_BYTES = 512 * 1024
+_SENT = "sent"  # a header: all the events that a source has sent to this partition so far
 
 
 class Report(NamedTuple):
@@ -31,10 +34,36 @@ def route(events: Events, source: int, partitions: int) -> dict[int, Events]:
     return {int(home): events.take(np.flatnonzero(homes == home)) for home in np.unique(homes)}
 
 
-def wrap(events: Events | None, report: Report) -> tuple[list[bytes | None], list[bytes | None]]:
-    """Keys and values. The report is the key of the last message, as it holds only after it."""
-    values: list[bytes | None] = list(_parcels(events)) if events else [None]
-    return [None] * (len(values) - 1) + [orjson.dumps(report._asdict())], values
+def origins(positions: Int64s) -> tuple[Int64s, Int64s]:
+    """The partition and the offset that each routed event had in the input."""
+    return positions >> _OFFSET_BITS, positions & ((1 << _OFFSET_BITS) - 1)
+
+
+def wrap(
+    home: TopicPartition, events: Events | None, report: Report, sent: int, message_bytes: int
+) -> Messages:
+    """The report is the key of the last message, as it holds only after it. So does the count."""
+    values: list[bytes | None] = list(_parcels(events, message_bytes)) if events else [None]
+    others = len(values) - 1
+    keys = [None] * others + [orjson.dumps(report._asdict())]
+    return Messages(home, keys, values, [[]] * others + [[(_SENT, b"%d" % sent)]])
+
+
+def missing(
+    received: dict[str, int], record: Any, events: Events | None, report: Report | None
+) -> int:
+    """Count a message's events by source. Returns how many that were sent before it never came.
+
+    Offsets could not tell: most of a quiet topic is reports, which may expire without harm.
+    """
+    if events:
+        source = str(origins(events.positions[:1])[0][0])
+        received[source] = received.get(source, 0) + events.size
+    if not (report and record.headers):  # the first release did not count
+        return 0
+    source, sent = str(report.source), int(dict(record.headers)[_SENT])
+    lost, received[source] = max(0, sent - received.get(source, 0)), sent
+    return lost
 
 
 def unwrap(record: Any, attributes: list[str]) -> tuple[Events | None, Report | None]:
@@ -44,11 +73,11 @@ def unwrap(record: Any, attributes: list[str]) -> tuple[Events | None, Report | 
     return events, Report(**orjson.loads(record.key)) if record.key else None
 
 
-def _parcels(events: Events) -> Iterator[bytes]:
+def _parcels(events: Events, room: int) -> Iterator[bytes]:
     batch = to_arrow(events)
-    if batch.nbytes > _PARCEL_BYTES and events.size > 1:
-        yield from _parcels(events.between(0, events.size // 2))
-        yield from _parcels(events.between(events.size // 2, events.size))
+    if batch.nbytes > room and events.size > 1:
+        yield from _parcels(events.between(0, events.size // 2), room)
+        yield from _parcels(events.between(events.size // 2, events.size), room)
         return
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, batch.schema) as writer:

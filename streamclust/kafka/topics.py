@@ -1,104 +1,148 @@
-"""The topics of a service, and making sure that they exist."""
+"""The topics of a service: their names, and what each must be like."""
 
-import asyncio
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from aiokafka import TopicPartition, errors
-from aiokafka.admin import NewTopic
+from aiokafka import TopicPartition
 
 from streamclust.errors import StreamclustError
-from streamclust.kafka.clients import CONNECT_SECONDS
 from streamclust.settings import Settings
 
-_FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
-# Small segments, as the one being written is never compacted. The lag lets a reader finish a blob.
-_COMPACTED = {
-    "cleanup.policy": "compact",
+Config = dict[str, str]
+
+FOR_EVER = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+STREAM = {"cleanup.policy": "delete"}
+COMPACTED = {"cleanup.policy": "compact"}
+# The segment being written is never compacted, so it is kept small and young. The least lag lets
+# a reader finish a blob.
+PROMPT_COMPACTION = {
     "segment.bytes": str(64 << 20),
+    "segment.ms": "600000",
     "min.compaction.lag.ms": "120000",
+    "max.compaction.lag.ms": "600000",
 }
-_STREAM = {"cleanup.policy": "delete"}
+MESSAGE_BYTES = 512 * 1024  # the most that we put in one message or batch: half the usual limit
+_FEWEST_MESSAGE_BYTES = 4096
 
 
 class Shape(NamedTuple):
-    """How a topic is spread over the brokers."""
+    """A topic as it is. Its configuration is empty if we may not read it."""
 
     partitions: int
     replicas: int
+    config: Config = {}  # noqa: RUF012
+
+    @property
+    def compacted(self) -> bool:
+        return "compact" in self.config.get("cleanup.policy", "")
+
+    @property
+    def message_bytes(self) -> int:
+        return min(MESSAGE_BYTES, int(self.config.get("max.message.bytes", 2 * MESSAGE_BYTES)) // 2)
+
+    @property
+    def retention(self) -> float:
+        """Milliseconds for which a record is sure to stay, bar compaction."""
+        if "delete" not in self.config.get("cleanup.policy", ""):
+            return float("inf")
+        if int(self.config.get("retention.bytes", -1)) >= 0:
+            return 0
+        time = int(self.config.get("retention.ms", -1))
+        return time if time >= 0 else float("inf")
+
+    @property
+    def roll_seconds(self) -> float:
+        """The age at which the next write closes a segment."""
+        names = "segment.ms", "max.compaction.lag.ms"
+        return min(int(self.config.get(name, PROMPT_COMPACTION[name])) for name in names) / 1000
+
+
+class Plan(NamedTuple):
+    """A topic to create. What is only `preferred` is left out where the broker refuses it."""
+
+    partitions: int
+    required: Config
+    preferred: Config = {}  # noqa: RUF012
 
 
 class Topics:
     """The names of a service's topics."""
 
     def __init__(self, settings: Settings) -> None:
-        if settings.topic is None:
-            raise StreamclustError("--topic is needed: the topic of events")
-        self.events = settings.topic
-        prefix = f"{settings.name}."
-        self.assignments, self.live = prefix + "assignments", prefix + "live"
-        self.clusters, self.dead = prefix + "clusters", prefix + "dead"
-        self.layout, self.model = prefix + "layout", prefix + "model"
-        self.state, self.summaries = prefix + "state", prefix + "summaries"
-        self.regrouped, self.forwarded = prefix + "regrouped", prefix + "forwarded"
-        if self.events in list(vars(self).values())[1:]:
+        self.events, self.outputs = settings.topic or "", settings.outputs or settings.name
+        own, public = f"{settings.name}.", f"{self.outputs}."
+        self.assignments, self.live = public + "assignments", public + "live"
+        self.clusters, self.dead = public + "clusters", public + "dead"
+        self.layout, self.model = own + "layout", own + "model"
+        self.state, self.summaries = own + "state", own + "summaries"
+        self.regrouped, self.forwarded = own + "regrouped", own + "forwarded"
+        self.written = list(vars(self).values())[2:]
+        if self.events in self.written:
             raise StreamclustError(f"{self.events} is one of the service's own topics")
 
-    def own(
-        self, partitions: int, regrouped: bool, dead: bool
-    ) -> dict[str, tuple[int, dict[str, str]]]:
-        """The partitions and configuration of each, bar the layout, which comes first."""
-        wanted = {self.clusters: (1, _FOR_EVER), self.model: (1, _COMPACTED)}
-        streams = [self.assignments, self.live] + [self.regrouped] * regrouped + [self.dead] * dead
-        stores = [self.state, self.summaries] + [self.forwarded] * regrouped
-        wanted |= dict.fromkeys(streams, (partitions, _STREAM))
-        return wanted | dict.fromkeys(stores, (partitions, _COMPACTED))
+    def first(self, events: Shape) -> dict[str, Plan]:
+        """The layout topic, which tells what the others must be."""
+        return {self.layout: Plan(1, FOR_EVER, _durability(events))}
 
-    def first(self) -> dict[str, tuple[int, dict[str, str]]]:
-        return {self.layout: (1, _FOR_EVER)}
+    def plans(self, events: Shape, partitions: int, regrouped: bool, dead: bool) -> dict[str, Plan]:
+        """Of all of them, for a service whose state has so many partitions."""
+        durable = _durability(events)
+        stream = Plan(partitions, STREAM, durable)
+        store = Plan(partitions, COMPACTED, durable | PROMPT_COMPACTION)
+        plans = self.first(events) | {
+            self.assignments: stream,
+            self.live: stream,
+            self.clusters: Plan(1, STREAM, durable | FOR_EVER),
+            self.state: store,
+            self.summaries: store,
+            self.model: store._replace(partitions=1),
+        }
+        if dead:
+            plans[self.dead] = stream
+        if regrouped:
+            # An event is forwarded after it was written, so it stays here at least as long.
+            kept = FOR_EVER | {"retention.ms": events.config.get("retention.ms", "-1")}
+            plans[self.regrouped] = Plan(partitions, kept, durable)
+            plans[self.forwarded] = store._replace(partitions=events.partitions)
+        return plans
+
+    def check(self, found: dict[str, Shape], accept_loss: bool) -> None:
+        """Refuse those that would lose what they hold."""
+        stores = self.state, self.summaries, self.model, self.forwarded
+        for name, shape in found.items():
+            if name == self.events and shape.compacted and not accept_loss:
+                raise StreamclustError(
+                    f"{name} is compacted, so Kafka drops all but the last event of each message "
+                    "key: use a topic with cleanup.policy=delete, or give --accept-loss"
+                )
+            if name != self.events and shape.message_bytes < _FEWEST_MESSAGE_BYTES:
+                _refuse(name, "takes too small messages", {"max.message.bytes": "1048588"})
+            expires = shape.retention < float("inf")
+            if name in stores and expires:
+                _refuse(name, "would expire", COMPACTED)
+            if name == self.layout and (expires or shape.compacted):
+                _refuse(name, "would lose records", FOR_EVER)
+            if name in (self.regrouped, self.dead) and shape.compacted:
+                _refuse(name, "cannot be compacted", STREAM)
 
 
-async def shapes(admin: Any, names: list[str] | None = None) -> dict[str, Shape]:
-    """Of every topic by default: asking for a missing one creates it, on some brokers."""
-    async with asyncio.timeout(CONNECT_SECONDS):
-        described = await admin.describe_topics(names)
-    return {
-        topic["topic"]: Shape(len(parts), len(parts[0]["replicas"]))
-        for topic in described
-        if (parts := topic["partitions"])
-    }
-
-
-async def shape_of(admin: Any, topic: str) -> Shape:
-    found = await shapes(admin)
-    if topic not in found:
-        names = ", ".join(sorted(name for name in found if not name.startswith("__"))[:30])
-        raise StreamclustError(f"there is no topic {topic!r}; found {names or 'none'}")
-    return found[topic]
-
-
-async def ensure(
-    admin: Any, wanted: dict[str, tuple[int, dict[str, str]]], replicas: int | None = None
-) -> dict[str, Shape]:
-    """Create those that are missing, and return the shapes that all turn out to have."""
-    async with asyncio.timeout(2 * CONNECT_SECONDS):
-        found = await shapes(admin)
-        replicas = replicas or min(3, len((await admin.describe_cluster())["brokers"]))
-        missing = [
-            NewTopic(name, partitions, replicas, topic_configs=config)
-            for name, (partitions, config) in wanted.items()
-            if name not in found
-        ]
-        for name, code, *detail in (
-            (await admin.create_topics(missing)).topic_errors if missing else []
-        ):
-            if errors.for_code(code) not in (errors.NoError, errors.TopicAlreadyExistsError):
-                reason = detail[0] if detail and detail[0] else errors.for_code(code).__name__
-                raise StreamclustError(f"cannot create the topic {name}: {reason}")
-        while wanted.keys() - found.keys():
-            await asyncio.sleep(0.1)
-            found = await shapes(admin)
-    return found
+def message_bytes(found: dict[str, Shape], topics: Topics) -> int:
+    """What every topic that the service writes will take."""
+    return min(found[name].message_bytes for name in topics.written if name in found)
 
 
 def where(topic_partition: TopicPartition) -> str:
     return f"partition {topic_partition.partition} of {topic_partition.topic}"
+
+
+def spelled(config: Config) -> str:
+    return ", ".join(f"{name}={value}" for name, value in config.items())
+
+
+def _durability(events: Shape) -> Config:
+    """A new topic would take the broker's default, and so could be less safe than its input."""
+    least = events.config.get("min.insync.replicas")
+    return {"min.insync.replicas": least} if least else {}
+
+
+def _refuse(name: str, problem: str, cure: Config) -> None:
+    raise StreamclustError(f"the topic {name} {problem}: set {spelled(cure)} on it")

@@ -28,6 +28,9 @@ class Assignments(NamedTuple):
     final: bool
     model: int
 
+    def take(self, rows: NDArray[Any]) -> "Assignments":
+        return self._replace(traces=self.traces.take(rows), answers=self.answers.take(rows))
+
     def by_cluster(self) -> dict[int, int]:
         sizes = np.bincount(self.answers.clusters + 1)
         return {int(index) - 1: int(sizes[index]) for index in np.flatnonzero(sizes)}

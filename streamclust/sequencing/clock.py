@@ -92,6 +92,11 @@ class MergedClock(Clock):
         self.state["idle"] = 0
         return np.full(len(times), self.watermark)
 
+    def expect(self, sources: int) -> None:
+        """A topic can gain partitions. Time waits for a new source's first report."""
+        new = np.full((max(0, sources - len(self.sources)), 2), (NEVER, 0))
+        self.sources = np.concatenate([self.sources, new])
+
     def report(self, source: int, newest: int, idle: int) -> None:
         self.sources[source] = newest, idle
         times, idles = self.sources.T

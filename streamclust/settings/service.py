@@ -1,12 +1,15 @@
 """The commands around the engine."""
 
-from datetime import datetime
+import contextlib
+import re
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr
 
 from streamclust.errors import StreamclustError
+from streamclust.settings.carried import Carrier
 from streamclust.settings.conditions import Condition, only
 from streamclust.settings.feeds import READING_MESSAGES, Urls
 from streamclust.settings.kinds import Count, Duration, Name, TopicName, setting
@@ -24,6 +27,16 @@ Moment = Annotated[
     datetime,
     BeforeValidator(lambda text: datetime.fromisoformat(text) if isinstance(text, str) else text),
 ]
+
+
+def _time_or_name(value: Any) -> Any:
+    """A time is spelt in one way, so that it can be compared with a stored one."""
+    with contextlib.suppress(ValueError, OverflowError):
+        time = datetime.fromisoformat(str(value))
+        return time.replace(tzinfo=time.tzinfo or UTC).astimezone(UTC).isoformat()
+    if value is None or re.fullmatch(r"[\w.-]+", str(value), re.ASCII):
+        return value
+    raise ValueError("expected an ISO time such as 2026-04-01T00:00Z, or a service's name")
 
 
 _CONNECTING = Condition(
@@ -119,14 +132,34 @@ class DaemonSettings(BaseModel):
     """Daemon"""
 
     name: TopicName = setting("streamclust", "the consumer group, and the prefix of its topics")
+    outputs: TopicName | None = setting(
+        None, "the prefix of the output topics, if not the name", Carrier.STATE
+    )
     checkpoint_interval: Duration = setting(2, "between checkpoints; longer when state is large")
     regroup: Regroup = setting(
         "auto", "pass events through an internal topic by key: auto, yes or no"
     )
     dead_letters: bool = setting(False, "copy unusable messages to NAME.dead")
-    accept_loss: bool = setting(False, "carry on if retention has deleted unread records")
+    accept_loss: bool = setting(
+        False, "carry on if unread records were deleted, or the input is compacted or was made anew"
+    )
     session_timeout: Duration = setting(10, "until a silent instance's partitions are moved")
     stuck_after: Duration = setting(180, "without progress, until /healthz fails")
+    handover: Annotated[str | None, BeforeValidator(_time_or_name)] = setting(
+        None,
+        "an ISO time: replay writes the sequences closed by then, and run the rest. "
+        "Or, for run, the name of a service to take over from",
+        Carrier.STATE,
+    )
+
+    @property
+    def handover_time(self) -> datetime | None:
+        is_time = self.handover and not self.predecessor
+        return datetime.fromisoformat(str(self.handover)) if is_time else None
+
+    @property
+    def predecessor(self) -> str | None:
+        return self.handover if ":" not in (self.handover or "") else None
 
 
 class ReplaySettings(BaseModel):

@@ -29,6 +29,7 @@ class Status:
         self.lag: dict[tuple[str, int], int] = {}
         self.model_at = self.last_event_at = self.last_checkpoint_at = 0.0
         self.checkpoint_cpu = 0.0
+        self.unusable = 0  # faulty records since the last batch that had an event
         self.leader = False
         self.not_ready: str | None = "starting"
         self.unhealthy: str | None = None

@@ -4,6 +4,8 @@ import pytest
 
 from scripts.chaos import write_events
 from scripts.harness import Daemon, eventually, fresh_name
+from streamclust.columns.texts import Texts
+from streamclust.kafka.partitioners import java
 from tests.support import read_lines
 
 
@@ -22,7 +24,7 @@ class Service(contextlib.ExitStack):
             "--topic": self.topic,
             "--name": self.name,
             "--checkpoint-interval": "300ms",
-            "--session-timeout": "3s",
+            "--session-timeout": "6s",
             "--gap": gap,
         }
         words = ["run", *arguments]
@@ -34,8 +36,16 @@ class Service(contextlib.ExitStack):
         """The last line of a daemon that must stop by itself."""
         daemon = self.start(*arguments)
         assert daemon.process.wait(120) == 1, daemon.log
-        assert "Traceback" not in daemon.log
+        assert "Traceback" not in daemon.log, daemon.log
         return daemon.log.splitlines()[-1]
+
+    def produce(self, events, partitioner=java, partitions=None):
+        """Keyed, where that partitioner puts them."""
+        partitions = partitions or self.broker.shape(self.topic).partitions
+        homes = partitioner(Texts.of(event["key"] for event in events), partitions)
+        for partition in range(partitions):
+            own = [event for event, home in zip(events, homes, strict=True) if home == partition]
+            self.broker.produce(self.topic, partition, own, [e["key"].encode() for e in own])
 
     def finals(self, at_least=0):
         def enough():
@@ -71,3 +81,18 @@ def shop(cli, tmp_path):
     assert cli(*replay, *Shop.frozen, "--out", tmp_path / "finals.jsonl").code == 0
     Shop.events, Shop.finals = read_lines(Shop.file), read_lines(tmp_path / "finals.jsonl")
     return Shop
+
+
+@pytest.fixture
+def stopped(service_of, shop):
+    """A service that has checkpointed 100 events on each of two partitions."""
+    service = service_of(2)
+    for partition in 0, 1:
+        events = [{"key": f"{partition}-{n}", "item": "home", "ts": n} for n in range(100)]
+        service.broker.produce(
+            service.topic, partition, events, [e["key"].encode() for e in events]
+        )
+    daemon = service.start(*shop.frozen)
+    service.checkpointed(200)
+    assert daemon.stop() == 0
+    return service

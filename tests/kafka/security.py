@@ -1,4 +1,7 @@
-"""A listener for SASL over TLS, with a certificate and a password made for the occasion."""
+"""A listener for SASL over TLS, with a certificate and a password made for the occasion.
+
+The user `service` may do anything, and `limited` only what ACLs allow.
+"""
 
 import secrets
 import socket
@@ -33,7 +36,9 @@ ssl.keystore.password={password}
 ssl.keystore.type=PKCS12
 sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
 listener.name.secure.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required \\
-    user_service="{password}";
+    user_service="{password}" user_limited="{password}";
+authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
+super.users=User:ANONYMOUS;User:service
 listener.name.secure.scram-sha-256.{scram}
 listener.name.secure.scram-sha-512.{scram}
 """

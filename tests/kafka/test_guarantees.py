@@ -15,6 +15,7 @@ from scripts.harness import eventually
 from streamclust.kafka import blobs
 from streamclust.kafka.checkpoints import Checkpoint, open_store
 from streamclust.kafka.producer import Messages
+from streamclust.kafka.topics import MESSAGE_BYTES
 from tests.kafka import crashing
 
 
@@ -34,7 +35,8 @@ def test_a_crash_after_any_step_of_a_checkpoint_loses_and_repeats_nothing(servic
     broker.produce(service.topic, 0, parts[1])
     for number, step in enumerate(crashing.STEPS):
         program = [sys.executable, crashing.__file__, str(number)]
-        daemon = service.start(*shop.frozen, "--session-timeout", "1s", program=program)
+        broker.evict(service.name)
+        daemon = service.start(*shop.frozen, program=program)
         assert daemon.process.wait(120) == -signal.SIGKILL, daemon.log
         if step != "commit":
             manifests = [r for r in broker.records(state) if r.key == blobs.MANIFEST]
@@ -43,6 +45,7 @@ def test_a_crash_after_any_step_of_a_checkpoint_loses_and_repeats_nothing(servic
     assert len(service.finals(keys)) == keys
 
     broker.produce(service.topic, 0, parts[2])
+    broker.evict(service.name)
     daemon = service.start(*shop.frozen)
     finals = service.finals(2 * keys)
     service.checkpointed(1500)
@@ -83,7 +86,7 @@ def test_compaction_keeps_the_last_committed_blob_whole(broker):
     eager = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.001"}
     topic_partition = TopicPartition(broker.topic(1, config=eager), 0)
     noise = random.Random(0).randbytes
-    large, small = noise(5 * blobs.CHUNK_BYTES), noise(2 * blobs.CHUNK_BYTES)
+    large, small = noise(5 * MESSAGE_BYTES), noise(2 * MESSAGE_BYTES)
 
     async def write():
         async with open_store(broker.settings, topic_partition) as store:
@@ -109,27 +112,11 @@ def test_compaction_keeps_the_last_committed_blob_whole(broker):
     assert asyncio.run(load()) == small
 
 
-@pytest.fixture
-def stopped(service_of, shop):
-    """A service that has checkpointed 100 events on each of two partitions."""
-    service = service_of(2)
-    for partition in 0, 1:
-        events = [{"key": f"{partition}-{n}", "item": "home", "ts": n} for n in range(100)]
-        service.broker.produce(
-            service.topic, partition, events, [e["key"].encode() for e in events]
-        )
-    daemon = service.start(*shop.frozen)
-    service.checkpointed(200)
-    assert daemon.stop() == 0
-    return service
-
-
 def test_contradicting_settings_and_a_changed_topic_are_refused(stopped):
     assert "made with --gap 600.0, not 60.0: leave" in stopped.refusal("--gap", "1m")
     assert "made with --urls 'raw'" in stopped.refusal("--urls", "path")
-    assert "contradicts the stored state" in stopped.refusal("--regroup", "yes")
     assert f"reads {stopped.topic}" in stopped.refusal("--topic", stopped.broker.topic(2))
-    daemon = stopped.start()
+    daemon = stopped.start("--regroup", "no")
     eventually(lambda: daemon.metric("partitions") == 2)
     stopped.broker.administer(
         lambda client: client.create_partitions({stopped.topic: NewPartitions(3)})
@@ -137,7 +124,9 @@ def test_contradicting_settings_and_a_changed_topic_are_refused(stopped):
     assert daemon.process.wait(60) == 1
     assert "has 3 partitions and had 2" in daemon.log
     rescued = stopped.folder / "rescued.model"
-    assert "has 3 partitions and had 2" in stopped.refusal("--save-model", rescued)
+    assert "has 3 partitions and had 2" in stopped.refusal(
+        "--regroup", "no", "--save-model", rescued
+    )
     assert rescued.read_bytes() == (stopped.folder / "shop.model").read_bytes()
 
 
@@ -179,13 +168,6 @@ def test_records_lost_to_retention_stop_the_service_until_the_loss_is_accepted(s
     daemon = stopped.start("--accept-loss")
     stopped.checkpointed(250)
     assert (daemon.metric("records_lost_total"), daemon.metric("open_sequences")) == (20, 200)
-
-
-def test_a_key_that_turns_up_in_a_second_partition_stops_the_service(stopped):
-    stopped.broker.produce(stopped.topic, 0, [{"key": "1-5", "item": "home", "ts": 100}])
-    line = stopped.refusal()
-    assert "a key has events in both partitions 0 and 1" in line
-    assert "1-5" not in line
 
 
 def test_a_stuck_consumer_fails_its_health_check(stopped):

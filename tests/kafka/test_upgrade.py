@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tarfile
-import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -45,19 +44,14 @@ def test_open_sequences_carry_over(service_of, shop, first_release, regroup):
     # The first part is a day earlier, so that the first release has finals to publish too.
     earlier = [event | {"ts": event["ts"] - 86_400} for event in shop.events[:1000]]
 
-    def produce(events):
-        for partition in range(2):
-            own = [e for e in events if zlib.crc32(e["key"].encode()) % 2 == partition]
-            service.broker.produce(service.topic, partition, own, [e["key"].encode() for e in own])
-
-    produce(earlier + shop.events[:3000])
+    service.produce(earlier + shop.events[:3000])
     old = service.start("--regroup", regroup, "--first-fit-after", "1s", **first_release)
     published = len(service.finals(len({event["key"] for event in earlier})))
     service.checkpointed(4000)
     assert old.metric("open_sequences") > 100
     assert old.stop() == 0
 
-    produce(shop.events[3000:])
+    service.produce(shop.events[3000:])
     assert "made with --gap 600.0, not 60.0" in service.refusal("--gap", "1m")
     new = service.start(gap=None)
     finals = service.finals(published + len(shop.finals) - 120)
