@@ -12,6 +12,8 @@ from streamclust.cli.main import main
 from tests.kafka.security import add_secure_listener
 from tests.support import leave_out
 
+os.environ["AWS_EC2_METADATA_DISABLED"] = "true"  # no test may look for a cloud's credentials
+
 
 class Outcome(NamedTuple):
     code: int

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import BinaryIO
 
+from streamclust import s3
 from streamclust.errors import StreamclustError
-from streamclust.ingest.files import s3
 
 STANDARD_OUTPUT = "-"
 

@@ -56,6 +56,11 @@ def test_refusals(tmp_path):
             read_files(tmp_path / name)
 
 
+def test_no_output_is_written_among_the_inputs(cli, tmp_path):
+    write(tmp_path, {"a.csv": "key,item\na,b\n"})
+    assert "also an input" in cli("replay", tmp_path, "--out", tmp_path / "finals.csv").err
+
+
 def test_partitions_are_columns_and_parts_may_differ(tmp_path):
     for ward, part in {
         "a%2Fb": {"key": ["k"], "ts": [1]},

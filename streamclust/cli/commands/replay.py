@@ -61,9 +61,12 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
 def _refuse_clashes(inputs: list[Path], settings: Settings) -> None:
     if settings.out_topic and settings.out_topic == settings.topic:
         raise StreamclustError(f"cannot write to {settings.topic}: it is the topic of events")
-    taken = {path.resolve() for path in inputs if str(path) != "-"}
+    from streamclust.ingest.files.finding import would_find
+
+    inputs, taken = [path for path in inputs if str(path) != "-"], set()
     outputs = settings.out, settings.events_out, settings.save_model, settings.report
     for target in map(str, filter(None, outputs)):
-        if Path(target).resolve() in taken:
+        is_input = target != "-" and any(would_find(path, Path(target)) for path in inputs)
+        if is_input or Path(target).resolve() in taken:
             raise StreamclustError(f"cannot write {target}: it is also an input or another output")
         taken.add(Path(target).resolve())

@@ -1,5 +1,6 @@
 """The model file that the settings name."""
 
+from streamclust import s3
 from streamclust.engine.storage.model_format import load_model
 from streamclust.errors import StreamclustError
 from streamclust.model.model import Model
@@ -11,7 +12,7 @@ def starting_model(settings: Settings) -> Model | None:
         if settings.freeze:
             raise StreamclustError("--freeze needs --model: there is no model to keep")
         return None
-    model = load_model(settings.model.read_bytes(), str(settings.model))
+    model = load_model(s3.read_bytes(settings.model), str(settings.model))
     if settings.freeze:
         if settings.algorithm not in (None, model.algorithm):
             raise StreamclustError(

@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from streamclust import s3
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
-from streamclust.ingest.files import s3
 from streamclust.settings.input import InputSettings
 
 STANDARD_INPUT = Path("-")

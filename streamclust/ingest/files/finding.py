@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from streamclust import s3
 from streamclust.errors import StreamclustError
-from streamclust.ingest.files import s3
 from streamclust.ingest.files.content import STANDARD_INPUT, reading
 
 _WILDCARD = re.compile(r"[*?[]")

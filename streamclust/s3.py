@@ -1,5 +1,6 @@
 """Objects in S3 and in stores that speak its protocol, set up by AWS's usual variables."""
 
+import errno
 import functools
 import os
 from collections.abc import Iterator
@@ -35,12 +36,22 @@ def open_object(path: Path) -> Any:
     return _store(path).open_input_stream(_name(path), compression=None, buffer_size=1 << 23)
 
 
+def read_bytes(path: Path) -> bytes:
+    """Of an object or of a local file."""
+    if not is_s3(path):
+        return path.read_bytes()
+    if not is_object(path):
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(S3Path(path)))
+    with open_object(path) as stream:
+        return bytes(stream.read())
+
+
 def check_bucket(path: Path) -> None:
     from pyarrow.fs import FileType
 
     if len(path.parts) < 3:
         raise OSError("expected s3://BUCKET/NAME")
-    # A missing object proves the credentials. Those that may only write cannot tell, and go on.
+    # Credentials that may write a few objects need not be allowed to ask about their bucket.
     try:
         missing = _store(path).get_file_info(path.parts[1]).type == FileType.NotFound
     except OSError as error:
