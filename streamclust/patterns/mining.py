@@ -6,7 +6,6 @@ Items that the pattern has in one step must be in one step of the sequence.
 
 import heapq
 import math
-import os
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -16,6 +15,7 @@ from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.ragged import starts_of
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Int64s
+from streamclust.kernels.cores import usable_cores
 from streamclust.patterns.dense import at_least
 from streamclust.patterns.projection import (
     SEPARATOR,
@@ -81,7 +81,7 @@ def frequent(
         return size - 1
 
     room = max_patterns - len(symbols)
-    with ThreadPoolExecutor(threads or os.cpu_count()) as pool:
+    with ThreadPoolExecutor(threads or usable_cores()) as pool:
         for size in pool.map(grow, symbols):
             room -= size
     if room < 0:

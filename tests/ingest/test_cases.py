@@ -46,6 +46,15 @@ def test_a_case_is_read_or_refused_for_its_cause(run, number):
     assert re.search(said, done.err)
 
 
+@pytest.mark.parametrize("number", ["08", "09"])
+def test_the_itemsets_of_spmf(run, number):
+    def text(pattern):
+        return " > ".join("+".join(step) if type(step) is list else step for step in pattern)
+
+    [expected] = CASES[number]["expected"].values()
+    assert {text(line["pattern"]): line["support"] for line in run(number)[1]} == expected
+
+
 def test_a_row_for_each_sequence(run):
     _, lines = run("14", "--format", "wide")
     assert {line["key"]: line["items"] for line in lines} == {

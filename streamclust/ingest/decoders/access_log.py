@@ -33,7 +33,8 @@ _KNOWN = {
     _ENVOY: None,
 }
 LOOKS_LIKE_LOG = re.compile(rb'[^"]*(\] "([^"\\]|\\.)*+" \d\d\d |[\d-] "[A-Z]+ \S+ HTTP/[\d.]+" ")')
-_REQUEST = "$request_method $request_uri"
+_REQUEST = Layout.parse("$request_method $request_uri")
+_NEXT_QUOTED = Layout.parse(' "$_"')
 # Apache writes a quote as \" and nginx as \x22. Other escapes stand for bytes, and are kept.
 _ESCAPE = re.compile(r'\\(["\\]|x22|x5[cC])')
 _SOURCES = {
@@ -127,7 +128,8 @@ class _Parts:
                 [texts, columns.repeated(" ", texts.size), self._written("time")]
             )
         if source == "_rest":  # nginx's main format has the forwarded address next
-            texts = columns.replaced(texts, r'(?s)^(?: "([^"]*)")?.*', r"\1")
+            spans, fits = _NEXT_QUOTED.cut(texts)
+            texts = columns.spans(texts.data, spans[:, 0, 0], spans[:, 0, 1] * fits)
         clean = _CLEANERS.get((name, source))
         return columns.each_distinct(texts, clean) if clean and len(texts.data) else texts
 
@@ -141,13 +143,13 @@ class _Parts:
     @functools.cached_property
     def _request(self) -> dict[str, Texts]:
         """What is no request, such as the start of a TLS handshake, has neither part."""
-        requests, layout = self._written("request"), Layout.parse(_REQUEST)
-        spans, fits = layout.cut(requests)
+        requests = self._written("request")
+        spans, fits = _REQUEST.cut(requests)
         methods, which = columns.distinct(columns.spans(requests.data, *spans[:, 0].T))
         fits &= columns.matching(methods, "^[A-Z]+$")[which]
         return {
             name: columns.spans(requests.data, spans[:, at, 0], spans[:, at, 1] * fits)
-            for at, name in enumerate(layout.names)
+            for at, name in enumerate(_REQUEST.names)
         }
 
 

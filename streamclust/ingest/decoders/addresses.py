@@ -11,17 +11,22 @@ _ADDRESS = re.compile(
 _PRIVATE = re.compile(r"10\.|127\.|192\.168\.|172\.(1[6-9]|2\d|3[01])\.|::1$|f[cd]..:")
 # What syslog, Docker, Kubernetes or grep put in front.
 _PREFIX = re.compile(r"(?:.*[\w\]]: |.*\| |.*\bstd(?:out|err) [FP] |\S*log[\w.-]*:(?=\d+\.))")
+_USUAL = re.compile(r"(\d{1,3}(?:\.\d{1,3}){3})(?::\d+)?(?: - -)?")  # told quickly
 _LONGEST = 1000
 
 
 def first_address(text: str) -> str:
     """Of a list such as X-Forwarded-For, without its port. Nothing if there is none."""
+    if usual := _USUAL.fullmatch(text):
+        return usual[1]
     words = re.split(r"[,\s\"()+]+|%20", text[:_LONGEST])
     return next(filter(None, map(_bare, words)), "")
 
 
 def visitor(start: str) -> str:
     """From "ADDRESS - USER", or the same with a site, a port, proxies or a prefix in it."""
+    if usual := _USUAL.fullmatch(start):
+        return usual[1]
     start = start[-_LONGEST:]
     words = start[prefix.end() if (prefix := _PREFIX.match(start)) else 0 :].split()
     while len(words) > 3 and words[0] == "-":  # an empty forwarded address
