@@ -17,11 +17,19 @@ class Learner:
     """Reclusters and refreshes when they are due, off the event loop."""
 
     def __init__(self, settings: Settings, status: Status) -> None:
-        self._schedule, self._status = Schedule(settings), status
+        self._schedule, self._status, self._frozen = Schedule(settings), status, settings.freeze
 
     async def next_model(self, model: Model | None, summaries: list[Summary]) -> Model | None:
+        return None if self._frozen else await self._run(model, summaries)
+
+    async def measured(self, model: Model | None, summaries: list[Summary]) -> Model | None:
+        """A frozen model with its drift as of now, when that is due. It is not news."""
+        return await self._run(model, summaries) if self._frozen else None
+
+    async def _run(self, model: Model | None, summaries: list[Summary]) -> Model | None:
         progress = Progress.total([summary.progress for summary in summaries])
-        request = self._schedule.next(model, progress, started := time.monotonic())
+        alarmed = any(model and summary.strange_to == model.digest for summary in summaries)
+        request = self._schedule.next(model, progress, started := time.monotonic(), alarmed)
         if request is None:
             return None
         try:
@@ -32,7 +40,7 @@ class Learner:
             return None
         if learnt is model:
             return None
-        if learnt.recluster == learnt.number:
+        if model is None or learnt.recluster != model.recluster:
             self._status.reclusters.observe(time.monotonic() - started)
             self._status.changes.update(change.kind for change in learnt.lineage)
         return learnt

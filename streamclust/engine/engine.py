@@ -91,11 +91,15 @@ class Engine:
 
     def request(self, now: float = 0) -> Callable[[], Model] | None:
         """What `learn` would do, to run on any thread. Install its model before asking again."""
-        request = self._schedule.next(self.model, self.view().progress, now)
+        partitions = self.partitions.values()
+        for partition in partitions:
+            partition.waits_for_learner = True  # as it is now known that there is one
+        alarmed = any(partition.alarm.raised for partition in partitions)
+        request = self._schedule.next(self.model, self.view().progress, now, alarmed)
         if request is None:
             return None
         if request.kind == "refresh":
-            for partition in self.partitions.values():
+            for partition in partitions:
                 partition.catch_up()
         return functools.partial(request.run, self.summaries())
 
@@ -103,14 +107,19 @@ class Engine:
         return [self.partitions[number].summary() for number in sorted(self.partitions)]
 
     def finish(self) -> list[Assignments]:
-        """The input has ended: close every sequence, with a first model if there is none yet."""
+        """The input has ended: close every sequence, with a new model if any waits for one."""
         finals = [a for number in self.partitions for a in self._step(number, Partition.finish)]
         if any(partition.waiting for partition in self.partitions.values()):
-            finals += self.install(recluster(None, self.summaries(), self.settings, self._thorough))
-        return finals
+            summaries = self.summaries()
+            finals += self.install(recluster(self.model, summaries, self.settings, self._thorough))
+        return finals + [a for number in self.partitions for a in self.release(number)]
+
+    def release(self, partition: int) -> list[Assignments]:
+        """Answer with the present model whatever waits there for a better one."""
+        return self._step(partition, lambda each: each.release(for_good=True))
 
     def install(self, model: Model) -> list[Assignments]:
-        """Assign with this model from now on. Returns the finals that waited for a first one."""
+        """Assign with this model from now on. Returns the finals that waited for it."""
         return [a for released in self.install_by_partition(model).values() for a in released]
 
     def install_by_partition(self, model: Model) -> dict[int, list[Assignments]]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamclust.engine.running_stats import FIXED_POINT
 from streamclust.engine.summary import Summary, merge_samples
-from streamclust.model.drift import drift
+from streamclust.model.drift import drift, with_drift
 from streamclust.model.fitting import elaborate, fit
 from streamclust.model.model import Model
 from streamclust.patterns.protocol import Matched
@@ -19,8 +19,15 @@ def recluster(
     previous: Model | None, summaries: list[Summary], settings: Settings, thorough: bool = True
 ) -> Model:
     population = sum(summary.progress.sequences for summary in summaries)
-    model = fit(previous, merge_samples(summaries, settings.sample_size), population, settings)
+    # A partition that has not noticed a change yet would drown it in what came before.
+    drawn = [s for s in summaries if previous and s.strange_to == previous.digest] or summaries
+    model = fit(previous, merge_samples(drawn, settings.sample_size), population, settings)
     return elaborate(model, settings) if thorough else model
+
+
+def measure(frozen: Model, summaries: list[Summary]) -> Model:
+    """The same model under the same number, with its drift as of now."""
+    return with_drift(frozen, merge_samples(summaries, _RECENT))
 
 
 def refresh(
@@ -40,8 +47,9 @@ def refresh(
     # Windows are equally long whatever their traffic, so a busy partition's must count for more.
     weights = np.array([s.progress.closed / s.progress.window for s in summaries])
     weights /= weights.min()
-    sums = sum(w * s.sums for w, s in zip(weights, summaries, strict=True)) / FIXED_POINT
-    sizes = sum(w * s.sizes for w, s in zip(weights, summaries, strict=True))
-    moved = clusterer.recentred(np.asarray(sums), np.asarray(sizes), recent)
-    fitted = dataclasses.replace(previous.fit, clusterer=moved)
+    sums = np.tensordot(weights, [s.sums for s in summaries], 1) / FIXED_POINT
+    sizes = weights @ [s.sizes for s in summaries]
+    moved = clusterer.recentred(sums, sizes, recent)
+    outliers = previous.fit.outliers.moved(clusterer, moved, recent, sums, sizes)
+    fitted = dataclasses.replace(previous.fit, clusterer=moved, outliers=outliers)
     return dataclasses.replace(previous, number=previous.number + 1, fit=fitted, drift=score)

@@ -6,17 +6,19 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.random import Generator
 
+from streamclust.algorithms.protocol import UNASSIGNED
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import distinct
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Vocabulary
+from streamclust.engine.alarm import EXCESS, FEWEST, Alarm
 from streamclust.engine.scoring import Scoring
 from streamclust.engine.summary import Progress, Summary
 from streamclust.engine.window import UNCOUNTED, Chunk, Window
 from streamclust.kernels import Int64s
 from streamclust.model import sampling
-from streamclust.model.assignments import Assignments
+from streamclust.model.assignments import Answers, Assignments
 from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.sequencing.clock import Clock, live_clock
@@ -27,6 +29,7 @@ _FEWEST_NAMES_TO_COMPACT = 65_536
 _KEYS_COMPARED = 2048
 _SAMPLE_SURPLUS = 4  # how far above its even share of the sample a busy partition may go
 _SLOTS_COUNTED_AT_ONCE = 2048
+_KEPT_FROM_BEFORE = 2000  # sequences at least, so that a burst of strangers costs no cluster
 
 
 class Partition:
@@ -40,7 +43,10 @@ class Partition:
         self.sequencer = Sequencer(settings, clock or live_clock(settings), of)
         self.open = self.sequencer.open
         self.window = Window(self._share(settings.window))
-        self.waiting: list[SequenceBatch] = []  # closed before there was a model
+        self.waiting: list[SequenceBatch] = []  # closed before there was a model that knew them
+        self.alarm = Alarm()
+        self.waits_for_learner = False  # whether finals may be held back while the alarm is raised
+        self._held_again = False
         self.scoring: Scoring | None = None
         self.closed = 0
         self._compact_names_at = _FEWEST_NAMES_TO_COMPACT
@@ -58,11 +64,15 @@ class Partition:
         return Progress(self.events, self.closed, self.open.size, self.window.size)
 
     @property
+    def holding(self) -> bool:
+        """Whether finals wait for a recluster, as the feed has become strange to the model."""
+        return self.alarm.raised and self.waits_for_learner
+
+    @property
     def backlogged(self) -> bool:
-        """Whether so much waits for the first model that no more events should be fed."""
-        return self.scoring is None and self.closed > max(
-            self.window.size, self.settings.first_fit_at
-        )
+        """Whether so much waits for a model that no more events should be fed."""
+        first_is_late = self.closed > max(self.window.size, self.settings.first_fit_at)
+        return self.holding if self.scoring else first_is_late
 
     def feed(
         self, events: Events, provisional: bool = True, patience: int = 0
@@ -92,12 +102,26 @@ class Partition:
             self.scoring.model = model
         else:
             self.scoring = Scoring(model, self._map)
+            if self.alarm.raised:  # what came long before the change would only drown it
+                self.window.keep_latest(self._relevant())
+            self.alarm = Alarm()
             for chunk in self.window.chunks:
                 chunk.labels[:] = UNCOUNTED
-        if not self.waiting:
+        return [] if self.holding else self.release()
+
+    def release(self, for_good: bool = False) -> list[Assignments]:
+        """Answer what has waited. The model may have been begun before those closed, so if they
+        raise the alarm anew they wait once more."""
+        if not (self.scoring and self.waiting):
             return []
-        closed, self.waiting = SequenceBatch.join(self.waiting), []
-        return [Assignments(closed, model.label(self.scoring.numbered(closed)), True, model.number)]
+        closed, self.waiting, model = SequenceBatch.join(self.waiting), [], self.scoring.model
+        answers = model.label(self.scoring.numbered(closed))
+        if for_good or self.alarm.raised or self._held_again:
+            finals = [Assignments(closed, answers, True, model.number)]
+        else:
+            finals = self._answered(closed, answers, model)
+        self._held_again = bool(self.waiting)
+        return finals
 
     def catch_up(self, items: float = np.inf) -> bool:
         """Bring about so many items into the statistics. Returns whether they equal a recount."""
@@ -110,7 +134,7 @@ class Partition:
             stale.append(chunk.between(0, chunk.uncounted))
             items -= stale[-1].items
         if stale:
-            labels = self.scoring.enter(Chunk.join(stale).batch).labels
+            labels, _ = self.scoring.enter(Chunk.join(stale).batch)
             for chunk in stale:
                 chunk.labels[:], labels = np.split(labels, [len(chunk.labels)])
         return done
@@ -137,20 +161,25 @@ class Partition:
         if self._of > 1:
             everyone = np.append(members.owners, self.open.keys.texts.hashes())
             keys = distinct(everyone)[:_KEYS_COMPARED]
-        if progress.window < min(progress.open, size):
+        members = members.between(max(members.size - self._relevant(), 0), members.size)
+        if progress.window < min(progress.open, size) and not self.alarm.raised:
             members = SequenceBatch.join([members, self._stand_ins(size, rng)])
         sample = sampling.shuffled(members, size, rng)
+        strange_to = self.scoring.model.digest if self.scoring and self.alarm.raised else None
         if self.scoring is None or not self.catch_up(0):
             nothing = np.zeros((0, 0), np.int64), np.zeros(0, np.int64)
-            return Summary(progress, sample, keys, None, *nothing)
+            return Summary(progress, sample, keys, None, *nothing, strange_to)
         digest, stats = self.scoring.model.digest, self.scoring.stats
-        return Summary(progress, sample, keys, digest, stats.sums.copy(), stats.sizes.copy())
+        return Summary(
+            progress, sample, keys, digest, stats.sums.copy(), stats.sizes.copy(), strange_to
+        )
 
     def save(self) -> Stored:
         """A copy, which another thread can pack."""
         return {
             "sequencer": self.sequencer.save(),
             "closed": self.closed,
+            "alarm": self.alarm.save(),
             "window": self.window.save(),
             "waiting": SequenceBatch.join(self.waiting).save() if self.waiting else None,
             "digest": self.scoring and self.scoring.model.digest,
@@ -162,6 +191,7 @@ class Partition:
         self.sequencer.restore(stored["sequencer"])
         names, self.closed = self.open.names.texts, stored["closed"]
         self.window.restore(stored["window"], names)
+        self.alarm = Alarm(**stored["alarm"])
         if stored["waiting"]:
             self.waiting = [SequenceBatch.restore(stored["waiting"], names)]
         if model and stored["stats"] and stored["digest"] == model.digest:
@@ -183,9 +213,8 @@ class Partition:
         for closed in batches:
             labels = np.full(closed.size, UNCOUNTED, np.int32)
             if self.scoring:
-                model, scored = self.scoring.model, self.scoring.enter(closed)
-                assignments.append(Assignments(closed, model.answers(scored), True, model.number))
-                labels[:] = scored.labels
+                labels[:], answers = self.scoring.enter(closed)
+                assignments += self._answered(closed, answers, self.scoring.model)
             else:
                 self.waiting.append(closed)
             # A wrong clock must not keep its sequence, and all behind it, from ageing.
@@ -194,6 +223,23 @@ class Partition:
             self.closed += closed.size
         self._expire()
         return assignments
+
+    def _answered(self, closed: SequenceBatch, answers: Answers, model: Model) -> list[Assignments]:
+        """The finals of these, but for any that are to wait for a model that knows them."""
+        if not self.settings.freeze:
+            excess = max(self._share(EXCESS), FEWEST)
+            count = self.alarm.watch(answers.outliers, model.fit.outliers.expected_share, excess)
+            if self.holding and count < closed.size:
+                self.waiting.append(closed.between(count, closed.size))
+                closed, answers = closed.between(0, count), answers.take(slice(count))
+        return [Assignments(closed, answers, True, model.number)] if closed.size else []
+
+    def _relevant(self) -> int:
+        """How many of the window's latest sequences the learner is to look at."""
+        if self.alarm.raised:
+            return self.alarm.since + max(self.alarm.since, self._share(_KEPT_FROM_BEFORE))
+        # A frozen model's drift is to show at once, and not when the window has turned over.
+        return self._share(self.settings.sample_size) if self.settings.freeze else self.window.size
 
     def _expire(self) -> None:
         clock = self.open.clock
@@ -209,7 +255,9 @@ class Partition:
         if not prefixes.size:
             return []
         answers = scoring.model.predict_prefix(scoring.numbered(prefixes))
-        news = self.sequencer.news(slots, prefixes.facts["id"] + answers.clusters.astype(np.uint64))
+        unusual = answers.outliers & (answers.clusters != UNASSIGNED)
+        said = (answers.clusters + (unusual.astype(np.int64) << 32)).astype(np.uint64)
+        news = self.sequencer.news(slots, prefixes.facts["id"] + said)
         if not len(news):
             return []
         changed = prefixes._replace(positions=None).take(news)

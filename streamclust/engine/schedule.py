@@ -3,13 +3,14 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from streamclust.engine.learning import recluster, refresh
+from streamclust.engine.learning import measure, recluster, refresh
 from streamclust.engine.summary import Progress, Summary
 from streamclust.model.model import Model
 from streamclust.settings import Settings
 
 GROWTH = 0.25  # a young model is refitted each time that what has been seen grows by this share
 FEWEST_NEW = 50
+_MEASURE_EVERY = 2000  # sequences, between looks at a frozen model's drift
 
 
 class Request(NamedTuple):
@@ -31,16 +32,27 @@ class Schedule:
         self._settings, self._thorough = settings, thorough
         self._reclustered: _Mark | None = None
         self._refreshed: _Mark | None = None
+        self._reacted_to: str | None = None  # the digest of the last fit that raised an alarm
+        self._changed_at = 0  # the sequences seen by then
 
-    def next(self, model: Model | None, progress: Progress, now: float) -> Request | None:
+    def next(
+        self, model: Model | None, progress: Progress, now: float, alarmed: bool = False
+    ) -> Request | None:
         """What is due. It counts as done even if it fails, so that a failure is not retried hot."""
         settings, thorough = self._settings, self._thorough
-        if settings.freeze or progress.window + progress.open == 0:
+        if progress.window + progress.open == 0:
             return None
         here = _Mark(progress, now)
         if self._reclustered is None or self._refreshed is None:
             self._reclustered = self._refreshed = _Mark(Progress(), now)
-        if self._recluster_due(model, self._reclustered, here):
+        if settings.freeze:
+            if model is None or not self._measure_due(self._refreshed, here):
+                return None
+            self._refreshed = here
+            return Request("measurement", lambda summaries: measure(model, summaries))
+        if model and (alarmed := alarmed and model.digest != self._reacted_to):
+            self._reacted_to, self._changed_at = model.digest, progress.sequences
+        if alarmed or self._recluster_due(model, self._reclustered, here):
             self._reclustered = self._refreshed = here
             return Request(
                 "recluster", lambda summaries: recluster(model, summaries, settings, thorough)
@@ -61,8 +73,9 @@ class Schedule:
             return False
         new = now.progress.sequences - then.progress.sequences
         # Once only part of what has been seen fits in a sample, more of it teaches little.
-        growth = GROWTH if model.fit.population < 2 * model.fit.sample_size else 1
-        if new >= min(settings.recluster_every, max(FEWEST_NEW, growth * model.fit.population)):
+        seen = max(model.fit.population - self._changed_at, model.fit.sample_size)
+        growth = GROWTH if seen < 2 * model.fit.sample_size else 1
+        if new >= min(settings.recluster_every, max(FEWEST_NEW, growth * seen)):
             return True
         return waited >= settings.recluster_interval and now.progress != then.progress
 
@@ -71,6 +84,13 @@ class Schedule:
         if closed <= 0 or not self._enough_to_replace(model, now.progress.window):
             return False
         return closed >= settings.refresh_every or now.time - then.time >= settings.refresh_interval
+
+    def _measure_due(self, then: _Mark, now: _Mark) -> bool:
+        settings, closed = self._settings, now.progress.closed - then.progress.closed
+        if closed <= 0 or now.progress.window < min(FEWEST_NEW, settings.window):
+            return False
+        enough = min(settings.refresh_every, _MEASURE_EVERY)
+        return closed >= enough or now.time - then.time >= settings.refresh_interval
 
     def _enough_to_replace(self, model: Model, sequences: int) -> bool:
         """A well-founded model is not given up for one of a handful of sequences."""

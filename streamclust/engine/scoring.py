@@ -6,6 +6,7 @@ from streamclust.algorithms.protocol import LabelScores
 from streamclust.columns.batch import SequenceBatch
 from streamclust.engine.running_stats import RunningStats
 from streamclust.kernels import Int32s, Int64s
+from streamclust.model.assignments import Answers
 from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.patterns.protocol import Matched
@@ -20,16 +21,18 @@ class Scoring:
         self.stats = RunningStats(model.fit.clusterer)
         self._numbers = np.zeros(0, np.int32)  # the model's for each of the partition's items
 
-    def enter(self, closed: SequenceBatch) -> LabelScores:
-        fit, found = self.model.fit, []
+    def enter(self, closed: SequenceBatch) -> tuple[Int32s, Answers]:
+        """Count these in. Returns the labels that they are counted under, and their answers."""
+        fit, found, closed = self.model.fit, [], self.numbered(closed)
 
         def score(_: slice, matched: Matched) -> tuple[Matched, Rows, LabelScores]:
             return matched, fit.clusterer.vectors(matched), fit.clusterer.assign(matched)
 
-        for matched, vectors, scored in fit.each_block(self.numbered(closed), score, self._map):
+        for matched, vectors, scored in fit.each_block(closed, score, self._map):
             self.stats.add(matched, vectors, scored.labels, 1)
             found.append(scored)
-        return LabelScores.join(found)
+        scored = LabelScores.join(found)
+        return scored.labels, self.model.answers(scored, closed.sequences)
 
     def leave(self, closed: SequenceBatch, labels: Int32s) -> None:
         fit = self.model.fit

@@ -35,6 +35,7 @@ class Summary(NamedTuple):
     digest: str | None  # of the fit that the sums belong to; None if they have not caught up
     sums: Int64s
     sizes: Int64s
+    strange_to: str | None = None  # the digest of a fit under which its alarm is raised
 
     def save(self) -> Stored:
         return {
@@ -45,12 +46,19 @@ class Summary(NamedTuple):
             "digest": self.digest,
             "sums": self.sums,
             "sizes": self.sizes,
+            "strange_to": self.strange_to,
         }
 
     @staticmethod
     def restore(stored: Stored) -> "Summary":
         sample = SequenceBatch.restore(stored["sample"], Texts.restore(stored["names"]))
-        rest = stored["keys"], stored["digest"], stored["sums"], stored["sizes"]
+        rest = (
+            stored["keys"],
+            stored["digest"],
+            stored["sums"],
+            stored["sizes"],
+            stored["strange_to"],
+        )
         return Summary(Progress(*stored["progress"]), sample, *rest)
 
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.events import NEVER
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Int32s, Int64s
@@ -69,14 +70,20 @@ class Window:
             chunk._replace(batch=chunk.batch.renumbered(numbers, names)) for chunk in self.chunks
         )
 
+    def keep_latest(self, count: int) -> None:
+        self._remove(NEVER, count)
+
     def expire(self, oldest_end: int) -> list[Chunk]:
         """Remove and return, from the front, whatever is past the bounds."""
+        return self._remove(oldest_end, self.capacity)
+
+    def _remove(self, oldest_end: int, most: int) -> list[Chunk]:
         expired = []
         max_items = max(self.capacity * ITEMS_PER_SEQUENCE, 1_000_000)
         while self.chunks:
             chunk = self.chunks[0]
             size, starts = chunk.batch.size, chunk.batch.sequences.starts
-            count = max(self.size - self.capacity, 0)
+            count = max(self.size - most, 0)
             if self.items > max_items:
                 count = max(count, int(np.searchsorted(starts, self.items - max_items)))
             if chunk.ends[0] < oldest_end:

@@ -8,12 +8,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from streamclust.algorithms.protocol import UNASSIGNED, Clusterer, LabelScores
+from streamclust.algorithms.protocol import Clusterer, LabelScores
 from streamclust.algorithms.registry import algorithm_named
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
-from streamclust.kernels import Bools, Float32s, Int32s
+from streamclust.kernels import Float32s, Float64s, Int32s
+from streamclust.model.outliers import OutlierRule
 from streamclust.patterns.protocol import Matched
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or a thread pool's
@@ -30,8 +31,8 @@ class Fit:
     names: Texts  # of the items that it knows
     clusterer: Clusterer
     digest: str  # tells this recluster from any other; moving the centres keeps it
-    outlier_below: float
-    outlier_share: float  # of its sample
+    outliers: OutlierRule
+    shares: Float64s  # of its sample, under each label
     baseline: Float32s  # the share of its sample that contained each pattern
     sample_size: int
     population: int  # the sequences seen until then
@@ -77,17 +78,14 @@ class Fit:
         scored = self.each_block(different, lambda _, m: self.clusterer.assign(m), map_blocks)
         return LabelScores.join(list(scored)).take(rows)
 
-    def outliers(self, scored: LabelScores) -> Bools:
-        return np.asarray((scored.labels == UNASSIGNED) | (scored.fits < self.outlier_below))
-
     def save(self) -> Stored:
         return {
             "algorithm": self.algorithm,
             "names": self.names.save(),
             "clusterer": self.clusterer.to_arrays(),
             "digest": self.digest,
-            "outlier_below": self.outlier_below,
-            "outlier_share": self.outlier_share,
+            "outliers": self.outliers.save(),
+            "shares": self.shares,
             "baseline": self.baseline,
             "sample_size": self.sample_size,
             "population": self.population,
@@ -100,8 +98,8 @@ class Fit:
             names=Texts.restore(stored["names"]),
             clusterer=algorithm_named(stored["algorithm"]).from_arrays(stored["clusterer"]),
             digest=stored["digest"],
-            outlier_below=stored["outlier_below"],
-            outlier_share=stored["outlier_share"],
+            outliers=OutlierRule.restore(stored["outliers"]),
+            shares=stored["shares"],
             baseline=stored["baseline"],
             sample_size=stored["sample_size"],
             population=stored["population"],

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.algorithms.protocol import UNASSIGNED, Algorithm
+from streamclust.algorithms.protocol import Algorithm, cluster_sizes
 from streamclust.algorithms.registry import DEFAULT, algorithm_named
 from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Float64s, Int32s
@@ -19,6 +19,10 @@ from streamclust.model.fit import Fit, merged_for
 from streamclust.model.forecast import learn_forecast
 from streamclust.model.identity import NO_CLUSTERS
 from streamclust.model.model import Model
+from streamclust.model.outliers import calibrate
+from streamclust.model.prefixes import learn_prefix_rule
+from streamclust.model.profiles import Profile
+from streamclust.model.succession import start_from
 from streamclust.patterns.protocol import Matched
 from streamclust.sequencing.steps import coarse_times
 from streamclust.settings import Settings
@@ -63,23 +67,24 @@ def cluster(
     """The fit and the ids alone, starting from the previous model's."""
     number = previous.number + 1 if previous else 1
     different, rows = merged_for(algorithm.columns, sample)
-    start, recognised = _previous_labels(previous, different)
-    clusterer = algorithm.fit(different, k, seed + number - 1, start)
+    seed += number - 1
+    seen = sample if "attributes" in algorithm.columns else sample._replace(attributes=None)
+    start = start_from(previous, seen, algorithm, k, seed).of_different(rows)
+    clusterer = algorithm.fit(different, k, seed, start.labels)
     matched = Matched.of(different, clusterer.patterns)
-    labels, _, fits = clusterer.assign(matched)
+    scored = clusterer.assign(matched)
+    labels, weights = scored.labels, different.weights
     identity = (previous.identity if previous else NO_CLUSTERS).matched(
-        recognised, labels, clusterer.k, different.weights
+        start.recognised, labels, weights, Profile.of_clusters(seen, labels[rows], clusterer.k)
     )
-    known = np.sort(fits[rows][labels[rows] != UNASSIGNED])
-    outlier_below = float(known[int(outlier_share * len(known))]) if len(known) else 0
-    supports = matched.counts.supports(different.weights, clusterer.patterns.size)
+    supports = matched.counts.supports(weights, clusterer.patterns.size)
     fitted = Fit(
         algorithm=algorithm.name,
         names=sample.names,
         clusterer=clusterer,
         digest=_digest(sample.names.data, *clusterer.to_arrays().values()),
-        outlier_below=outlier_below,
-        outlier_share=1 - int(np.count_nonzero(known >= outlier_below)) / sample.size,
+        outliers=calibrate(clusterer, matched, scored, outlier_share),
+        shares=cluster_sizes(labels, weights, clusterer.k) / sample.size,
         baseline=(supports / sample.size).astype(np.float32),
         sample_size=sample.size,
         population=sample.size,
@@ -100,7 +105,10 @@ def elaborate(model: Model, settings: Settings) -> Model:
     batch, labels = labelled.batch.take(order), labelled.labels[labelled.rows][order]
     hints, k = model.hints(batch), len(model.ids)
     forecast = learn_forecast(batch.marked(), hints, labels, k, batch.alphabet)
-    return dataclasses.replace(model, descriptions=descriptions, forecast=forecast, sample=None)
+    prefixes = learn_prefix_rule(batch.sequences, batch.alphabet, settings.outlier_share)
+    return dataclasses.replace(
+        model, descriptions=descriptions, forecast=forecast, prefixes=prefixes, sample=None
+    )
 
 
 def _digest(*arrays: NDArray[Any]) -> str:
@@ -110,15 +118,3 @@ def _digest(*arrays: NDArray[Any]) -> str:
 def _earlier_stabilities(previous: Model | None, ids: Int32s) -> Float64s:
     known = {each.cluster: each.stability for each in previous.descriptions} if previous else {}
     return np.array([known.get(id_) for id_ in ids.tolist()], np.float64)  # None becomes NaN
-
-
-def _previous_labels(previous: Model | None, batch: SequenceBatch) -> tuple[Int32s | None, Int32s]:
-    """Where a fit starts, and the labels that vouch for an id: an outlier's does not."""
-    nobody = np.full(batch.size, UNASSIGNED, np.int32)
-    if previous is None:
-        return None, nobody
-    scored = previous.fit.predict(batch)
-    labels = scored.labels
-    used = np.unique(labels[labels != UNASSIGNED])
-    start = np.where(labels == UNASSIGNED, nobody, np.searchsorted(used, labels)).astype(np.int32)
-    return start if len(used) else None, np.where(previous.fit.outliers(scored), nobody, labels)

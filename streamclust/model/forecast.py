@@ -42,7 +42,7 @@ class Forecast(NamedTuple):
         """The likeliest labels, and their probabilities. A hint is a label, or UNASSIGNED."""
         evidence = np.zeros((prefixes.size, self.weights.shape[1]))
         _evidence(self.weights, prefixes, hints, False, *_scratch(self.weights), evidence)
-        bands = _BANDS[np.minimum(prefixes.lengths, LONGEST) - 1]
+        bands = bands_of(prefixes.lengths)
         return _chances(self.odds, self.trust, bands, evidence, np.full_like(hints, UNASSIGNED))
 
     def save(self) -> Stored:
@@ -58,7 +58,7 @@ def learn_forecast(
 ) -> Forecast:
     """The sequences must be in random order."""
     rows = np.flatnonzero(labels != UNASSIGNED)
-    sequences = _first_events(sequences.take(rows), LONGEST)
+    sequences = first_events(sequences.take(rows), LONGEST)
     hints, labels = hints[rows], labels[rows]
     owners = row_numbers(sequences.starts)
     bands = _BANDS[np.arange(len(owners)) - sequences.starts[owners]]
@@ -94,7 +94,11 @@ def learn_forecast(
     return Forecast(weights, odds, trusts)
 
 
-def _first_events(sequences: Sequences, count: int) -> Sequences:
+def bands_of(lengths: Int64s) -> Int64s:
+    return _BANDS.take(np.minimum(lengths, LONGEST) - 1)
+
+
+def first_events(sequences: Sequences, count: int) -> Sequences:
     lengths = np.minimum(sequences.lengths, count)
     starts = starts_of(lengths)
     places = np.arange(starts[-1]) + np.repeat(sequences.starts[:-1] - starts[:-1], lengths)

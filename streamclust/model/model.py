@@ -7,6 +7,7 @@ import numpy as np
 
 from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
 from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.sequences import Sequences
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import UNKNOWN
 from streamclust.kernels import Bools, Int32s
@@ -16,6 +17,7 @@ from streamclust.model.descriptions import Description, LabelledSample
 from streamclust.model.fit import Fit, Map
 from streamclust.model.forecast import Forecast
 from streamclust.model.identity import Change, Identity
+from streamclust.model.prefixes import PrefixRule
 from streamclust.settings import Settings
 
 
@@ -34,6 +36,7 @@ class Model:
     cohorts: tuple[Cohort, ...] = ()
     drift: float = 0  # as measured when it was made
     forecast: Forecast | None = None
+    prefixes: PrefixRule | None = None
     sample: LabelledSample | None = None  # until it has been elaborated from it
 
     @property
@@ -66,22 +69,28 @@ class Model:
         return {index: self.fit.pattern_text(index) for index in top[public[top]].tolist()}
 
     def label(self, batch: SequenceBatch, map_blocks: Map = map) -> Answers:
-        return self.answers(self.fit.predict(batch, map_blocks))
+        batch = self.fit.numbered(batch)
+        return self.answers(self.fit.predict(batch, map_blocks), batch.sequences)
 
-    def answers(self, scored: LabelScores) -> Answers:
-        return Answers(self.identity.of(scored.labels), scored.scores, self.fit.outliers(scored))
+    def answers(self, scored: LabelScores, sequences: Sequences) -> Answers:
+        """Of sequences in the fit's item numbers, given what its clusterer says of them."""
+        return Answers(self.identity.of(scored.labels), *self.fit.outliers.apply(scored, sequences))
 
     def predict_prefix(self, prefixes: SequenceBatch) -> Answers:
-        """The clusters that these are likeliest to end in. It is too early to tell outliers."""
+        """The clusters that these are likeliest to end in, and which are on an unusual path."""
         if self.forecast is None:
-            return self.label(prefixes)
+            clusters, scores, _ = self.label(prefixes)
+            return Answers(clusters, scores, clusters == UNASSIGNED)
         prefixes = self.fit.numbered(prefixes)
         sequences, hints = prefixes.sequences, self.hints(prefixes)
         labels, chances = self.forecast.predict(prefixes.marked(), hints)
         known = np.maximum.reduceat(sequences.items, sequences.starts[:-1]) != UNKNOWN
         known |= hints != UNASSIGNED
         clusters = np.where(known, self.ids[labels], np.int32(UNASSIGNED))
-        return Answers(clusters, chances * known, ~known)
+        unusual = ~known | (sequences.lengths > self.fit.outliers.longest)
+        if self.prefixes:
+            unusual |= self.prefixes.unusual(sequences)
+        return Answers(clusters, chances * known, unusual)
 
     def hints(self, batch: SequenceBatch) -> Int32s:
         """What attributes say of the cluster: the label of each record after one step."""
@@ -105,6 +114,7 @@ class Model:
             "cohorts": list(map(asdict, self.cohorts)),
             "drift": self.drift,
             "forecast": self.forecast and self.forecast.save(),
+            "prefixes": self.prefixes and self.prefixes.save(),
         }
 
     @staticmethod
@@ -121,4 +131,5 @@ class Model:
             cohorts=tuple(Cohort(**c | {"items": tuple(c["items"])}) for c in stored["cohorts"]),
             drift=stored["drift"],
             forecast=stored["forecast"] and Forecast.restore(stored["forecast"]),
+            prefixes=stored["prefixes"] and PrefixRule.restore(stored["prefixes"]),
         )

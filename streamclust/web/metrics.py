@@ -10,6 +10,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from streamclust.columns.batch import REASONS
 from streamclust.engine.view import EngineView
 from streamclust.ingest import records
+from streamclust.model.identity import KINDS
 from streamclust.model.model import Model
 from streamclust.sequencing import shaping
 from streamclust.web.status import Status
@@ -40,7 +41,7 @@ class Collector:
         yield _counter(
             "sequences_closed", "Sequences closed.", _all(counts.closed, REASONS[1:]), "reason"
         )
-        changes = _all(status.changes, ("birth", "split", "merge", "retirement"))
+        changes = _all(status.changes, KINDS)
         yield _counter("cluster_changes", "Cluster ids that appeared or ended.", changes, "kind")
         yield _counter(
             "events_late", "Events that came after their sequence had closed.", counts.late

@@ -18,7 +18,8 @@ from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.summary import merge_samples
 from streamclust.errors import StreamclustError
 from streamclust.model import forecast
-from streamclust.model.identity import Change, match_ids
+from streamclust.model.identity import Change, Identity
+from streamclust.model.profiles import Profile
 from streamclust.settings import Settings
 from tests.engine.twin import rows
 
@@ -50,8 +51,9 @@ class Stream:
 
 def matched(old, new, old_ids=(7, 8, 9)):
     old, new = (np.array([int(c) if c != "-" else -1 for c in text]) for text in (old, new))
-    ids, changes = match_ids(np.array(old_ids), 10, old, new, new.max() + 1, np.ones(len(old)))
-    return ids.tolist(), changes
+    profiles = Profile.of_clusters(SequenceBatch.of("a" * len(new)), new, new.max() + 1)
+    identity = Identity(np.array(old_ids), 10).matched(old, new, np.ones(len(old)), profiles)
+    return identity.ids.tolist(), identity.lineage
 
 
 def test_ids_follow_their_members_and_changes_are_named():
@@ -134,7 +136,7 @@ def test_an_early_answer_is_a_forecast_with_its_probability():
         ["arrive", "triage", *(["admit", "ward", "ward"] * (rng.random() < 0.8))]
         for _ in range(1000)
     ]
-    trainer = Engine(Settings(gap=10, k=2))
+    trainer = Engine(Settings(gap=10, k=2, ties="rows"))
     trainer.feed(Events.of((str(n), item, n) for n, path in enumerate(paths) for item in path))
     trainer.finish()
     model = trainer.model

@@ -28,7 +28,7 @@ _SLOT_FIELDS = (
     "told",
 )
 _IMPLIED = {"ties": "rows", "timing": False}
-_FIT_FIELDS = "algorithm", "outlier_below", "outlier_share", "sample_size", "population"
+_FIT_FIELDS = "algorithm", "sample_size", "population"
 _MODEL_FIELDS = "number", "recluster", "k", "descriptions", "cohorts", "drift"
 
 
@@ -39,18 +39,30 @@ def attribute_columns(objects: Texts, fields: list[str]) -> dict[str, Texts]:
 
 def _model(header: Stored, arrays: Stored) -> Stored:
     check_model(header["algorithm"], arrays)
+    share, shares = (
+        header["outlier_share"],
+        {d["cluster"]: d["share"] for d in header["descriptions"]},
+    )
+    ids = {"ids": arrays["ids"], "next": header["next_id"], "lineage": header["lineage"]}
     fit = {name: header[name] for name in _FIT_FIELDS} | {
         "names": Texts(**arrays["items"]).save(),
         "clusterer": arrays["fit"],
         "digest": header["fit"],
         "baseline": arrays["baseline"],
+        "outliers": {
+            "poorest_fit": header["outlier_below"],
+            "fit_share": share,
+            "expected_share": share,
+        },
+        "shares": np.array([shares[id_] for id_ in arrays["ids"].tolist()], np.float64),
     }
     return {name: header[name] for name in _MODEL_FIELDS} | {
         "fit": fit,
-        "identity": {"ids": arrays["ids"], "next": header["next_id"], "lineage": header["lineage"]},
+        "identity": ids | {"dormant": [], "profiles": {}},
         "settings": _IMPLIED,
         "public_patterns": arrays["shown"],
         "forecast": arrays.get("forecast"),
+        "prefixes": None,
     }
 
 
@@ -71,6 +83,7 @@ def _snapshot(header: Stored, arrays: Stored) -> Stored:
         "closed": header["closed"],
         "window": {"sequences": closed.save(), "ends": window["ends"], "labels": window["labels"]},
         "waiting": waiting,
+        "alarm": {},
         "digest": header["fit"],
         "stats": None,  # its supports included some open sequences, so they are counted again
     }
@@ -84,6 +97,7 @@ def _summary(header: Stored, arrays: Stored) -> Stored:
         "progress": [header["progress"][n] for n in ("events", "closed", "open", "window")],
         "names": names.save(),
         "sample": sample.save(),
+        "strange_to": None,
         "digest": header["fit"],
     }
 
