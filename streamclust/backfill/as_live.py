@@ -4,9 +4,9 @@ from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future
 
 from streamclust.backfill.local import OnProgress
-from streamclust.backfill.steps import require_sequences
+from streamclust.backfill.steps import handed_over, require_sequences
 from streamclust.columns.batch import SequenceBatch
-from streamclust.columns.events import Events
+from streamclust.columns.events import NEVER, Events
 from streamclust.engine.engine import Engine
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.model.assignments import Assignments
@@ -27,23 +27,29 @@ class AsLive:
         self.model = model
         self.held: list[SequenceBatch] = []  # what a report looks at
         self._settings, self._census, self._pool = settings, census, pool
+        self._events, self._newest = 0, NEVER
 
     def finals(
         self, events: Iterable[Events], timed: bool, progress: OnProgress
     ) -> Generator[Assignments, None, None]:
+        for finals in self._live(map(self._watched, events), progress):
+            rows = handed_over(finals.traces, self._settings, self._newest, self._census.skipped)
+            if rows is None or len(rows):
+                yield finals if rows is None else finals.take(rows)
+
+    def _watched(self, events: Events) -> Events:
+        self._newest = max(self._newest, int(events.times.max()))
+        self._events += events.size
+        return events
+
+    def _live(self, events: Iterable[Events], progress: OnProgress) -> Iterator[Assignments]:
         """A model is learnt beside the steps, and installed a fixed number of events later."""
         engine = Engine(
             self._settings, self.model, ordered=True, thorough=False, map_blocks=self._pool.map
         )
         learning: Future[Model] | None = None
-        ready_at = total = 0
-
-        def counted(batch: Events) -> Events:
-            nonlocal total
-            total += batch.size
-            return batch
-
-        with in_time_order(map(counted, events)) as ordered:
+        ready_at = 0
+        with in_time_order(events) as ordered:
             for step in in_steps(ordered, _step_sizes()):
                 yield from engine.feed(step, provisional=False)
                 done = engine.partition.events
@@ -52,7 +58,7 @@ class AsLive:
                     learning = None
                 if not learning and (job := engine.request()):
                     learning, ready_at = self._pool.submit(job), done + min(done // 8, _LONGEST_LAG)
-                progress("Clustering", done, total)
+                progress("Clustering", done, self._events)
         if learning:
             yield from self._install(engine, learning.result())
         last = engine.finish()

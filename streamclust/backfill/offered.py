@@ -28,5 +28,12 @@ GROUPS: tuple[type[BaseModel], ...] = (
     PClusterSettings,
 )
 WITHOUT = FOR_TABLES_ALONE
-SINGLES = ("partitions",)  # of other groups
+SINGLES = ("partitions", "handover")  # of other groups
 NAMES = {name for group in GROUPS for name in group.model_fields} - {*WITHOUT} | {*SINGLES}
+# Spark reads and writes the files, and has threads of its own.
+NOT_ON_SPARK = {
+    *KafkaSettings.model_fields,
+    *SchemaSettings.model_fields,
+    *("as_live", "events_out", "out_topic", "partitions", "threads"),
+    *("format", "encoding", "skip_lines", "log_format"),
+}

@@ -13,9 +13,11 @@ import numpy as np
 from streamclust.backfill.spool import Spool
 from streamclust.columns.events import Events
 from streamclust.columns.ragged import starts_of
+from streamclust.errors import StreamclustError
 from streamclust.model.fit import Map
 
 PIECE_EVENTS = 1 << 20  # at most, unless one key has more
+MOST_EVENTS_OF_A_KEY = 20_000_000  # which take about 2 GB
 _BUCKETS = 64
 _RUNS_IN_A_PIECE = 4  # a run is dealt at once
 
@@ -40,6 +42,12 @@ def in_pieces(batches: Iterable[Events], map_runs: Map = map, depth: int = 0) ->
             stored = (spool.get(offset) for bucket in buckets for offset in offsets[bucket])
             if PIECE_EVENTS < sizes[buckets].sum() < sizes.sum():
                 yield from in_pieces(stored, map_runs, depth + 1)
+            elif (size := sizes[buckets].sum()) > MOST_EVENTS_OF_A_KEY:
+                raise StreamclustError(
+                    f"one key has {size:,} events, and at most {MOST_EVENTS_OF_A_KEY:,} can be cut "
+                    "together: if it stands for nobody, leave it out with --placeholder or "
+                    "--drop-if, or else use replay --as-live"
+                )
             else:
                 yield Events.join(list(stored))
 

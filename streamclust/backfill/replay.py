@@ -2,17 +2,23 @@
 
 import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from streamclust.backfill.as_live import AsLive
 from streamclust.backfill.local import OneModel, OnProgress
-from streamclust.backfill.steps import admitted, require_events
+from streamclust.backfill.steps import admitted, check_handover, require_events, require_finals
 from streamclust.backfill.threads import behind
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import Events
+from streamclust.engine.storage.model_file import starting_model
+from streamclust.errors import StreamclustError
+from streamclust.ingest.files.finding import would_find
+from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.ingest.source import Source
+from streamclust.kernels.cores import usable_cores
 from streamclust.model.assignments import Assignments
 from streamclust.model.fitting import elaborate
 from streamclust.model.model import Model
@@ -24,45 +30,87 @@ from streamclust.output.tables import table_writer
 from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 
+if TYPE_CHECKING:
+    from streamclust.output.page.report import Reporter
+
 Sink = Callable[[Assignments], None]
 
 
+def prepared(settings: Settings, inputs: list[Path]) -> tuple[Settings, Model | None]:
+    """The model to start from, if any, and the settings with those that it carries."""
+    _refuse_clashes(inputs, settings)
+    check_handover(settings)
+    model = starting_model(settings)
+    return model.inherited(settings, str(settings.model)) if model else settings, model
+
+
 class Replay:
-    """One run over a finite source, starting from `model` if there is one."""
+    """One run over a finite source, starting from `model` if there is one.
+
+    With `shown`, it keeps what `page` needs even if no report is to be written.
+    """
 
     def __init__(
-        self, source: Source, settings: Settings, model: Model | None, progress: OnProgress
+        self,
+        source: Source,
+        settings: Settings,
+        model: Model | None,
+        progress: OnProgress = lambda stage, done, total: None,
+        shown: bool = False,
     ) -> None:
-        self.model, self.census = model, Census()
-        self._source, self._settings, self._progress = source, settings, progress
-        threads = settings.threads or os.cpu_count() or 1
-        self._pool = ThreadPoolExecutor(threads + 1)  # one learns, or waits for the others
-        self._labeller: OneModel | AsLive
-        if settings.as_live and settings.cuts_sequences:  # or else nothing closes before the end
-            self._labeller = AsLive(settings, model, self.census, self._pool)
-        else:
-            self._labeller = OneModel(settings, model, self.census, self._pool, threads)
+        self.source, self.settings, self.model, self.census = source, settings, model, Census()
+        self._progress = progress
+        self._held: list[SequenceBatch] = []  # what a report looks at
+        self._reporter: Reporter | None = None
+        if shown or settings.report:
+            from streamclust.output.page import report  # not worth importing otherwise
 
-    def run(self) -> None:
+            self._reporter = report.Reporter(source, settings)
+
+    def run(self, *sinks: Sink) -> None:
         """Nothing appears at any of the output paths unless the whole replay succeeds."""
-        settings, labeller = self._settings, self._labeller
-        with self._pool, contextlib.ExitStack() as outputs:
+        settings = self.settings
+        with contextlib.ExitStack() as outputs:
             outputs.enter_context(saving_model(settings, lambda: self.model))
-            sinks = [self.census.count, *self._sinks(outputs)]
-            everything = labeller.finals(self._events(), self._source.timed, self._progress)
-            for finals in outputs.enter_context(contextlib.closing(everything)):
-                self.model = labeller.model
-                self.census.follow(self.model)
-                for sink in sinks:
-                    sink(finals)
-            self.model = labeller.model
-            if self.model and (settings.save_model or settings.report):
+            report = outputs.enter_context(writing(settings.report)) if settings.report else None
+            self._label(outputs, *sinks)
+            require_finals(self.census.sizes.total())
+            if self.model and (settings.save_model or self._reporter):
                 self.model = elaborate(self.model, settings)
+            self.census.follow(self.model)
+            if report:
+                report.write(self.page())
+
+    def page(self) -> bytes:
+        assert self._reporter
+        return self._reporter.page(self.model, self._held, self.census)
+
+    def _label(self, outputs: contextlib.ExitStack, *sinks: Sink) -> None:
+        """Set the model, count every final, and give it to the outputs that take each one."""
+        settings, threads = self.settings, self.settings.threads or usable_cores()
+        sinks = self._count, *self._sinks(outputs), *sinks
+        with ThreadPoolExecutor(threads + 1) as pool:  # one learns, or waits for the others
+            labeller: OneModel | AsLive
+            if settings.as_live and settings.cuts_sequences:  # or nothing closes before the end
+                labeller = AsLive(settings, self.model, self.census, pool)
+            else:
+                labeller = OneModel(settings, self.model, self.census, pool, threads)
+            everything = labeller.finals(self._events(), self.source.timed, self._progress)
+            with contextlib.closing(everything):
+                for finals in everything:
+                    self.model = labeller.model
+                    for sink in sinks:
+                        sink(finals)
+        self.model, self._held = labeller.model, labeller.held
+
+    def _count(self, finals: Assignments) -> None:
+        self.census.follow(self.model)
+        self.census.count(finals)
+        if self._reporter:  # only a live run's models have times of their own
+            self._reporter.count(finals, self.model if self.settings.as_live else None)
 
     def _sinks(self, outputs: contextlib.ExitStack) -> Iterator[Sink]:
-        settings, source = self._settings, self._source
-        if settings.report:  # entered first, it is written only when all the rest has been
-            yield outputs.enter_context(self._reporting(settings.report))
+        settings, source = self.settings, self.source
         if settings.out:
             out = outputs.enter_context(table_writer(settings.out))
             write: Sink = functools.partial(out.write_assignments, timed=source.timed)
@@ -78,18 +126,22 @@ class Replay:
             writer = outputs.enter_context(table_writer(settings.events_out))
             yield outputs.enter_context(annotating(source, writer))
 
-    @contextlib.contextmanager
-    def _reporting(self, path: Path) -> Iterator[Sink]:
-        from streamclust.output.page.report import Reporter  # not worth importing otherwise
-
-        reporter = Reporter(self._source, self._settings)
-        with writing(path) as file:
-            yield lambda finals: reporter.count(finals, self.model)
-            file.write(reporter.page(self.model, self._labeller.held, self.census))
-
     def _events(self) -> Iterator[Events]:
-        ledger, skipped = self._source.ledger, self.census.skipped
-        for events in admitted(self._source.events(), self._settings, skipped):
+        ledger, skipped = self.source.ledger, self.census.skipped
+        pseudonyms = Pseudonyms(self.settings)
+        for events in admitted(self.source.events(), self.settings, pseudonyms, skipped):
             yield events
             self._progress("Reading", ledger.read, None)
         require_events(ledger.events, skipped)
+
+
+def _refuse_clashes(inputs: list[Path], settings: Settings) -> None:
+    if settings.out_topic and settings.out_topic == settings.topic:
+        raise StreamclustError(f"cannot write to {settings.topic}: it is the topic of events")
+    inputs, taken = [path for path in inputs if str(path) != "-"], set()
+    outputs = settings.out, settings.events_out, settings.save_model, settings.report
+    for target in map(str, filter(None, outputs)):
+        is_input = target != "-" and any(would_find(path, Path(target)) for path in inputs)
+        if is_input or Path(target).resolve() in taken:
+            raise StreamclustError(f"cannot write {target}: it is also an input or another output")
+        taken.add(Path(target).resolve())

@@ -15,12 +15,14 @@ from streamclust.columns.batch import EMPTY, SequenceBatch
 from streamclust.columns.events import FOREVER, NEVER, Events, microseconds
 from streamclust.errors import StreamclustError
 from streamclust.ingest.pseudonyms import Pseudonyms
+from streamclust.kernels import Int64s
 from streamclust.model.assignments import Assignments
 from streamclust.model.fit import Map
 from streamclust.model.fitting import fit
 from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
 from streamclust.sequencing.cutting import cut
+from streamclust.sequencing.handover import closed_before
 from streamclust.settings import Settings
 
 _ITEMS_AT_ONCE = 1 << 16
@@ -35,7 +37,7 @@ class Survey(NamedTuple):
 
     @staticmethod
     def total(surveys: "Iterable[Survey]", settings: Settings) -> "Survey":
-        total = Survey(EMPTY, 0, Counter())
+        total = NOTHING
         for each in surveys:
             both = SequenceBatch.merge([total.sample, each.sample])
             sample = by_hash(both, settings.sample_size, settings.seed)
@@ -43,12 +45,14 @@ class Survey(NamedTuple):
         return total
 
 
+NOTHING = Survey(EMPTY, 0, Counter())
+
+
 def admitted(
-    batches: Iterable[Events], settings: Settings, skipped: Counter[str]
+    batches: Iterable[Events], settings: Settings, pseudonyms: Pseudonyms, skipped: Counter[str]
 ) -> Iterator[Events]:
     """The events between --since and --until, with their keys as they are to be published."""
     since, until = _moment(settings.since, NEVER), _moment(settings.until, FOREVER)
-    pseudonyms = Pseudonyms(settings)
     for events in batches:
         if settings.since or settings.until:
             within = np.flatnonzero((events.times >= since) & (events.times < until))
@@ -63,7 +67,31 @@ def cut_piece(
 ) -> tuple[SequenceBatch, Survey]:
     """A piece has all the events of its keys. `newest` is the latest time of the whole input."""
     batch, skipped = cut([piece], settings, timed, newest)
-    return batch, Survey(by_hash(batch, settings.sample_size, settings.seed), batch.size, skipped)
+    survey = Survey(by_hash(batch, settings.sample_size, settings.seed), batch.size, skipped)
+    rows = handed_over(batch, settings, newest, skipped)
+    return batch if rows is None else batch.take(rows), survey
+
+
+def handed_over(
+    batch: SequenceBatch, settings: Settings, newest: int, skipped: Counter[str]
+) -> Int64s | None:
+    """With --handover, the rows that are a backfill's to write. The rest are the service's."""
+    if (time := settings.handover_time) is None:
+        return None
+    if time > datetime.now(UTC) and _moment(time, NEVER) > newest:
+        raise StreamclustError("--handover is still to come: replay once that time has passed")
+    closed = closed_before(batch, time, settings)
+    skipped["after_handover"] += int(batch.facts["length"][~closed].sum())
+    return np.flatnonzero(closed)
+
+
+def check_handover(settings: Settings) -> None:
+    if settings.predecessor:
+        raise StreamclustError("--handover takes an ISO time here; a service's name is for run")
+    if settings.handover and not settings.gap:
+        raise StreamclustError("--handover needs --gap, the one that the service will have")
+    if _moment(settings.until, FOREVER) < _moment(settings.handover_time, NEVER):
+        raise StreamclustError("--until is before --handover: nobody would write what lies between")
 
 
 def model_for(survey: Survey, previous: Model | None, settings: Settings) -> Model:
@@ -88,6 +116,11 @@ def labelled(
 def require_events(usable: int, skipped: Counter[str]) -> None:
     if skipped["out_of_range"] == usable:
         raise StreamclustError("no event is between --since and --until")
+
+
+def require_finals(finals: int) -> None:
+    if not finals:
+        raise StreamclustError("no sequence had closed by --handover")
 
 
 def require_sequences(sequences: int, settings: Settings) -> None:

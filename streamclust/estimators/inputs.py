@@ -16,8 +16,13 @@ from streamclust.columns.ragged import row_numbers, starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
+from streamclust.ingest.files.binding import ROLES
+from streamclust.ingest.files.choosing import choose
+from streamclust.ingest.files.frames import Frame
+from streamclust.ingest.files.table import BATCH_ROWS, find_field
 from streamclust.kernels import Int64s
 from streamclust.sequencing import steps
+from streamclust.settings.input import InputSettings
 
 _SETS = (list, tuple, set, frozenset, np.ndarray)
 _TIMES = (pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.float64())
@@ -110,6 +115,7 @@ def _from_column(data: Any) -> Given | None:
 
 def _from_frame(frame: Any, columns: Columns, itemsets: bool) -> Given:
     names = list(getattr(frame, "column_names", frame.columns))
+    columns = _with_usual(frame, names, columns)
 
     def column(role: str) -> pa.Array:
         name = getattr(columns, role)
@@ -127,13 +133,29 @@ def _from_frame(frame: Any, columns: Columns, itemsets: bool) -> Given:
         raise ValueError("the frame has no event")
     (owners, keys), (codes, items) = _numbered(column("key")), _numbered(column("item"))
     times = np.arange(len(owners))
-    # Without the usual time column, rows are taken in order; one that was asked for must be there.
+    # Without any time column, rows are taken in order; one that was asked for must be there.
     if itemsets or columns.time in names or columns.time not in (None, Columns().time):
         times = _ranks(column("time"), columns)
     order = np.lexsort((times, owners))
     starts = starts_of(np.bincount(owners))
     given = _given(codes[order], starts, items, times[order] if columns.ties == "sets" else None)
     return given._replace(keys=keys, itemsets=itemsets)
+
+
+def _with_usual(frame: Any, names: list[Any], columns: Columns) -> Columns:
+    """A column that was left at its default and is not there is found as a file's is."""
+    default = Columns()
+    for role in ROLES:
+        if (name := getattr(columns, role)) == getattr(default, role) and name not in names:
+            table = Frame(frame[:BATCH_ROWS])
+            try:
+                found = find_field(name, table.fields)
+                found = found or choose(role, table, table.fields, InputSettings())
+            except StreamclustError as error:
+                cause = str(error).partition(": set ")[0]
+                raise ValueError(f"{cause}: set time=, or time=None for row order") from None
+            columns = columns._replace(**{role: found or name})
+    return columns
 
 
 def _ranks(times: pa.Array, columns: Columns) -> Int64s:

@@ -102,3 +102,39 @@ def test_pieces_are_small_and_hold_whole_keys_in_order(monkeypatch, most, hot):
         for key in set(own):
             items = [i for k, i in zip(own, piece.items.to_list(), strict=True) if k == key]
             assert items == [row[1] for row in rows if row[0] == key]
+
+
+def test_a_key_too_large_to_cut_is_named_as_the_cause(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr(pieces, "PIECE_EVENTS", 40)
+    monkeypatch.setattr(pieces, "MOST_EVENTS_OF_A_KEY", 99)
+    rows = [{"key": "hot" if n % 2 else n, "item": "a", "ts": n} for n in range(200)]
+    files = [write_lines(tmp_path / f"{n}.jsonl", rows[n::20]) for n in range(20)]
+    assert "one key has 100 events" in cli("replay", *files, "--gap", "1m").err
+    assert cli("replay", *files, "--gap", "1m", "--as-live").code == 0
+
+
+@pytest.mark.parametrize("live", [[], ["--as-live"]])
+def test_a_handover_writes_just_what_had_closed(replay, cli, events, tmp_path, live):
+    everything = replay(events, "--gap", "1m", *live)
+    words = "--gap", "1m", "--handover", "2023-11-14T22:40:00Z", *live
+    closed = {id_: final for id_, final in everything.items() if final["end"] < "2023-11-14T22:39"}
+    assert 0 < len(closed) < len(everything)
+    assert replay(events, *words) == closed
+    rest = len(events) - sum(final["length"] for final in closed.values())
+    assert f"Skipped: {rest:,} after_handover" in cli("replay", tmp_path / "e.jsonl", *words).out
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("--handover 2023-11-15", "needs --gap"),
+        ("--gap 1m --handover old", "is for run"),
+        ("--gap 1m --handover 2023-11-16 --until 2023-11-15", "--until is before"),
+        ("--gap 1m --handover 2999-01-01", "still to come"),
+        ("--gap 1m --handover 2001-01-01", "no sequence had closed"),
+    ],
+)
+def test_a_handover_that_would_lose_sequences_is_refused(cli, events, tmp_path, words, cause):
+    assert (
+        cause in cli("replay", write_lines(tmp_path / "e.jsonl", events[:50]), *words.split()).err
+    )

@@ -145,3 +145,19 @@ def test_names_are_imported_only_when_used():
     assert subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True) == "set()\n"
     assert all(getattr(streamclust, name).__name__ == name for name in streamclust.__all__)
     assert not hasattr(streamclust, "nothing")
+
+
+@pytest.mark.parametrize("name", ["timestamp", "TS", "seen"])
+@pytest.mark.parametrize("kind", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_columns_are_found_as_the_command_line_finds_them(kind, name):
+    times = ["2026-03-02 09:05:00", "2026-03-02 09:00:00"]
+    events = {"user_id": ["a", "a"], "event": ["pay", "cart"], name: times}
+    assert mine_patterns(kind(events), 1.0)[-1].pattern == ("cart", "pay")
+    assert mine_patterns(kind(events), 1.0, time=None)[-1].pattern == ("pay", "cart")
+    assert PSClu(1).fit(kind(events)).cluster_centers_[0] == ["cart", "pay"]
+
+
+def test_a_frame_with_two_columns_of_times_is_refused():
+    events = {"key": ["a"], "item": ["b"], "sent": ["2026-03-02"], "seen": ["2026-03-03"]}
+    with pytest.raises(ValueError, match="times in 'sent', 'seen': set time="):
+        Bottleneck().fit(pd.DataFrame(events))

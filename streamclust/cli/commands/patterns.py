@@ -4,9 +4,9 @@ import argparse
 import sys
 from pathlib import Path
 
-from streamclust.cli.account import skips
 from streamclust.cli.options import add_flags, add_settings
 from streamclust.cli.progress import progress_bar
+from streamclust.output.account import skips
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import MiningSettings
 from streamclust.settings.engine import SequenceSettings

@@ -4,9 +4,9 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from streamclust.cli.account import skips
 from streamclust.cli.options import add_flags, add_settings
 from streamclust.errors import StreamclustError
+from streamclust.output.account import skips
 from streamclust.settings import Settings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import KafkaSettings, SendSettings
