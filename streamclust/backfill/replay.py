@@ -113,7 +113,9 @@ class Replay:
         settings, source = self.settings, self.source
         if settings.out:
             out = outputs.enter_context(table_writer(settings.out))
-            write: Sink = functools.partial(out.write_assignments, timed=source.timed)
+            write: Sink = functools.partial(
+                out.write_assignments, timed=source.timed, marks_late=bool(settings.end_item)
+            )
             yield outputs.enter_context(behind(write))
         if settings.out_topic:
             from streamclust.kafka.blocking import topic_sink  # slow to import

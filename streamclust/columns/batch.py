@@ -26,6 +26,7 @@ FACTS = np.dtype(
         ("end", "i8"),
         ("length", "i4"),  # in events; the items are fewer where repeats are folded together
         ("reason", "i1"),
+        ("late", "?"),  # a fragment that came after its sequence had ended
     ]
 )
 _OF_EACH_ITEM = "times", "values", "tied", "delays"

@@ -19,9 +19,16 @@ def by_hash(batch: SequenceBatch, size: int, seed: int) -> SequenceBatch:
 
     Nor does how it was divided: the sample of the parts' samples is the sample of the whole.
     """
+    batch = without_late(batch)
     ranks = batch.facts["id"] ^ np.random.default_rng(seed).integers(1 << 63, dtype=np.uint64)
     rows = np.argpartition(ranks, min(size, batch.size) - 1)[:size]
     return first(batch.take(rows[np.argsort(ranks[rows])]), size)
+
+
+def without_late(batch: SequenceBatch) -> SequenceBatch:
+    """A fragment is labelled like any sequence, but is no behaviour to learn from."""
+    late = batch.facts["late"]
+    return batch.take(np.flatnonzero(~late)) if late.any() else batch
 
 
 def first(batch: SequenceBatch, size: int) -> SequenceBatch:

@@ -14,7 +14,9 @@ from streamclust.model.assignments import Assignments
 from streamclust.output.lines import iso_times
 
 
-def assignment_table(assignments: Assignments, timed: bool, times_as_text: bool) -> pa.Table:
+def assignment_table(
+    assignments: Assignments, timed: bool, times_as_text: bool, marks_late: bool = False
+) -> pa.Table:
     """A new field is one more entry at the end, here and in `json_lines`."""
     traces, answers = assignments.traces, assignments.answers
     facts, size = traces.facts, traces.size
@@ -39,6 +41,8 @@ def assignment_table(assignments: Assignments, timed: bool, times_as_text: bool)
         "reason": _strings(Texts.of(REASONS)).take(reasons),
         "model": numbers(np.full(size, assignments.model, np.int64)),
     }
+    if marks_late:
+        columns["late"] = _flags(facts["late"])
     return pa.Table.from_arrays(list(columns.values()), list(columns))
 
 

@@ -58,9 +58,11 @@ def iso_times(times: Int64s) -> Texts:
 
 @functools.lru_cache(4)
 def _endings(final: bool, model: int) -> Texts:
-    """The last four fields have few combinations, so each is spelt out once."""
+    """The last fields have few combinations, so each is spelt out once."""
     return Texts.of(
-        f',"outlier":{outlier},"final":{str(final).lower()},"reason":{reason},"model":{model}}}\n'
+        f',"outlier":{outlier},"final":{str(final).lower()},"reason":{reason},"model":{model}'
+        f"{late}}}\n"
+        for late in ("", ',"late":true')
         for outlier in ("false", "true")
         for reason in ("null" if code == OPEN else f'"{name}"' for code, name in enumerate(REASONS))
     )
@@ -94,9 +96,8 @@ def _write_lines(
         at = _integer(out, _word(out, at, words, _SCORE), score // 1000, 1)
         out[at] = _POINT
         at = _integer(out, at + 1, score % 1000, 3)
-        at = _word(
-            out, at, endings, answers.outliers[row] * (len(endings.starts) // 2) + fact.reason
-        )
+        flags = 2 * fact.late + answers.outliers[row]
+        at = _word(out, at, endings, flags * len(REASONS) + fact.reason)
         lines.starts[row + 1] = at
 
 

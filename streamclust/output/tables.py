@@ -31,11 +31,13 @@ class TableWriter:
         self._writer: Any = None
         self._schema: Any = None
 
-    def write_assignments(self, assignments: Assignments, timed: bool) -> None:
+    def write_assignments(
+        self, assignments: Assignments, timed: bool, marks_late: bool = False
+    ) -> None:
         if self._kind == "jsonl":
             self._file.write(json_lines(assignments, timed).data.data)
         else:
-            self.write(assignment_table(assignments, timed, times_as_text=self._kind == "csv"))
+            self.write(assignment_table(assignments, timed, self._kind == "csv", marks_late))
 
     def write(self, table: pa.Table) -> None:
         if self._kind == "jsonl":

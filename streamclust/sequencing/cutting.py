@@ -15,11 +15,13 @@ from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Int32s, Int64s, lean_kernel
 from streamclust.sequencing.optional_columns import OptionalColumns, optional_columns
-from streamclust.sequencing.rules import Rules, deadline, rules_and_names
+from streamclust.sequencing.rules import Rules, deadline, is_fragment, rules_and_names
 from streamclust.sequencing.shaping import RawSequences, shape
 from streamclust.settings.engine import SequenceSettings
 
-_SPLIT = np.dtype([("stop", "i8"), ("ordinal", "i8"), ("key", "i4"), ("reason", "i1")])
+_SPLIT = np.dtype(
+    [("stop", "i8"), ("ordinal", "i8"), ("key", "i4"), ("reason", "i1"), ("late", "?")]
+)
 
 
 class Cut(NamedTuple):
@@ -40,7 +42,8 @@ def cut(
     if not settings.cuts_sequences:
         rules = rules._replace(max_length=FOREVER)
     starts, columns = _by_key(batches, keys, names)
-    columns = _in_time_order(starts, columns, names.texts)
+    rules = rules._replace(sets=rules.sets and "ties" not in columns)
+    columns = _in_time_order(starts, columns, names.texts, rules)
     items, times, positions = (columns.pop(name) for name in ("items", "times", "positions"))
     splits = np.empty(len(items) if settings.cuts_sequences else keys.size, _SPLIT)
     newest = max(newest, int(times.max()))
@@ -54,6 +57,7 @@ def cut(
         columns,
         splits["reason"],
         splits["ordinal"].copy(),
+        splits["late"],
     )
     batch, _, skipped = shape(raw, settings)
     return Cut(batch if timed else batch._replace(times=None), skipped)
@@ -85,10 +89,14 @@ def _by_key(
     return starts, columns
 
 
-def _in_time_order(starts: Int64s, columns: OptionalColumns, names: Texts) -> OptionalColumns:
-    if "ties" not in columns and _ascending(columns["times"], starts):
+def _in_time_order(
+    starts: Int64s, columns: OptionalColumns, names: Texts, rules: Rules
+) -> OptionalColumns:
+    ties: list[NDArray[Any]] = [names.ranks()[columns["ties"]]] if "ties" in columns else []
+    if rules.sets and rules.end_items:
+        ties = [columns["items"] < rules.end_items]
+    if not ties and _ascending(columns["times"], starts):
         return columns
-    ties = [names.ranks()[columns["ties"]]] if "ties" in columns else []
     return generic.take(columns, np.lexsort((*ties, columns["times"], row_numbers(starts))))
 
 
@@ -121,16 +129,19 @@ def _split(
     size = 0
     for key in range(len(starts) - 1):
         first, stop, earlier_start, ordinal = starts[key], starts[key + 1], NEVER, 0
+        ended_at = NEVER
         for at in range(first, stop):
             due, reason = deadline(rules, times[first], items[at], times[at])
             if at + 1 - first >= rules.max_length and reason != END_ITEM:
                 reason = LENGTH
             elif at + 1 < stop and times[at + 1] <= due:
                 continue
-            elif due >= newest:
+            elif due >= newest and reason != END_ITEM:
                 reason = END_OF_INPUT
             ordinal = ordinal + 1 if times[first] == earlier_start else 0
             split = splits[size]
             split.stop, split.ordinal, split.key, split.reason = at + 1, ordinal, key, reason
+            split.late = is_fragment(rules, ended_at, times[first], items[at])
+            ended_at = due if items[at] < rules.end_items else NEVER
             earlier_start, first, size = times[first], at + 1, size + 1
     return size

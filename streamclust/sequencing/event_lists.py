@@ -1,7 +1,8 @@
 """Kernels that keep each key's unclosed events in a linked list, in event-time order.
 
 A list may hold several sequences, since an event still to come can join or part them. The first
-of them ends at the slot's `edge`, and closes when the watermark passes the slot's `due` time.
+of them ends at the slot's `edge`, and closes when the watermark passes the slot's `due` time. All
+of them close once the key has been quiet for long enough, whatever its clock said.
 
 Nodes are most of the memory, so both links share one field: `link` is the XOR of a node's two
 neighbours, and either of them gives the other. A walk therefore carries two adjacent nodes.
@@ -12,12 +13,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.columns.batch import END_ITEM, LENGTH, OPEN
+from streamclust.columns.batch import END_ITEM, GAP, LENGTH, OPEN
 from streamclust.columns.events import FOREVER, NEVER
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Int32s, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import AHEAD, prefetch
-from streamclust.sequencing.rules import Rules, deadline
+from streamclust.sequencing.crowd import Readings
+from streamclust.sequencing.rules import Rules, deadline, is_fragment
 
 NIL = -1
 NOT_DUE = 4 * FOREVER
@@ -34,15 +36,15 @@ SLOT = np.dtype(
         ("closed_due", "i8"),  # an event up to this time belonged to a sequence that has closed
         ("closed_start", "i8"),  # with the ordinal, keeps ids apart when starts are tied
         ("ordinal", "i4"),
+        ("ended", "?"),  # that sequence closed on an end item
         ("late_until", "i8"),  # the time of the key's newest late event
-        ("hold", "i8"),  # late events wait for company until this watermark
-        ("seen", "i8"),  # the clock's elapsed time at the key's last event
+        ("hold", "i8"),  # events behind the watermark wait for company until this one
         ("told", "u8"),  # a digest of the last provisional assignment
     ]
 )
 STORED = (SLOT.names or ())[4:]  # the links are rebuilt from the order of the events
-BLANK = np.array([(NIL, NIL, NIL, NIL, 0, NEVER, NEVER, 0, NEVER, NEVER, 0, 0)], SLOT)
-_SPAN_FIELDS = "slot", "before", "first", "position", "length", "ordinal", "due", "reason"
+BLANK = np.array([(NIL, NIL, NIL, NIL, 0, NEVER, NEVER, 0, False, NEVER, NEVER, 0)], SLOT)
+_SPAN_FIELDS = "slot", "before", "first", "position", "length", "ordinal", "due", "reason", "late"
 SPAN = np.dtype([(name, "i8") for name in _SPAN_FIELDS])
 
 
@@ -55,11 +57,21 @@ class Listing(NamedTuple):
     positions: Int64s
 
 
+class Timing(NamedTuple):
+    """How to read a clock."""
+
+    lateness: int
+    margin: int
+    quiet: int  # after so much has elapsed without an event, a key has no more to come
+    in_order: bool
+
+
 class EventLists(NamedTuple):
     """A slot for each key, and the nodes of all their lists."""
 
     slots: NDArray[Any]
     due: Int64s  # apart from the slots, so that finding the due ones scans little memory
+    seen: Int64s  # the clock's elapsed time at each key's last event
     nodes: NDArray[Any]
     ties: Int32s  # beside the nodes, the number of the text that settles ties; or empty
 
@@ -70,8 +82,8 @@ def insert(
     rules: Rules,
     slots: Int32s,
     events: Listing,
-    watermarks: Int64s,
-    idle: int,
+    readings: Readings,
+    timing: Timing,
     ties: Texts,
     spans: NDArray[Any],
 ) -> tuple[int, int]:
@@ -79,24 +91,58 @@ def insert(
     n_spans = n_late = 0
     for row in range(len(slots)):
         _fetch_ahead(lists, slots, events.nodes, row)
-        number, watermark = slots[row], watermarks[row]
+        number, watermark = slots[row], readings.watermarks[row]
         slot, node, time = lists.slots[number], lists.nodes[events.nodes[row]], events.times[row]
         node.time, node.position, node.item = time, events.positions[row], events.items[row]
-        while lists.due[number] < watermark:
+        quiet = readings.elapsed[row] - lists.seen[number]
+        lists.seen[number] = readings.elapsed[row]
+        while _is_over(lists, rules, timing, number, time, watermark, quiet):
             _close_first(lists, rules, number, OPEN, spans[n_spans])
             n_spans += 1
-        if slot.events == 0 and slot.closed_due + rules.gap < watermark:
-            # Compaction may drop this slot at any time, and must make no difference.
+        retraced = readings.retraced[row]
+        if slot.events == 0 and quiet > timing.quiet + rules.gap:
+            # Compaction may drop a slot that has been so quiet, and must make no difference.
             slot.closed_due = slot.closed_start = slot.late_until = slot.hold = NEVER
-        if _is_late(lists.nodes, slot, time, watermark, rules.gap):
+            slot.ended = False
+        if watermark <= time < slot.closed_start - rules.gap and not retraced:
+            # What closed was dated ahead. This is not late for it, but must not take its id.
+            slot.late_until = max(slot.late_until, slot.closed_due + 1)
+            slot.closed_due, slot.closed_start, slot.ended = NEVER, NEVER, False
+        late = _is_late(lists.nodes, slot, time, watermark, retraced, rules.gap)
+        if late:
             slot.late_until = max(slot.late_until, time)
-            slot.hold = watermark + idle + rules.gap
             n_late += 1
+        if late or time < watermark or slot.hold > watermark + rules.gap:
+            slot.hold = watermark + rules.gap
         _link(lists, rules, ties, number, events.nodes[row])
         if slot.events >= rules.max_length:
             _close_first(lists, rules, number, LENGTH, spans[n_spans])
             n_spans += 1
     return n_spans, n_late
+
+
+@lean_kernel
+def _is_over(
+    lists: EventLists,
+    rules: Rules,
+    timing: Timing,
+    number: int,
+    time: int,
+    watermark: int,
+    quiet: int,
+) -> bool:
+    """Whether a key's first sequence had closed by the time that this event of the key came."""
+    slot = lists.slots[number]
+    if slot.events == 0:
+        return False
+    if lists.due[number] < watermark or quiet > timing.quiet:
+        return True
+    # A key that is far from the crowd runs on its own clock, or one that never rests would pile up.
+    start, last = lists.nodes[slot.head].time, lists.nodes[slot.edge]
+    astray = time < watermark or start > watermark + timing.lateness + timing.margin
+    if not (astray and timing.in_order):
+        return False
+    return deadline(rules, start, last.item, last.time)[0] < time - timing.lateness
 
 
 @lean_kernel
@@ -106,6 +152,7 @@ def _fetch_ahead(lists: EventLists, slots: Int32s, nodes: Int32s, row: int) -> N
         prefetch(lists.slots, slots[row + 2 * AHEAD])
         prefetch(lists.slots, slots[row + 2 * AHEAD] + 1)  # a slot spans two cache lines
         prefetch(lists.due, slots[row + 2 * AHEAD])
+        prefetch(lists.seen, slots[row + 2 * AHEAD])
         prefetch(lists.nodes, nodes[row + AHEAD])
         prefetch(lists.nodes, lists.slots[slots[row + AHEAD]].head)
         prefetch(lists.nodes, lists.slots[slots[row + AHEAD]].tail)
@@ -132,6 +179,18 @@ def close(
 
 
 @lean_kernel
+def close_ended(lists: EventLists, rules: Rules, slots: Int64s, spans: NDArray[Any]) -> int:
+    """Close the sequences that have had their end item, up to one that has not."""
+    n_spans = 0
+    for number in slots:
+        slot = lists.slots[number]
+        while slot.events and lists.nodes[slot.edge].item < rules.end_items:
+            _close_first(lists, rules, number, OPEN, spans[n_spans])
+            n_spans += 1
+    return n_spans
+
+
+@lean_kernel
 def peek(lists: EventLists, rules: Rules, slots: Int64s, spans: NDArray[Any]) -> int:
     """Describe every sequence in these slots as it stands."""
     n_spans = 0
@@ -139,6 +198,7 @@ def peek(lists: EventLists, rules: Rules, slots: Int64s, spans: NDArray[Any]) ->
         slot = lists.slots[number]
         before, first, last, beyond = NIL, slot.head, slot.edge, slot.beyond
         start, ordinal = slot.closed_start, slot.ordinal
+        due, ended = slot.closed_due, slot.ended
         while first != NIL:
             time = lists.nodes[first].time
             if before != NIL:
@@ -147,6 +207,11 @@ def peek(lists: EventLists, rules: Rules, slots: Int64s, spans: NDArray[Any]) ->
                 )
             start, ordinal = time, ordinal + 1 if time == start else 0
             _describe(lists, number, before, first, last, ordinal, spans[n_spans])
+            node = lists.nodes[last]
+            spans[n_spans].late = time <= slot.closed_due or (
+                ended and is_fragment(rules, due, time, node.item)
+            )
+            due, ended = deadline(rules, time, node.item, node.time)[0], node.item < rules.end_items
             n_spans += 1
             before, first = last, beyond
     return n_spans
@@ -190,7 +255,8 @@ def _settle(lists: EventLists, rules: Rules, number: int, known: int, after: int
     start = lists.nodes[slot.head].time
     slot.edge, slot.beyond = _edge(lists.nodes, rules, start, known, after)
     last = lists.nodes[slot.edge]
-    lists.due[number] = max(deadline(rules, start, last.item, last.time)[0], slot.hold)
+    due, reason = deadline(rules, start, last.item, last.time)
+    lists.due[number] = max(due, slot.hold) if reason == GAP or start <= slot.late_until else due
 
 
 @lean_kernel
@@ -204,19 +270,21 @@ def _edge(nodes: NDArray[Any], rules: Rules, start: int, node: int, after: int) 
 
 
 @lean_kernel
-def _is_late(nodes: NDArray[Any], slot: Any, time: int, watermark: int, gap: int) -> bool:
-    """A closed key is remembered for one more gap; after that, its events are a gap behind."""
+def _is_late(
+    nodes: NDArray[Any], slot: Any, time: int, watermark: int, retraced: bool, gap: int
+) -> bool:
+    """A closed key is remembered for a while; after that, its events are a gap behind."""
     if time <= slot.closed_due:
         return True
-    if time + gap >= watermark:
+    if time + gap >= watermark and not retraced:
         return False
     start = NOT_DUE if slot.events == 0 else nodes[slot.head].time
-    return bool(time + gap < start or start <= slot.late_until)
+    return bool(time + (0 if retraced else gap) < start or start <= slot.late_until)
 
 
 @lean_kernel
-def _precedes(lists: EventLists, ties: Texts, one: int, other: int) -> bool:
-    """By time, then by the text that settles ties, then by position."""
+def _precedes(lists: EventLists, rules: Rules, ties: Texts, one: int, other: int) -> bool:
+    """By time, then by the text that settles ties or with end items last, then by position."""
     nodes, texts = lists.nodes, lists.ties
     if nodes[one].time != nodes[other].time:
         return bool(nodes[one].time < nodes[other].time)
@@ -227,6 +295,9 @@ def _precedes(lists: EventLists, ties: Texts, one: int, other: int) -> bool:
             if left[at] != right[at]:
                 return bool(left[at] < right[at])
         return len(left) < len(right)
+    ends = nodes[other].item < rules.end_items
+    if rules.sets and (nodes[one].item < rules.end_items) != ends:
+        return bool(ends)
     return bool(nodes[one].position < nodes[other].position)
 
 
@@ -234,7 +305,7 @@ def _precedes(lists: EventLists, ties: Texts, one: int, other: int) -> bool:
 def _link(lists: EventLists, rules: Rules, ties: Texts, number: int, new: int) -> None:
     slot, nodes = lists.slots[number], lists.nodes
     before, after = slot.tail, NIL
-    while before != NIL and _precedes(lists, ties, new, before):
+    while before != NIL and _precedes(lists, rules, ties, new, before):
         before, after = nodes[before].link ^ after, before
     nodes[new].link = before ^ after
     if before == NIL:
@@ -247,7 +318,7 @@ def _link(lists: EventLists, rules: Rules, ties: Texts, number: int, new: int) -
         nodes[after].link ^= before ^ new
     slot.events += 1
     if before == NIL or (
-        nodes[new].item < rules.end_items and _precedes(lists, ties, new, slot.edge)
+        nodes[new].item < rules.end_items and _precedes(lists, rules, ties, new, slot.edge)
     ):
         _settle(lists, rules, number, new, after)
     else:
@@ -285,6 +356,10 @@ def _close_first(lists: EventLists, rules: Rules, number: int, forced: int, span
     span.due, span.reason = deadline(rules, start, last.item, last.time)
     if forced != OPEN and span.reason != END_ITEM:
         span.due, span.reason = last.time - 1, forced
+    span.late = start <= slot.closed_due or (
+        slot.ended and is_fragment(rules, slot.closed_due, start, last.item)
+    )
+    slot.ended = span.reason == END_ITEM
     slot.closed_start, slot.closed_due = start, max(slot.closed_due, span.due)
     slot.events -= span.length
     slot.head = slot.beyond

@@ -1,5 +1,6 @@
 """The open sequences of one partition: events go in by key, and closed sequences come out."""
 
+import itertools
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,14 @@ from numpy.typing import NDArray
 from streamclust.columns import generic
 from streamclust.columns.batch import GAP, IDLE, OPEN
 from streamclust.columns.events import Events
-from streamclust.columns.ragged import distinct, starts_of, with_room
+from streamclust.columns.ragged import starts_of, with_room
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Int32s, Int64s
 from streamclust.sequencing import event_lists
 from streamclust.sequencing.clock import Clock
+from streamclust.sequencing.crowd import Readings
 from streamclust.sequencing.event_lists import (
     BLANK,
     NIL,
@@ -24,6 +26,7 @@ from streamclust.sequencing.event_lists import (
     SPAN,
     EventLists,
     Listing,
+    Timing,
 )
 from streamclust.sequencing.optional_columns import (
     NO_TIES,
@@ -49,13 +52,19 @@ class OpenSequences:
         self.names = names  # of items, and of the texts in the optional columns
         self.late = 0
         self._lists = EventLists(
-            np.zeros(0, SLOT), np.zeros(0, np.int64), np.zeros(0, NODE), NO_TIES
+            np.zeros(0, SLOT),
+            np.zeros(0, np.int64),
+            np.zeros(0, np.int64),
+            np.zeros(0, NODE),
+            NO_TIES,
         )
         self._columns: OptionalColumns = {}  # beside the nodes
         self._nodes_made = 0
         self._spare = np.zeros(0, np.int32)
         self._n_spare = 0
-        self._ahead = np.zeros(0, np.int64)
+        quiet = rules.gap + clock.lateness + clock.margin
+        self._timing = Timing(clock.lateness, clock.margin, quiet, clock.in_order)
+        self._ends_closed = False  # in the present silence
         self._compact_at = _FEWEST_TO_COMPACT
 
     @property
@@ -77,51 +86,57 @@ class OpenSequences:
     def slots_for(self, keys: Texts) -> Int32s:
         known = self.keys.size
         numbers = self.keys.add(keys)
-        size, (slots, due, *_) = self.keys.size, self._lists
-        self._lists = self._lists._replace(slots=with_room(slots, size), due=with_room(due, size))
+        size, (slots, due, seen, *_) = self.keys.size, self._lists
+        slots, due, seen = with_room(slots, size), with_room(due, size), with_room(seen, size)
+        self._lists = self._lists._replace(slots=slots, due=due, seen=seen)
         self._lists.slots[known:size].view(_RAW_SLOT)[:] = BLANK.view(_RAW_SLOT)
-        self._lists.due[known:size] = NOT_DUE
+        self._lists.due[known:size], self._lists.seen[known:size] = NOT_DUE, 0
         return numbers
 
     def insert(self, events: Events, slots: Int32s, touched: Int64s) -> Spans:
         """Add events to their slots, which `touched` lists once each. Returns what they closed."""
-        idle = self.clock.idle
-        watermarks = self.clock.advance(events.keys, events.times)
+        before = self.clock.watermark, self.clock.elapsed
+        watermarks, elapsed, _ = readings = self.clock.advance(events.keys, events.times)
         new = self._allocate(events.size)
         filling = Listing(new, self.names.add(events.items), events.times, events.positions)
         if (columns := optional_columns(events, self.names)) or self._columns:
             self._write_columns(new, columns)
-        spans = self._room_for_spans(touched, events.size)
-        n_spans, late = event_lists.insert(
-            self._lists, self.rules, slots, filling, watermarks, idle, self.names.texts, spans
-        )
-        self.late += late
-        self.slots["seen"][touched] = self.clock.elapsed
-        if n_spans or (events.times > self.clock.newest).any():
-            self._ahead = distinct(np.append(self._ahead, self._still_ahead(touched)))
-        return spans[:n_spans]
-
-    def due(self) -> tuple[Int64s, Int64s]:
-        """The slots with a sequence to close, and the watermark that each has reached."""
-        clock, due = self.clock, self._lists.due[: self.keys.size]
-        watermark = clock.watermark + clock.idle
-        slots = np.flatnonzero(due < watermark)
-        watermarks = np.full(len(slots), watermark)
-        ahead = self._ahead = self._still_ahead(self._ahead)
-        if len(ahead) and clock.complete:
-            # A key whose time nobody has confirmed runs on its own: right or wrong, it closes.
-            last = self._lists.nodes["time"][self.slots["tail"][ahead]]
-            own = last + (clock.elapsed - self.slots["seen"][ahead]) - clock.lateness
-            ready = due[ahead] < own
-            slots, watermarks = np.append(slots, ahead[ready]), np.append(watermarks, own[ready])
-        return slots, watermarks
-
-    def close(self, slots: Int64s, watermarks: Int64s) -> Spans:
-        spans = self._close(slots, watermarks, OPEN)
-        if self.clock.idle:
-            spans["reason"][(spans["reason"] == GAP) & (spans["due"] >= self.clock.watermark)] = (
-                IDLE
+        self._ends_closed = False
+        # What is due when the watermark turns back closes, as it would have if a batch ended there.
+        turns = np.flatnonzero(watermarks < np.append(before[0], watermarks[:-1])).tolist()
+        spans, n_spans, at_turns = self._room_for_spans(touched, events.size), 0, []
+        for first, stop in itertools.pairwise([0, *turns, events.size]):
+            closed, late = event_lists.insert(
+                self._lists,
+                self.rules,
+                slots[first:stop],
+                Listing._make(column[first:stop] for column in filling),
+                Readings._make(column[first:stop] for column in readings),
+                self._timing,
+                self.names.texts,
+                spans[n_spans:],
             )
+            n_spans, self.late = n_spans + closed, self.late + late
+            if stop < events.size:
+                peak = (watermarks[stop - 1], elapsed[stop - 1]) if stop else before
+                at_turns.append(self._close_by(*peak))
+        return np.concatenate([spans[:n_spans], *at_turns]) if turns else spans[:n_spans]
+
+    def close_due(self) -> Spans:
+        clock, idle = self.clock, self.clock.idle
+        spans = self._close_by(clock.watermark + idle, clock.elapsed + idle)
+        if idle:
+            spans["reason"][(spans["reason"] == GAP) & (spans["due"] >= clock.watermark)] = IDLE
+        if self.rules.end_items and clock.silence > clock.lateness and not self._ends_closed:
+            # An end item waits only for stragglers, and not for the crowd or an outage.
+            slots, self._ends_closed = self.occupied(), True
+            slots = slots[
+                self._lists.nodes["item"][self.slots["edge"][slots]] < self.rules.end_items
+            ]
+            ended = self._room_for_spans(slots)
+            ended = ended[: event_lists.close_ended(self._lists, self.rules, slots, ended)]
+            spans = np.concatenate([spans, ended])
+            return np.concatenate([spans, self.close_due()])
         return spans
 
     def force(self, slots: Int64s, reason: int) -> Spans:
@@ -135,7 +150,7 @@ class OpenSequences:
         """The longest-idle slots, as many as must close for the rest to be within the limits."""
         slots = self.occupied()
         tails = self._lists.nodes[self.slots["tail"][slots]]
-        slots = slots[np.lexsort((-tails["position"], -self.slots["seen"][slots]))]
+        slots = slots[np.lexsort((-tails["position"], -self._lists.seen[slots]))]
         # A little extra, so that a partition at its limit does not sort after every batch.
         fitting = np.searchsorted(
             np.cumsum(self.slots["events"][slots]), max_events * 0.99, "right"
@@ -161,14 +176,15 @@ class OpenSequences:
         """Now and then, forget the keys that no event could still be late for."""
         if self.keys.size < self._compact_at:
             return
-        slots, due = self.slots, self._lists.due[: self.keys.size]
+        slots = self.slots
+        due, seen = self._lists.due[: len(slots)], self._lists.seen[: len(slots)]
         kept = due != NOT_DUE
-        recent = ~kept & (slots["closed_due"] + self.rules.gap >= self.clock.watermark)
+        recent = ~kept & (seen >= self.clock.elapsed - self._timing.quiet - self.rules.gap)
         kept[np.flatnonzero(recent)[-max_remembered:]] = True
-        ahead = self._still_ahead(self._ahead)
-        self._ahead = (np.cumsum(kept) - 1)[ahead]
         self.keys = Vocabulary(self.keys.texts.take(np.flatnonzero(kept)))
-        self._lists = self._lists._replace(slots=slots.compress(kept), due=due[kept])
+        self._lists = self._lists._replace(
+            slots=slots.compress(kept), due=due[kept], seen=seen[kept]
+        )
         self._compact_at = max(2 * self.keys.size, _FEWEST_TO_COMPACT)
 
     def name_columns(self) -> list[Int32s]:
@@ -179,12 +195,13 @@ class OpenSequences:
         """Each key's events in order, with times and positions as steps, which compress well."""
         slots, none_before = self.slots, np.full(self.keys.size, NIL)
         listing, columns = self._gather(none_before, slots["head"], starts_of(slots["events"]))
+        fields = {name: slots[name].copy() for name in event_lists.STORED}
         return {
             "clock": self.clock.save(),
             "late": self.late,
             "names": self.names.texts.save(),
             "keys": self.keys.texts.save(),
-            "slots": {name: slots[name].copy() for name in event_lists.STORED},
+            "slots": fields | {"seen": self._lists.seen[: len(slots)].copy()},
             "items": listing.items,
             "time_steps": np.diff(listing.times, prepend=0),
             "position_steps": np.diff(listing.positions, prepend=0),
@@ -199,6 +216,7 @@ class OpenSequences:
         slots = self.slots
         for name in event_lists.STORED:
             slots[name] = stored["slots"][name]
+        self._lists.seen[: len(slots)] = stored["slots"]["seen"]
         new = self._allocate(len(stored["items"]))
         nodes = self._lists.nodes
         nodes["item"], nodes["time"] = stored["items"], np.cumsum(stored["time_steps"])
@@ -211,16 +229,17 @@ class OpenSequences:
         before[heads] = after[tails] = NIL
         nodes["link"] = before ^ after
         event_lists.settle_all(self._lists, self.rules)
-        self._ahead = self._still_ahead(occupied)
 
     def _write_columns(self, nodes: Int32s, columns: OptionalColumns) -> None:
         write_rows(self._columns, nodes, columns, self._nodes_made)
         self._lists = self._lists._replace(ties=self._columns.get("ties", NO_TIES))
+        self.rules = self.rules._replace(sets=self.rules.sets and "ties" not in self._columns)
 
-    def _still_ahead(self, slots: Int64s) -> Int64s:
-        slots = slots[self._lists.due[slots] != NOT_DUE]
-        starts = self._lists.nodes["time"][self.slots["head"][slots]]
-        return np.extract(starts > self.clock.newest, slots)
+    def _close_by(self, watermark: int, elapsed: int) -> Spans:
+        due, seen = self._lists.due[: self.keys.size], self._lists.seen[: self.keys.size]
+        quiet = (seen < elapsed - self._timing.quiet) & (due != NOT_DUE)
+        slots = np.flatnonzero((due < watermark) | quiet)
+        return self._close(slots, np.where(quiet[slots], NOT_DUE, watermark), OPEN)
 
     def _close(self, slots: Int64s, watermarks: Int64s, reason: int) -> Spans:
         spans = self._room_for_spans(slots)
@@ -238,7 +257,7 @@ class OpenSequences:
         ordinals = spans["ordinal"].copy()
         names, reasons = self.names.texts, spans["reason"]
         return RawSequences(
-            keys, sequences, names, times, positions, columns, reasons, ordinals
+            keys, sequences, names, times, positions, columns, reasons, ordinals, spans["late"]
         ), listed
 
     def _gather(

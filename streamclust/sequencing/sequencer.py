@@ -94,7 +94,7 @@ class Sequencer:
 
     def _close_due(self) -> Spans:
         self._closed_at = self.events
-        return self.open.close(*self.open.due())
+        return self.open.close_due()
 
     def _release(self, spans: Spans) -> list[SequenceBatch]:
         if not len(spans):

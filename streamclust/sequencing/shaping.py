@@ -31,6 +31,7 @@ class RawSequences(NamedTuple):
     columns: OptionalColumns
     reasons: NDArray[Any]
     ordinals: Int64s  # tell apart sequences of one key that start at the same time
+    late: NDArray[Any]
 
     def at(self, places: Int64s, starts: Int64s) -> "RawSequences":
         """With these of its events, in this order."""
@@ -66,6 +67,7 @@ def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     facts["id"], facts["owner"] = _ids(owners, starts, raw.ordinals), owners
     facts["start"], facts["end"] = starts, raw.times[sequences.starts[1:] - 1]
     facts["length"], facts["reason"] = sequences.lengths, raw.reasons
+    facts["late"] = raw.late
     values, attributes = raw.columns.get("values"), _attributes(raw)
     batch = SequenceBatch(
         sequences, raw.names, raw.keys, facts, raw.times, values, attributes, raw.positions

@@ -39,6 +39,11 @@ class SequenceSettings(BaseModel):
         "wait this long for events that are out of order (default: 1m, or the gap if shorter)",
         only=[LIVE],
     )
+    max_outage: DurationOrZero | None = setting(
+        None,
+        "when a busy feed falls silent, close nothing as idle for this long (default: four gaps)",
+        only=[LIVE],
+    )
     end_item: Names = setting([], "close a sequence on this item", Carrier.STATE)
     ties: Ties = setting(
         "sets",

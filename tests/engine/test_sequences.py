@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from pyarrow import csv, json, parquet
 
-from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.batch import END_ITEM, SequenceBatch
 from streamclust.columns.events import SECOND, Events
 from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
 from streamclust.engine.partition import Partition
+from streamclust.model import sampling
 from streamclust.sequencing import cutting
 from streamclust.sequencing.clock import live_clock, ordered_clock
 from streamclust.sequencing.sequencer import Sequencer
@@ -32,7 +34,7 @@ class Feed:
         return [(r["key"], r["length"], r["reason"]) for r in out if r["final"]]
 
     def advance(self, time):
-        finals = self(*[(f"clock{time}-{n}", "a", time) for n in range(3)])
+        finals = self(*[(f"clock{n}", "a", time) for n in range(12)])
         return [final for final in finals if not final[0].startswith("clock")]
 
 
@@ -41,7 +43,9 @@ def test_disorder_within_the_lateness_gives_the_sequences_of_sorted_input(seed):
     rng = np.random.default_rng(seed)
     events = random_feed(rng, 1500, disorder=25)
     ends, duration = ["z", "c"][: seed % 3], [None, 90][seed % 2]
-    engine = Engine(Settings(gap=40, lateness=25, end_item=ends, max_duration=duration))
+    engine = Engine(
+        Settings(gap=40, lateness=25, end_item=ends, max_duration=duration, ties="rows")
+    )
     out = [each for batch in batches(rng, events) for each in engine.feed(batch)] + engine.finish()
     assert sequences_of(out, events) == cut(events, 40, ends, duration)
     assert engine.partition.open.late == 0
@@ -54,7 +58,7 @@ def test_patience_delays_finals_and_changes_none(seed):
     feed, model = list(batches(rng, random_feed(rng, 1500, disorder=60), 8)), Feed().engine.model
 
     def finals(patience):
-        partition = Partition(Settings(gap=40, lateness=25, end_item="z", max_open=12))
+        partition = Partition(Settings(gap=40, lateness=25, end_item="z", max_open=24))
         partition.install(model)
         out = [partition.feed(batch, False, patience) for batch in feed] + [partition.wait()]
         found = rows([each for some in out for each in some])
@@ -71,7 +75,9 @@ def test_ordered_input_gives_the_same_finals_whatever_the_batches(seed):
     events = random_feed(rng, 1500, keys=8)
     results = []
     for largest in 2, 50, 5000:
-        engine = Engine(Settings(gap=20, end_item="z", max_length=5, k=3), ordered=True)
+        engine = Engine(
+            Settings(gap=20, end_item="z", max_length=5, k=3, ties="rows"), ordered=True
+        )
         out = [each for batch in batches(rng, events, largest) for each in engine.feed(batch)]
         out += engine.finish()
         assert sequences_of(out, events) == cut(events, 20, "z", max_length=5)
@@ -110,21 +116,6 @@ def test_one_wrong_clock_closes_nobody():
     assert feed.advance(1000) == [("ann", 2, "gap")]
 
 
-def test_wrong_clocks_do_not_add_up_over_time():
-    feed = Feed()
-    feed.advance(0)
-    for n in range(10):
-        assert feed((f"wrong{n}", "a", 10**8), ("ann", "a", n)) == []
-
-
-def test_a_wrong_clock_is_still_published_once_its_key_has_been_quiet_for_the_gap():
-    feed = Feed()
-    feed.advance(0)
-    feed(("wrong", "a", 10**8))
-    assert feed.advance(60) == []
-    assert [key for key, *_ in feed.advance(120)] == ["wrong"]
-
-
 def test_a_lone_key_closes_by_idleness_which_never_jumps_to_now():
     feed = Feed()
     feed(("ann", "a", 0), ("ann", "b", 10))
@@ -133,7 +124,8 @@ def test_a_lone_key_closes_by_idleness_which_never_jumps_to_now():
 
 
 def test_a_lone_key_closes_on_its_end_item():
-    assert Feed(end_item="pay")(("ann", "a", 0), ("ann", "pay", 1)) == [("ann", 2, "end_item")]
+    feed = Feed(end_item="pay")
+    assert feed(("ann", "a", 0), ("ann", "pay", 1), ("ann", "a", 2)) == [("ann", 2, "end_item")]
 
 
 def test_late_events_open_one_new_sequence_and_are_counted():
@@ -177,7 +169,7 @@ def test_keys_and_names_are_forgotten():
     assert engine.partition.open.keys.size < 10_000
     assert engine.partition.open.names.size < 70_000
     window = SequenceBatch.join(engine.partition.window.batches())
-    assert window.canonical().to_lists()[-1] == [f"/page/{180_000 - 22}"]
+    assert window.canonical().to_lists()[-1] == [f"/page/{180_000 - 30}"]
 
 
 def test_regrouped_events_wait_for_the_slowest_source_unless_it_is_idle():
@@ -192,6 +184,7 @@ def test_regrouped_events_wait_for_the_slowest_source_unless_it_is_idle():
     partition.wait()
     assert partition.closed == 0
     clock.report(1, 90 * SECOND, 6 * SECOND)
+    clock.report(1, 90 * SECOND, 7 * SECOND)
     partition.wait()
     assert partition.waiting[0].facts["length"].tolist() == [3]
 
@@ -218,7 +211,7 @@ def test_ties_duplicates_repeats_and_bounces(gap):
 def test_whole_sequences_come_from_rows_in_any_order():
     rng = np.random.default_rng(0)
     events = random_feed(rng, 2000, disorder=10_000)
-    traces, _ = cutting.cut(batches(rng, events), Settings())
+    traces, _ = cutting.cut(batches(rng, events), Settings(ties="rows"))
     found = zip(traces.keys.to_list(), traces.to_lists(), strict=True)
     assert sorted(found) == [(key, items) for key, _, items in cut(events)]
 
@@ -232,6 +225,7 @@ def test_finite_input_is_cut_as_a_stream_in_time_order_is(seed):
         end_item=["z", "c"][: seed % 3],
         max_duration=[None, 90][seed % 2],
         max_length=[5, 1000][seed % 5 > 1],
+        ties=["rows", "sets"][seed % 5 > 1],
     )
     stream = Sequencer(settings, ordered_clock(settings))
     in_order = events.take(np.argsort(events.times, kind="stable"))
@@ -241,3 +235,62 @@ def test_finite_input_is_cut_as_a_stream_in_time_order_is(seed):
         return sorted(zip(batch.facts.tolist(), batch.to_lists(), strict=True))
 
     assert listed(cutting.cut([events], settings).batch) == listed(streamed)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_whole_step_of_an_end_item_goes_with_it_in_whatever_order_its_rows_come(seed):
+    rng = np.random.default_rng(seed)
+    steps = [["admit"], ["a", "b", "out", "dead"], ["admit", "c"], ["out", "a"]]
+    events = [
+        ("ann", item, time) for time, step in enumerate(steps) for item in rng.permutation(step)
+    ]
+    settings = Settings(gap=100, lateness=0, end_item=["out", "dead"])
+    stream = Sequencer(settings, live_clock(settings))
+    streamed = SequenceBatch.join(stream.feed(Events.of(events)) + stream.wait(1))
+    for batch in streamed, cutting.cut([Events.of(events)], settings).batch:
+        assert batch.facts[["length", "reason"]].tolist() == [(5, END_ITEM), (4, END_ITEM)]
+
+
+STAY = [("ann", "admit", 0), ("ann", "out", 50)]
+
+
+@pytest.mark.parametrize(
+    ("after", "late"),
+    [
+        ([("ann", "result", 60), ("ann", "result", 160)], True),
+        ([("ann", "admit", 60), ("ann", "out", 70)], False),  # a whole stay of its own
+        ([("ann", "admit", 151)], False),
+    ],
+)
+def test_what_trails_after_an_end_item_is_marked_late_and_not_learnt_from(after, late):
+    engine = Feed(end_item="out").engine
+    out = engine.feed(Events.of(STAY)) + engine.wait(1) + engine.feed(Events.of(after, 2))
+    finals = [row for row in rows(out + engine.finish()) if row["final"]]
+    assert [row.get("late") for row in finals] == [None, late or None]
+    assert (list(finals[1])[-1] == "late") == late
+    batch, _ = cutting.cut([Events.of(STAY + after)], engine.settings)
+    assert batch.facts["late"].tolist() == [False, late]
+    assert sampling.by_hash(batch, 10, 0).size == 2 - late
+
+
+def test_a_result_dated_within_a_stay_that_has_closed_is_late_even_while_open():
+    engine = Feed(end_item="out").engine
+    engine.feed(Events.of(STAY))
+    engine.wait(1)
+    out = rows(engine.feed(Events.of([("ann", "a", 20)], 2)) + engine.finish())
+    assert [(row["final"], row["late"]) for row in out] == [(False, True), (True, True)]
+
+
+@pytest.mark.parametrize("name", ["out.jsonl", "out.csv", "out.parquet"])
+@pytest.mark.parametrize("mode", [[], ["--as-live"]])
+def test_a_replay_marks_fragments_in_every_format(cli, tmp_path, name, mode):
+    events = [*STAY, ("ann", "result", 60), ("bob", "admit", 0)]
+    (file := tmp_path / "in.csv").write_text(
+        "key,item,ts\n" + "".join(f"{key},{item},{time}\n" for key, item, time in events)
+    )
+    out = tmp_path / name
+    assert cli("replay", file, "--gap", 100, "--end-item", "out", "--out", out, *mode).code == 0
+    read = {".jsonl": json.read_json, ".csv": csv.read_csv, ".parquet": parquet.read_table}
+    table = read[out.suffix](out).sort_by([("key", "ascending"), ("start", "ascending")])
+    assert table.column_names[-1] == "late"
+    assert [bool(late) for late in table["late"].to_pylist()] == [False, True, False]

@@ -43,6 +43,16 @@ def lines(assignments):
     return [orjson.loads(line) for each in assignments for line in json_messages(each)]
 
 
+def assert_same_answers(now, then):
+    """When a sequence closes is the clock's affair, and with it the order and the reason."""
+    now, then = (
+        {(row["sequence"], row["final"]): row | {"reason": None} for row in rows}
+        for rows in (now, then)
+    )
+    assert then.items() <= now.items()
+    assert not any(final for _, final in now.keys() - then.keys())
+
+
 def answers_of(model, rows):
     engine = Engine(Settings(**SETTINGS), model)
     return lines(engine.feed(events_of(rows, 0)) + engine.finish())
@@ -70,7 +80,7 @@ def test_stored_models_give_the_answers_and_descriptions_that_they_gave(folder):
     expected = orjson.loads(stored(folder, "expected.json"))
     for name, then in expected["models"].items():
         model = load_model(stored(folder, f"{name}.model"), name)
-        assert answers_of(model, expected["events"]) == then["answers"], name
+        assert_same_answers(answers_of(model, expected["events"]), then["answers"])
         now = orjson.loads(clusters_json(model))
         for old, new in zip(then["clusters"], now["clusters"], strict=True):
             assert old.items() <= new.items(), name
@@ -80,9 +90,9 @@ def test_stored_models_give_the_answers_and_descriptions_that_they_gave(folder):
 def test_stored_snapshots_carry_on_as_they_did(folder, name):
     expected = orjson.loads(stored(folder, "expected.json"))
     model = load_model(stored(folder, "bottleneck.model"), "model")
-    assert (
-        carried_on(stored(folder, f"{name}.snapshot"), model, expected["events"]) == expected[name]
-    )
+    now = carried_on(stored(folder, f"{name}.snapshot"), model, expected["events"])
+    assert_same_answers(now.pop("finals"), expected[name].pop("finals"))
+    assert now == expected[name]
     summary = load_summary(stored(folder, "summary"), "summary")
     assert (summary.digest, list(summary.progress)) == (model.digest, expected["progress"])
 

@@ -39,13 +39,13 @@ def test_the_nasa_log_gives_the_finals_of_replay(service_of, cli, data, tmp_path
     service = service_of(4)
     assert cli("send", log, *NASA_FIELDS, *service.kafka).code == 0
     for partition in range(4):
-        keys = [f"last-{partition}-{n}" for n in range(3)]
+        keys = [f"last-{partition}-{n}" for n in range(100)]
         later = [{"host": key, "url": "/", "time": 900_000_000} for key in keys]
         service.broker.produce(service.topic, partition, later, [key.encode() for key in keys])
     daemon = service.start(*NASA_FIELDS, "--gap", "30m", "--model", model, "--freeze")
     assert_same_finals(service, expected)
     assert service.broker.read(f"{service.name}.layout")[0]["regrouped"] is False
-    assert daemon.metric("events_consumed_total") == 33_996 + 12
+    assert daemon.metric("events_consumed_total") == 33_996 + 400
     assert daemon.metric("events_late_total") == 0
     assert daemon.stop() == 0
     assert "uplherc" not in daemon.log

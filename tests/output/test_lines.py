@@ -61,7 +61,7 @@ def test_lines_equal_those_of_a_json_library(finals):
     for line, key, fact, cluster, score, outlier in zip(
         lines, keys, facts.tolist(), *answers, strict=True
     ):
-        number, _, start, end, length, reason = fact
+        number, _, start, end, length, reason, *_ = fact
         assert orjson.loads(line) == {
             "sequence": f"{number:016x}",
             "key": key,

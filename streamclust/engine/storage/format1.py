@@ -16,6 +16,8 @@ from streamclust.columns.sequences import Sequences
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.engine.storage.format1_checks import check_model
+from streamclust.sequencing.clock import new_sources
+from streamclust.sequencing.crowd import new_crowd
 
 _SLOT_FIELDS = (
     "events",
@@ -74,7 +76,9 @@ def _snapshot(header: Stored, arrays: Stored) -> Stored:
         facts = waiting["facts"]
         batch = _batch(waiting, names, facts["owner"], facts["end"], GAP, valued)
         keys, positions = Texts(**waiting["keys"]), waiting["positions"]
-        waiting = batch._replace(keys=keys, facts=facts, positions=positions).save()
+        for name in facts.dtype.names:
+            batch.facts[name] = facts[name]
+        waiting = batch._replace(keys=keys, positions=positions).save()
     still_open = _open(arrays["open"], names, header["settings"]["attributes"])
     still_open |= {"late": header["late"], "clock": _clock(header, arrays)}
     return {
@@ -103,7 +107,13 @@ def _summary(header: Stored, arrays: Stored) -> Stored:
 
 
 def _clock(header: Stored, arrays: Stored) -> Stored:
-    return {"state": arrays["clock"], "sources": arrays.get("sources", np.zeros((0, 2), np.int64))}
+    """No key vouches for its time, so if that was stuck in the future the next few undo it."""
+    [old], reported = arrays["clock"], arrays.get("sources", np.zeros((0, 2), np.int64))
+    state, sources = new_crowd(old["newest"]), new_sources(len(reported))
+    state["silence"], state["elapsed"] = old["idle"], old["elapsed"] - old["idle"]
+    state["leapt_at"] = state["elapsed"]
+    sources["time"], sources["silence"] = reported.T
+    return {"state": state.view(np.uint8), "sources": sources, "prepaid": 0}
 
 
 def _open(arrays: Stored, texts: Texts, fields: list[str]) -> Stored:
@@ -117,7 +127,8 @@ def _open(arrays: Stored, texts: Texts, fields: list[str]) -> Stored:
     return {name: arrays[name] for name in ("items", "time_steps", "position_steps")} | {
         "names": names.texts.save(),
         "keys": {"data": arrays["keys"], "lengths": arrays["key_lengths"]},
-        "slots": {name: arrays[f"slot_{name}"] for name in _SLOT_FIELDS},
+        "slots": {name: arrays[f"slot_{name}"] for name in _SLOT_FIELDS}
+        | {"ended": np.zeros(len(arrays["slot_seen"]), bool)},
         "column_names": list(columns),
         "columns": {str(number): column for number, column in enumerate(columns.values())},
     }
