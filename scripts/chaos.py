@@ -24,11 +24,12 @@ SECONDS_A_FAULT = 7
 
 
 def write_events(path, count, seed):
-    """Ends with many later events, which close everything else on every partition."""
+    """Ends with a few keys that go on for gap after gap, which closes everything else."""
     feed, events, now = Feed(SCENARIOS["shop"], rate=100, seed=seed, start=1e9), [], 1e9
     while len(events) < count:
         events += feed.until(now := now + 60)
-    events = events[:count] + [(f"last-{n}", "home", now + 86_400) for n in range(20 * PARTITIONS)]
+    last = [(f"last-{n % (20 * PARTITIONS)}", "home", now + 86_400 + 2.5 * n) for n in range(2400)]
+    events = events[:count] + last
     lines = (orjson.dumps({"key": k, "item": item, "ts": round(t, 3)}) for k, item, t in events)
     path.write_bytes(b"\n".join(lines))
 

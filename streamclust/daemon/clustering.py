@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclust.columns.events import Events
+from streamclust.columns.events import SECOND, Events, microseconds
 from streamclust.daemon.context import Context
 from streamclust.daemon.stage import Stage
 from streamclust.engine.partition import Partition
@@ -20,6 +20,7 @@ from streamclust.sequencing.clock import Clock, MergedClock, live_clock
 from streamclust.sequencing.handover import closed_before
 
 _CPU_SHARE = 1 / 30  # of the time, spent on snapshots; sending them costs a little more
+_UNSAVED_SILENCE_SECONDS = 60  # or a twentieth of the gap: the most that a restart may lose
 _PATIENCE = 8192  # events; a final waits for the next checkpoint in any case
 
 
@@ -32,6 +33,7 @@ class Clustering(Stage):
         self._partition = Partition(context.settings, context.layout.partitions, self._clock)
         self._released: list[Assignments] = []  # by the model that a restore installed
         self._finals: list[Assignments] = []
+        self._unsaved_silence = 0.0
 
     @property
     def backlogged(self) -> bool:
@@ -89,6 +91,7 @@ class Clustering(Stage):
 
     def capture(self) -> Callable[[], Checkpoint]:
         self._pass_time(0)
+        self._unsaved_silence = 0.0
         context, partition = self.context, self._partition
         snapshot, summary, finals = snapshot_of(partition), partition.summary(), self._finals
         outputs, self._finals = self._hand_over(), []
@@ -147,3 +150,7 @@ class Clustering(Stage):
         closed = self._partition.closed
         self.publish(self.context.engine.wait(seconds, self.number))
         self.changed |= self._partition.closed > closed
+        # Silence is checkpointed too, or with gaps of days a restart would put off every final.
+        self._unsaved_silence += seconds
+        step = min(microseconds(self.context.settings.gap) / SECOND / 20, _UNSAVED_SILENCE_SECONDS)
+        self.changed |= self._unsaved_silence > step and self._partition.open.size > 0

@@ -10,7 +10,7 @@ from streamclust.daemon.stage import Stage
 from streamclust.engine.storage.archive import pack, unpack
 from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
-from streamclust.kafka.regrouping import Report, route, wrap
+from streamclust.kafka.regrouping import route, wrap
 from streamclust.sequencing.clock import live_clock
 
 
@@ -46,7 +46,7 @@ class Forwarding(Stage):
 
     def capture(self) -> Callable[[], Checkpoint]:
         context, batches, partitions = self.context, self._batches, self.context.layout.partitions
-        report = Report(self.number, self._clock.newest, self._clock.idle)
+        report = self._clock.as_source(self.number)
         state = pack("clock", self._clock.save())
         outputs, self._batches = self._hand_over(), []
         to_all = self._all_are_due_a_report()
@@ -68,5 +68,5 @@ class Forwarding(Stage):
 
     def _all_are_due_a_report(self) -> bool:
         """Every second, or less often once the source has long been idle."""
-        pause = min(max(1, self._clock.idle / SECOND / 20), 30)
+        pause = min(max(1, self._clock.silence / SECOND / 20), 5)
         return time.monotonic() - self._told_all_at >= pause

@@ -203,7 +203,8 @@ class Partition:
         slots = self.open.occupied()
         # By hash and not by slot, whose numbers depend on when keys were last compacted.
         slots = slots[np.argsort(self.open.keys.texts.hashes()[slots])]
-        return self.sequencer.peek(rng.permutation(slots)[:size])[0].anonymous()
+        chosen, _ = self.sequencer.peek(rng.permutation(slots)[:size])
+        return sampling.without_late(chosen).anonymous()
 
     def _share(self, total: int) -> int:
         return -(-total // self._of)
@@ -217,10 +218,14 @@ class Partition:
                 assignments += self._answered(closed, answers, self.scoring.model)
             else:
                 self.waiting.append(closed)
+            self.closed += closed.size
+            if len(late := np.flatnonzero(closed.facts["late"])):  # answered, but not learnt from
+                if self.scoring:
+                    self.scoring.leave(closed.take(late), labels[late])
+                closed, labels = sampling.without_late(closed), np.delete(labels, late)
             # A wrong clock must not keep its sequence, and all behind it, from ageing.
             ends = np.minimum(closed.facts["end"], self.open.clock.newest)
             self.window.add(Chunk(closed.anonymous(), ends, labels))
-            self.closed += closed.size
         self._expire()
         return assignments
 

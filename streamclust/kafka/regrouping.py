@@ -1,7 +1,7 @@
 """Events on their way to the partition of their key, with their source's clock."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import orjson
@@ -14,17 +14,10 @@ from streamclust.engine.storage.format1 import attribute_columns
 from streamclust.ingest.arrow import from_arrow, to_arrow
 from streamclust.kafka.producer import Messages
 from streamclust.kernels import Int64s
+from streamclust.sequencing.clock import Report
 
 _OFFSET_BITS = 48
 _SENT = "sent"  # a header: all the events that a source has sent to this partition so far
-
-
-class Report(NamedTuple):
-    """Where a source's clock stood after the events that it has sent so far."""
-
-    source: int
-    newest: int
-    idle: int
 
 
 def route(events: Events, source: int, partitions: int) -> dict[int, Events]:

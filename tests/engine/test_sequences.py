@@ -268,6 +268,7 @@ def test_what_trails_after_an_end_item_is_marked_late_and_not_learnt_from(after,
     finals = [row for row in rows(out + engine.finish()) if row["final"]]
     assert [row.get("late") for row in finals] == [None, late or None]
     assert (list(finals[1])[-1] == "late") == late
+    assert engine.partition.window.size == 2 - late
     batch, _ = cutting.cut([Events.of(STAY + after)], engine.settings)
     assert batch.facts["late"].tolist() == [False, late]
     assert sampling.by_hash(batch, 10, 0).size == 2 - late
