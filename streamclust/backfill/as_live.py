@@ -10,7 +10,9 @@ from streamclust.columns.events import NEVER, Events
 from streamclust.engine.engine import Engine
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.model.assignments import Assignments
+from streamclust.model.fitting import described
 from streamclust.model.model import Model
+from streamclust.model.sampling import by_hash
 from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 
@@ -66,6 +68,10 @@ class AsLive:
         self.model = engine.model
         self._census.skipped += engine.partition.skipped
         self.held = engine.partition.window.batches()
+        if self.model and self._settings.freeze:  # its own descriptions are of other sequences
+            size, seed = self._settings.sample_size, self._settings.seed
+            sample = by_hash(SequenceBatch.join(self.held), size, seed)
+            self.model = described(self.model, sample, self._settings)
         yield from last
 
     def _install(self, engine: Engine, model: Model) -> list[Assignments]:

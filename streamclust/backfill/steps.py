@@ -18,7 +18,7 @@ from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kernels import Int64s
 from streamclust.model.assignments import Assignments
 from streamclust.model.fit import Map
-from streamclust.model.fitting import fit
+from streamclust.model.fitting import described, fit
 from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
 from streamclust.sequencing.cutting import cut
@@ -95,10 +95,10 @@ def check_handover(settings: Settings) -> None:
 
 
 def model_for(survey: Survey, previous: Model | None, settings: Settings) -> Model:
-    """The one model that labels every sequence."""
+    """The one model that labels every sequence. Even a frozen one is described on this input."""
     require_sequences(survey.sequences, settings)
     if previous and settings.freeze:
-        return previous
+        return described(previous, survey.sample, settings)
     return fit(previous, survey.sample, survey.sequences, settings)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from streamclust.engine.running_stats import FIXED_POINT
 from streamclust.engine.summary import Summary, merge_samples
 from streamclust.model.drift import drift, with_drift
-from streamclust.model.fitting import elaborate, fit
+from streamclust.model.fitting import described, elaborate, fit
 from streamclust.model.model import Model
 from streamclust.patterns.protocol import Matched
 from streamclust.settings import Settings
@@ -52,4 +52,5 @@ def refresh(
     moved = clusterer.recentred(sums, sizes, recent)
     outliers = previous.fit.outliers.moved(clusterer, moved, recent, sums, sizes)
     fitted = dataclasses.replace(previous.fit, clusterer=moved, outliers=outliers)
-    return dataclasses.replace(previous, number=previous.number + 1, fit=fitted, drift=score)
+    model = dataclasses.replace(previous, number=previous.number + 1, fit=fitted, drift=score)
+    return described(model, merge_samples(summaries, settings.sample_size), settings)

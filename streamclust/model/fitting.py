@@ -14,7 +14,8 @@ from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Float64s, Int32s
 from streamclust.model import sampling
 from streamclust.model.cohorts import find_cohorts
-from streamclust.model.descriptions import LabelledSample, describe
+from streamclust.model.descriptions import Description, LabelledSample, describe
+from streamclust.model.descriptions.stability import stabilities
 from streamclust.model.fit import Fit, merged_for
 from streamclust.model.forecast import learn_forecast
 from streamclust.model.identity import NO_CLUSTERS
@@ -34,7 +35,7 @@ log = logging.getLogger(__name__)
 def fit(
     previous: Model | None, sample: SequenceBatch, population: int, settings: Settings
 ) -> Model:
-    """Cluster a canonical sample as the settings say, and sketch the clusters."""
+    """Cluster a canonical sample as the settings say, and describe the clusters."""
     name = settings.algorithm or (previous.algorithm if previous else DEFAULT)
     algorithm = algorithm_named(name, settings.model_dump())
     k = settings.k or (previous.k if previous else None)
@@ -42,7 +43,15 @@ def fit(
         log.warning(warning)
     model = cluster(previous, sample, algorithm, k, settings.seed, settings.outlier_share)
     assert model.sample
-    descriptions, public_patterns = describe(model.sample, settings.min_keys)
+    earlier = _earlier_stabilities(None if model.lineage else previous, model.ids)
+    labels = model.sample.labels[model.sample.rows]
+    stable = stabilities(algorithm, sample, labels, earlier, settings.seed)
+    names = {each.cluster: each.name for each in previous.descriptions} if previous else {}
+    outlines = tuple(
+        Description(id_, 0, name=names.get(id_, ""), stability=stability)
+        for id_, stability in zip(model.ids.tolist(), stable, strict=True)
+    )
+    model = described(dataclasses.replace(model, descriptions=outlines), sample, settings)
     carried = settings.carried(Carrier.MODEL)
     if "attributes" in algorithm.columns:  # they name the columns of its records
         carried["attributes"] = settings.attributes
@@ -50,10 +59,14 @@ def fit(
         model,
         fit=dataclasses.replace(model.fit, population=population),
         carried=carried,
-        descriptions=descriptions,
-        public_patterns=public_patterns,
         cohorts=find_cohorts(sample, settings) if settings.cohorts else (),
     )
+
+
+def described(model: Model, sample: SequenceBatch, settings: Settings) -> Model:
+    """With its names and cards counted anew on this sample, which may be of any sequences."""
+    cards, public = describe(model.fit, model.ids, sample, settings.min_keys, model.descriptions)
+    return dataclasses.replace(model, descriptions=cards, public_patterns=public)
 
 
 def cluster(
@@ -89,26 +102,20 @@ def cluster(
         sample_size=sample.size,
         population=sample.size,
     )
-    earlier = _earlier_stabilities(None if identity.lineage else previous, identity.ids)
-    labelled = LabelledSample(
-        sample, rows, matched, labels, identity.ids, algorithm, clusterer, earlier
-    )
+    labelled = LabelledSample(sample, rows, labels)
     return Model(number, number, k, fitted, identity, sample=labelled)
 
 
 def elaborate(model: Model, settings: Settings) -> Model:
-    """Add what no final assignment depends on: full descriptions, and the forecast."""
+    """Add the forecast, which no final assignment depends on."""
     if (labelled := model.sample) is None:
         return model
-    descriptions, _ = describe(labelled, settings.min_keys, settings.seed)
     order = np.random.default_rng(0).permutation(np.flatnonzero(sampling.counted(labelled.batch)))
     batch, labels = labelled.batch.take(order), labelled.labels[labelled.rows][order]
     hints, k = model.hints(batch), len(model.ids)
     forecast = learn_forecast(batch.marked(), hints, labels, k, batch.alphabet)
     prefixes = learn_prefix_rule(batch.sequences, batch.alphabet, settings.outlier_share)
-    return dataclasses.replace(
-        model, descriptions=descriptions, forecast=forecast, prefixes=prefixes, sample=None
-    )
+    return dataclasses.replace(model, forecast=forecast, prefixes=prefixes, sample=None)
 
 
 def _digest(*arrays: NDArray[Any]) -> str:

@@ -109,7 +109,7 @@ class Model:
             "fit": self.fit.save(),
             "identity": self.identity.save(),
             "settings": self.carried,
-            "descriptions": [asdict(each.worded()) for each in self.descriptions],
+            "descriptions": [asdict(each) for each in self.descriptions],
             "public_patterns": self.public_patterns,
             "cohorts": list(map(asdict, self.cohorts)),
             "drift": self.drift,

@@ -21,6 +21,8 @@ _WIDTHS = (1, 2, 10, 30, 60, 120, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400)
 
 @dataclass
 class _Cell:
+    """The sequences of one cluster in one period."""
+
     size: int = 0
     witnesses: set[int] = field(default_factory=set)  # hashes of keys, until there are enough
 
@@ -33,7 +35,7 @@ class History:
         self._periods: dict[int, dict[int, _Cell]] = {}
         self._changes: deque[dict[str, Any]] = deque(maxlen=MOST_CHANGES)
         self._names: dict[int, str] = {}
-        self._fit: str | None = None
+        self._model: Model | None = None
 
     @property
     def latest(self) -> int:
@@ -55,13 +57,26 @@ class History:
         for period in sorted(self._periods)[:-MOST_PERIODS]:
             del self._periods[period]
 
+    def merge(self, other: "History") -> None:
+        """Add the sizes that were counted elsewhere."""
+        other = copy.copy(other)
+        while self._width != other._width:
+            min(self, other, key=lambda each: each._width)._widen()
+        for period, cells in other._periods.items():
+            for cluster, cell in cells.items():
+                self._add(self._cell(period, cluster), cell.size, cell.witnesses)
+        while len(self._periods) > MOST_PERIODS and self._width < self._widest:
+            self._widen()
+
     def follow(self, model: Model, time: float) -> None:
-        if model.digest == self._fit:
+        """Take the model's names, and its lineage if it is a new fit."""
+        before, self._model = self._model, model
+        if model is before:
             return
-        self._fit = model.digest
-        self._changes.extend(asdict(c) | {"model": model.number, "at": time} for c in model.lineage)
-        mentioned = {change[part] for change in self._changes for part in ("cluster", "other")}
-        mentioned.update(*self._periods.values())
+        if before is None or model.digest != before.digest:
+            when = {"model": model.number, "at": time}
+            self._changes.extend(asdict(change) | when for change in model.lineage)
+        mentioned = self._mentioned()
         self._names = {id_: name for id_, name in self._names.items() if id_ in mentioned}
         self._names |= {each.cluster: each.name for each in model.descriptions}
 
@@ -70,12 +85,17 @@ class History:
         while len(shown._periods) > _FEWEST_PERIODS and shown._folded() > _MOST_FOLDED:
             shown._widen()
         periods = map(shown._period, sorted(shown._periods))
+        names = dict.fromkeys(self._mentioned(), "an earlier cluster") | self._names
         return {
             "width": shown._width,
             "periods": [period for period in periods if period["sizes"]],
             "changes": list(self._changes),
-            "names": {str(id_): name for id_, name in self._names.items()},
+            "names": {str(id_): name for id_, name in sorted(names.items())},
         }
+
+    def _mentioned(self) -> set[int]:
+        ids = {change[part] for change in self._changes for part in ("cluster", "other")}
+        return {id_ for id_ in ids.union(*self._periods.values()) if id_ is not None and id_ >= 0}
 
     def _folded(self) -> float:
         """The share of the sequences whose cluster has too few keys in their period."""
@@ -90,7 +110,11 @@ class History:
             else:
                 self._add(other, cell.size, cell.witnesses)
         cells |= {"other": other} if self._enough(other) else {}
-        return {"at": number * self._width, "sizes": {id_: c.size for id_, c in cells.items()}}
+        return {
+            "at": number * self._width,
+            "sizes": {id_: cell.size for id_, cell in cells.items()},
+            "total": sum(cell.size for cell in self._periods[number].values()),
+        }
 
     def _widen(self) -> None:
         wider = next((width for width in _WIDTHS if width > self._width), 2 * self._width)

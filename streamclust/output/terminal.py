@@ -1,6 +1,7 @@
 """The table of clusters, for a person at a terminal."""
 
 from collections import Counter
+from dataclasses import replace
 
 from rich import box
 from rich.table import Table
@@ -8,7 +9,6 @@ from rich.text import Text
 
 from streamclust.model.assignments import Assignments
 from streamclust.model.descriptions import Description
-from streamclust.model.descriptions.naming import told_apart
 from streamclust.model.model import Model
 
 _PATTERNS = 2
@@ -31,26 +31,45 @@ class Census:
         self.reasons.update(finals.by_reason())
         self.outliers += int(finals.answers.outliers.sum())
 
+    def merge(self, other: "Census") -> None:
+        """Add the finals that were counted elsewhere."""
+        self.sizes += other.sizes
+        self.reasons += other.reasons
+        self.skipped += other.skipped
+        self.outliers += other.outliers
+
     def follow(self, model: Model | None) -> None:
-        if model and (self._model is None or model.recluster != self._model.recluster):
-            self.reclusters += self._model is not None
-            # A sketch holds on to its sample, so those of retired clusters are worded now.
-            retired = self._descriptions.keys() - set(model.ids.tolist())
-            self._descriptions |= {id_: self._descriptions[id_].worded() for id_ in retired}
+        if model and model is not self._model:
+            self.reclusters += self._model is not None and model.recluster != self._model.recluster
             self._descriptions |= {each.cluster: each for each in model.descriptions}
             self._model = model
 
+    def sized(self, described: Description) -> Description:
+        """With the size and share that its cluster has among all the finals."""
+        size = self.sizes[described.cluster]
+        share = round(size / max(self.sizes.total(), 1), 4)
+        return replace(described, size=None if described.withheld else size, share=share)
+
     def table(self) -> Table:
-        table = new_table("cluster", "size", "share", "name, then support, lift and pattern")
-        worded = told_apart([each.worded() for each in self._descriptions.values()])
-        descriptions = {each.cluster: each for each in worded}
+        table = new_table(
+            "cluster", "size", "share", "stability", "name, then support, lift and pattern"
+        )
         for cluster, size in self.sizes.most_common():
-            name = "none" if cluster < 0 else str(cluster)
+            name, described = (
+                "none" if cluster < 0 else str(cluster),
+                self._descriptions.get(cluster),
+            )
             if cluster >= 0 and self._model and cluster not in self._model.ids:
-                name += " (retired)"
+                name += " (dormant)" if cluster in self._model.identity.dormant else " (retired)"
+            if described and described.sample not in (None, size):
+                table.caption = "Names and patterns are of a sample."
             share = f"{size / self.sizes.total():.1%}"
-            table.add_row(name, f"{size:,}", share, _summary(descriptions.get(cluster)))
+            table.add_row(name, f"{size:,}", share, _stability(described), _summary(described))
         return table
+
+
+def _stability(described: Description | None) -> str:
+    return f"{described.stability:.2f}" if described and described.stability is not None else ""
 
 
 def _summary(described: Description | None) -> Text:
@@ -72,7 +91,7 @@ def printable(text: str) -> str:
 
 def new_table(*headings: str) -> Table:
     """Figures, and then a column of text."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, caption_justify="left")
     for heading in headings[:-1]:
         table.add_column(heading, justify="right", no_wrap=True)
     table.add_column(headings[-1], overflow="fold")

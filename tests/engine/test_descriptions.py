@@ -10,20 +10,23 @@ import pytest
 from streamclust.algorithms.registry import ALGORITHMS
 from streamclust.columns.batch import GAP, OPEN, SequenceBatch
 from streamclust.columns.events import SECOND
-from streamclust.columns.sequences import Sequences
 from streamclust.demo.simulated import SCENARIOS
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.model.descriptions import Description, paths
+from streamclust.model.descriptions.claims import ENDS, HAS, LENGTH, Claim
 from streamclust.model.descriptions.groups import Features, SequenceGroup
-from streamclust.model.descriptions.naming import told_apart
-from streamclust.model.fitting import elaborate, fit
+from streamclust.model.descriptions.naming import Name, told_apart
+from streamclust.model.descriptions.sample import Cluster, Sample
+from streamclust.model.descriptions.steps import Steps
+from streamclust.model.fitting import described, fit
 from streamclust.output.clusters import clusters_json
+from streamclust.patterns.protocol import Pattern
 from streamclust.settings import Settings, load_settings
 
 SHOP = SCENARIOS["shop"]
 
 
-def learnt(rows, owners=None, closed=None, thorough=True, **settings):
+def learnt(rows, owners=None, closed=None, **settings):
     """Each event takes an hour. Unless told otherwise, each sequence has a key of its own."""
     size = len(rows)
     draw = SequenceBatch.of(rows)
@@ -31,8 +34,7 @@ def learnt(rows, owners=None, closed=None, thorough=True, **settings):
     draw.facts["end"] = 3600 * SECOND * draw.sequences.lengths
     draw.facts["owner"] = owners or range(size)
     draw.facts["reason"] = np.where(closed or True, GAP, OPEN)
-    model = fit(None, draw, size, Settings(**settings))
-    return elaborate(model, Settings(**settings)) if thorough else model
+    return fit(None, draw, size, Settings(**settings))
 
 
 def visits(each=80):
@@ -50,46 +52,79 @@ def contains(row, path):
     return all(item in rest for item in path)
 
 
-def random_crowd(seed):
+def follows(row, path, gaps=True):
+    if not gaps:
+        runs = (row[at : at + len(path)] for at in range(len(row) - len(path) + 1))
+        return any(all(map(set.issubset, path, run)) for run in runs)
+    rest = iter(row)
+    return all(any(wanted <= step for step in rest) for wanted in path)
+
+
+def random_members(seed):
+    """Steps of up to three of five items, as a batch and as (list of sets, key) pairs."""
     rng = np.random.default_rng(seed)
-    rows = [rng.integers(5, size=rng.integers(12)).tolist() for _ in range(25)]
-    which, owners = rng.integers(25, size=70), rng.integers(9, size=70).astype(np.uint64)
-    min_keys = int(rng.integers(1, 7))
-    members = [(rows[row], owner) for row, owner in zip(which, owners, strict=True)]
-    return Sequences.of(rows), SequenceGroup.of(which, owners, min_keys), members
+    rows = [
+        [set(rng.choice(list("01234"), 1 + rng.integers(1 + seed % 3))) for _ in range(length)]
+        for length in rng.integers(1, 10, size=70)
+    ]
+    batch = SequenceBatch.of([item for step in row for item in sorted(step)] for row in rows)
+    tied = np.array([at > 0 for row in rows for step in row for at in range(len(step))])
+    batch.facts["owner"] = rng.integers(9, size=70)
+    members = list(zip(rows, batch.owners.tolist(), strict=True))
+    return batch._replace(tied=tied if tied.any() else None), members, int(rng.integers(1, 7))
 
 
-@pytest.mark.parametrize("seed", range(20))
-def test_counts_equal_those_of_sets(seed):
-    sequences, group, members = random_crowd(seed)
-    counts = group.count_features(Features.of(sequences, 6))
+@pytest.mark.parametrize("seed", range(12))
+def test_counts_and_matches_equal_those_of_sets(seed):
+    batch, members, min_keys = random_members(seed)
+    group = SequenceGroup.of(batch.owners, min_keys)
+    counts = group.count_features(Features.of(batch.sequences, 6))
     for item in range(6):
-        owners = [owner for row, owner in members if item in row]
+        owners = [owner for row, owner in members if follows(row, [{str(item)}])]
         assert counts.sequences[item] == len(owners)
-        assert counts.shown[item] == (len(set(owners)) >= group.min_keys)
+        assert counts.meets_min_keys[item] == (len(set(owners)) >= min_keys)
+    shapes = itertools.product([(0, 1, 1), (2, 3, 4), (4, 5, 0)], [False, True], [(), (1,)])
+    for items, gaps, tied in shapes:
+        pattern = Pattern(items, gaps, frozenset(tied))
+        path = [set(map(str, step)) for step in pattern.steps]
+        expected = [follows(row, path, gaps) for row, _ in members]
+        assert Steps(batch).contains(pattern).tolist() == expected
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", range(12))
 def test_a_typical_path_has_its_support_and_cannot_grow(seed):
-    sequences, group, members = random_crowd(seed)
+    batch, members, min_keys = random_members(seed)
 
     def support(path):
-        owners = [owner for row, owner in members if contains(row, path)]
-        return len(owners) / len(members) * (len(set(owners)) >= group.min_keys)
+        owners = [owner for row, owner in members if follows(row, path)]
+        return len(owners) / len(members) * (len(set(owners)) >= min_keys)
 
-    found = paths.typical_path(group, sequences, list("01234"), None)
-    path = list(map(int, found.items))
-    least = paths.KEPT * max(support([item]) for item in range(5))
+    found = paths.typical_path(batch, min_keys, list("01234"), None)
+    path = [set(step.split(" + ")) for step in found.items]
+    least = paths.KEPT * max(support([{item}]) for item in "01234")
     assert found.support == round(support(path), 3)
     assert support(path) >= least
-    for gap, item in itertools.product(range(len(path) + 1), range(5)):
-        assert path.count(item) == 2 or support([*path[:gap], item, *path[gap:]]) < least
+    for at, item in itertools.product(range(len(path) + 1), "01234"):
+        if sum(item in step for step in path) < 2:
+            assert support([*path[:at], {item}, *path[at:]]) < least
+            if at < len(path) and item not in path[at]:
+                assert support([*path[:at], path[at] | {item}, *path[at + 1 :]]) < least
+
+
+def test_a_gap_is_of_any_length():
+    near, far = ["a", "b", *"x" * 40], ["a", *"x" * 40, "b"]
+    model = learnt([near] * 30 + [far] * 20 + [["b", "a", *"x" * 40]] * 50, k=2)
+    sample = Sample(model.sample.batch, model.fit, 5)
+    counts = sample.everyone.count_features(sample.matches)
+    wanted = np.array([model.fit.pattern_text(at) == "a … b" for at in range(len(counts.shares))])
+    [found] = sample.best_patterns(counts, wanted * 1.0, sample.everyone.share, 0.1, 1)
+    assert (counts.sequences[wanted].item(), found.holds.sum()) == (30, 50)
 
 
 def test_planted_kinds_are_described_as_they_were_planted():
     model = learnt(visits(), k=5)
     buyer = having(model, "cart")
-    assert (buyer.name, buyer.size, buyer.share) == ("cart + confirmation", 80, 0.2)
+    assert (buyer.name, buyer.size, buyer.share) == ("cart and confirmation", 80, 0.2)
     assert buyer.duration == 3600 * buyer.length
     assert contains(buyer.paths[0].items, ["product", "cart", "checkout", "payment"])
     assert buyer.endings[0].pattern == "confirmation"
@@ -99,8 +134,8 @@ def test_planted_kinds_are_described_as_they_were_planted():
 
 
 def test_patterns_do_not_repeat_each_other():
-    for described in learnt(visits(), k=5).descriptions:
-        sets = [set(t.pattern.replace(" … ", " → ").split(" → ")) for t in described.patterns]
+    for card in learnt(visits(), k=5).descriptions:
+        sets = [set(t.pattern.replace(" … ", " → ").split(" → ")) for t in card.patterns]
         assert sets
         assert all(2 * len(b - a) > len(b) for a, b in itertools.combinations(sets, 2))
 
@@ -111,27 +146,42 @@ def test_clusters_of_noise_are_unstable():
 
 
 def test_stability_is_carried_over_only_while_the_clusters_stay():
-    model = learnt(visits(), thorough=False, k=5)
+    model = learnt(visits(), k=5)
     doubted = tuple(
         Description(each.cluster, each.share, stability=0) for each in model.descriptions
     )
     previous, draw = dataclasses.replace(model, descriptions=doubted), model.sample.batch
 
     def stabilities(k):
-        again = elaborate(fit(previous, draw, 400, Settings(k=k)), Settings())
+        again = fit(previous, draw, 400, Settings(k=k))
         return [each.stability for each in again.descriptions]
 
     assert stabilities(5) == pytest.approx([0.5] * 5, abs=0.05)
     assert max(stabilities(4)) > 0.8
 
 
-def test_two_audiences_are_named_but_a_fork_at_one_step_is_not():
-    rows = ["sab"] * 20 + ["scd"] * 20 + ["uvwxy"] * 40 + ["uvwxz"] * 40
-    model = learnt(rows, k=2)
-    joined = having(model, " or ")
-    assert joined.name == "a or c"
-    assert ["".join(path.items) for path in joined.paths] == ["sab", "scd"]
-    assert having(model, "u").name == "u + x"
+def renamed(model, rows, **settings):
+    """The names that the model's clusters get from these sequences."""
+    again = described(model, SequenceBatch.of(rows), Settings(**settings))
+    return {each.name: each for each in again.descriptions}
+
+
+def test_a_name_says_either_or_mixed_unless_most_members_have_it_all():
+    model = learnt(["ab"] * 60 + ["uv"] * 60, k=2)
+    others = ["uv"] * 60
+    assert set(renamed(model, ["ab"] * 60 + others)) == {"a and b", "u and v"}
+    either = renamed(model, ["a"] * 30 + ["b"] * 30 + others)["a or b"]
+    assert [path.items for path in either.paths] == [("a",), ("b",)]
+    assert "a" in renamed(model, ["ab"] * 36 + ["a"] * 24 + others)
+    scattered = learnt(["abcdefghijkl"] * 60, k=1)
+    assert list(renamed(scattered, list("abcdefghijkl") * 10)) == ["mixed, some a or b or c"]
+
+
+def test_a_model_described_anew_obeys_todays_min_keys_and_keeps_its_stability():
+    model = learnt(["ab"] * 20 + ["uv"] * 20, k=2)
+    names = renamed(model, ["ab"] * 20 + ["uv"] * 8, min_keys=11)
+    assert set(names) == {"a and b", "too few keys"}
+    assert (names["a and b"].size, names["a and b"].stability) == (20, 1)
 
 
 def test_a_cluster_is_named_for_a_lack_or_an_order_if_no_item_is_its_own():
@@ -171,20 +221,9 @@ def test_record_clusters_are_named_by_their_rules():
     rows = [["in", *"x" * (n % 3), "home"] for n in range(60)]
     rows += [["ambulance", *"x" * (50 + n % 3), "ward"] for n in range(60)]
     model = learnt(rows, algorithm="seed-detective", k=2)
-    for described in model.descriptions:
-        best = described.rules[0]
-        assert (described.name, best.support, best.precision) == (best.rule, 1, 1)
-
-
-def test_thoroughness_changes_neither_clusters_nor_words():
-    quick, full = (learnt(visits(), thorough=thorough) for thorough in (False, True))
-    assert (quick.digest, quick.public_patterns.tolist()) == (
-        full.digest,
-        full.public_patterns.tolist(),
-    )
-    assert [each.share for each in quick.descriptions] == [each.share for each in full.descriptions]
-    plain = [dataclasses.replace(each, paths=(), stability=None) for each in full.descriptions]
-    assert [each.worded() for each in quick.descriptions] == plain
+    for card in model.descriptions:
+        best = card.rules[0]
+        assert (card.name, best.support, best.precision) == (best.rule, 1, 1)
 
 
 def test_descriptions_are_stored_whole():
@@ -193,8 +232,15 @@ def test_descriptions_are_stored_whole():
 
 
 def test_clusters_with_one_name_are_told_apart():
-    alike = [Description(n, 0.5, name="a", length=length) for n, length in enumerate([3, 20])]
-    assert [each.name for each in told_apart(alike)] == ["a, about 3 events", "a, about 20 events"]
+    labels = np.repeat([0, 1, 2], 20)
+    everyone = SequenceGroup.of(np.arange(60, dtype=np.uint64), 5)
+    clusters = {
+        n: Cluster(everyone.where(labels == n), everyone.where(labels != n)) for n in (0, 1)
+    }
+    names = dict.fromkeys(clusters, Name((Claim("a", labels < 2, HAS),)))
+    claims = [Claim("ends at b", labels != 1, ENDS), Claim("1 event", labels != 0, LENGTH)]
+    told = told_apart(names, clusters, dict.fromkeys(clusters, claims))
+    assert [name.text for name in told.values()] == ["a, ends at b", "a, 1 event"]
 
 
 @pytest.mark.parametrize("preset", ["fhir", "omop"])

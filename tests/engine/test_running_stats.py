@@ -3,8 +3,6 @@
 import numpy as np
 import pytest
 
-from streamclust.columns.batch import SequenceBatch
-from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
 from streamclust.engine.partition import Partition
@@ -19,6 +17,7 @@ from streamclust.engine.window import Chunk
 from streamclust.patterns.protocol import Matched
 from streamclust.settings import Settings
 from tests.engine.twin import batches, random_feed, rows
+from tests.patterns.twin import steps_of
 
 
 def busy_settings(seed):
@@ -40,29 +39,28 @@ def busy_settings(seed):
     )
 
 
-def contains(sequence, pattern):
-    n = len(pattern.items)
+def contains(steps, pattern):
+    wanted = list(map(set, pattern.steps))
     if not pattern.gaps:
-        return any(tuple(sequence[at : at + n]) == pattern.items for at in range(len(sequence)))
-    rest = iter(sequence)
-    return all(item in rest for item in pattern.items)
+        runs = (steps[at : at + len(wanted)] for at in range(len(steps) - len(wanted) + 1))
+        return any(all(map(set.issubset, wanted, run)) for run in runs)
+    rest = iter(steps)
+    return all(any(part <= set(step) for step in rest) for part in wanted)
 
 
 def recount(partition):
     model, window = partition.scoring.model, Chunk.join(list(partition.window.chunks))
     still_open, _ = partition.sequencer.peek(partition.open.occupied())
-    closed = model.fit.numbered(window.batch).sequences.to_lists()
-    everything = closed + model.fit.numbered(still_open).sequences.to_lists()
+    closed = model.fit.numbered(window.batch)
+    everything = steps_of(closed) + steps_of(model.fit.numbered(still_open))
     patterns = model.fit.clusterer.patterns
     supports = [
         sum(contains(sequence, pattern) for sequence in everything)
         for pattern in map(patterns.pattern, range(patterns.size))
     ]
     sums = np.zeros((model.fit.clusterer.k, model.fit.clusterer.width), np.int64)
-    for sequence, label in zip(closed, window.labels, strict=True):
-        vector = model.fit.clusterer.vectors(
-            Matched.of(SequenceBatch.of_items(Sequences.of([sequence]), model.fit.names), patterns)
-        )
+    for row, label in enumerate(window.labels):
+        vector = model.fit.clusterer.vectors(Matched.of(closed.between(row, row + 1), patterns))
         sums[label, vector.columns] += np.floor(vector.values * FIXED_POINT + 0.5).astype(np.int64)
     return supports, sums, np.bincount(window.labels + 1, minlength=len(sums) + 1)[1:]
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.events import SECOND
 from streamclust.model.fitting import fit
 from streamclust.model.identity import Change
 from streamclust.output import history, views
@@ -34,7 +35,7 @@ def test_tables_equal_plain_counts_and_noise_does_not_rise(seed):
     rows = [[f"i{n}" for n in rng.geometric(0.2, rng.integers(1, 9))] for _ in range(300)]
     owners = rng.geometric(0.08, 300).astype(np.uint64)
     draw = SequenceBatch.of(rows)
-    draw.facts["owner"], draw.facts["end"] = owners, np.arange(300)
+    draw.facts["owner"], draw.facts["start"], draw.facts["end"] = owners, *[np.arange(300)] * 2
     model = fit(None, draw, 300, Settings(k=2))
     view = views.views_of(draw, model, MIN_KEYS)["all"]
 
@@ -50,7 +51,38 @@ def test_tables_equal_plain_counts_and_noise_does_not_rise(seed):
         for item, following in itertools.pairwise([*row, None]):
             moves[item if item in items else "other"].append((following, key))
     assert view["transitions"] == [line_of(moves[item], items) for item in [*items, "other"]]
+    assert view["totals"] == [len(moves[item]) for item in [*items, "other"]]
     assert view["rising"] == []
+
+
+def stays(late_rate):
+    """One starts each hour. Some come back after 300 hours, and `late_rate` of the last do."""
+    rng, rows, times = np.random.default_rng(0), [], []
+    for start in range(4000):
+        back = rng.random() < (0.4 if start < 2750 else late_rate)
+        rows.append(["in", "out", "back"][: 2 + back])
+        times += [start, start + 1, start + 300][: 2 + back]
+    batch = SequenceBatch.of(rows)._replace(times=np.array(times) * 3600 * SECOND)
+    batch.facts["start"] = batch.times[batch.sequences.starts[:-1]]
+    batch.facts["end"] = batch.times[batch.sequences.starts[1:] - 1]
+    return batch
+
+
+@pytest.mark.parametrize("late_rate", [0.4, 0.7])
+@pytest.mark.parametrize("seen", ["all", "until the log ends", "in a window"])
+def test_what_rises_is_judged_by_start_and_on_equal_time(seen, late_rate):
+    batch, now = stays(late_rate), 4000 * 3600 * SECOND
+    if seen == "until the log ends":
+        batch = batch.keeping(batch.times < now)
+        batch.facts["end"] = batch.times[batch.sequences.starts[1:] - 1]
+    if seen == "in a window":
+        ends = batch.facts["end"]
+        batch = batch.take(np.flatnonzero((ends > now // 2) & (ends < now)))
+    model = fit(None, batch, batch.size, Settings(k=2))
+    view = views.views_of(batch, model, MIN_KEYS, windowed=seen == "in a window")["all"]
+    assert ["back" in each["pattern"] for each in view["rising"]] == [True] * (late_rate > 0.4)
+    for each in view["rising"]:
+        assert each["support"] == pytest.approx(late_rate, abs=0.05)
 
 
 def count(past, times, clusters, owners):
@@ -63,7 +95,20 @@ def test_history_folds_what_too_few_keys_did():
     past = history.History(MIN_KEYS)
     count(past, [0] * 17, [0] * 5 + [1] * 9 + [2] * 3, [*range(5), *[7, 8, 9] * 3, 10, 11, 12])
     count(past, [1] * 9, [0] * 9, [1, 2, 3] * 3)
-    assert past.view()["periods"] == [{"at": 0, "sizes": {"0": 5, "other": 12}}]
+    assert past.view()["periods"] == [{"at": 0, "sizes": {"0": 5, "other": 12}, "total": 17}]
+    count(past, [2] * 7, [0] * 5 + [1] * 2, range(7))
+    assert past.view()["periods"][-1] == {"at": 2, "sizes": {"0": 5}, "total": 7}
+
+
+def test_histories_merge_into_what_one_would_have_counted():
+    rng, (whole, *parts) = np.random.default_rng(0), [history.History(MIN_KEYS) for _ in range(4)]
+    for part, span in zip(parts, [50, 90_000, 3000], strict=True):
+        times, owners = rng.integers(span, size=(2, 2000))
+        count(part, times, owners % 3, owners)
+        count(whole, times, owners % 3, owners)
+    for part in parts[1:]:
+        parts[0].merge(part)
+    assert parts[0].view() == whole.view()
 
 
 def test_history_widens_without_loss_and_a_wrong_clock_costs_one_period():

@@ -1,125 +1,113 @@
-"""What sets each cluster apart, in terms that enough different keys share to be shown."""
+"""What sets each cluster apart, in terms that enough different keys share to be shown.
+
+Every figure is a plain count on a sample, which a user can repeat on the output.
+"""
 
 from dataclasses import replace
-from functools import cached_property, partial, reduce
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.algorithms.protocol import Algorithm, Clusterer
 from streamclust.columns.batch import SequenceBatch
-from streamclust.kernels import Bools, Float64s, Int32s
-from streamclust.model.descriptions.fields import Description, Path, Sketch
-from streamclust.model.descriptions.groups import Counts, Features, SequenceGroup
-from streamclust.model.descriptions.naming import Theme, name_of, theme_of, told_apart
-from streamclust.model.descriptions.traits import Contrast, endings, lacks, rules, telling
+from streamclust.kernels import Bools, Int32s
+from streamclust.model.descriptions import claims, traits
+from streamclust.model.descriptions.claims import Claim
+from streamclust.model.descriptions.fields import Description, Path
+from streamclust.model.descriptions.naming import Name, name_of, told_apart
+from streamclust.model.descriptions.paths import typical_path
+from streamclust.model.descriptions.rules import Rules, conditions
+from streamclust.model.descriptions.sample import Cluster, Contrast, Sample
+from streamclust.model.fit import Fit
 from streamclust.model.sampling import counted
-from streamclust.patterns.protocol import LONGEST_NAME, Matched
 
 __all__ = ["Description", "LabelledSample", "describe"]
 
 
 class LabelledSample(NamedTuple):
-    """The sample of a fit, with all that the fit made of it."""
+    """The sample of a fit, and the label that the fit gives each of its sequences."""
 
     batch: SequenceBatch
-    rows: Int32s  # each sequence's row in `matched` and `labels`, where equal ones stand once
-    matched: Matched
+    rows: Int32s  # each sequence's row in `labels`, where equal ones stand once
     labels: Int32s
-    ids: Int32s
-    algorithm: Algorithm
-    clusterer: Clusterer
-    earlier: Float64s  # each label's stability in the previous model; NaN if it is to be found anew
 
 
 def describe(
-    sample: LabelledSample, min_keys: int, seed: int | None = None
+    fit: Fit, ids: Int32s, batch: SequenceBatch, min_keys: int, earlier: tuple[Description, ...]
 ) -> tuple[tuple[Description, ...], Bools]:
-    """Descriptions, and which patterns enough keys share for them to be named anywhere.
+    """A description for each id, and which patterns enough keys share to be named anywhere.
 
-    Without a seed to resample by they are sketches, which have no paths or stability.
+    Of the `earlier` descriptions, stability is kept, and the words of a name while they fit.
     """
-    describer = _Describer(sample, min_keys, thorough=seed is not None)
-    labels = np.argsort(sample.ids).tolist()
-    descriptions = tuple(map(describer.sketch, labels))
-    if seed is not None:
-        from streamclust.model.descriptions.stability import stabilities
+    sample = Sample(batch.take(np.flatnonzero(counted(batch))), fit, min_keys)
+    labels, counter = fit.predict(sample.batch).labels, _Counter(sample)
+    before = {each.cluster: each for each in earlier}
+    cards, clusters, candidates, names = {}, {}, {}, {}
+    for label, id_ in enumerate(ids.tolist()):
+        cluster = Cluster(*map(sample.everyone.where, (labels == label, labels != label)))
+        share = round(cluster.members.size / max(sample.batch.size, 1), 4)
+        cards[id_] = Description(id_, share, name="too few keys", withheld=True)
+        if cluster.members.meets_min_keys:
+            old = before.get(id_, cards[id_])
+            card = Description(id_, share, stability=old.stability)
+            cards[id_], candidates[id_] = counter.fill(card, label, cluster)
+            clusters[id_], names[id_] = cluster, name_of(cluster, candidates[id_], old.name)
+    for id_, name in told_apart(names, clusters, candidates).items():
+        cards[id_] = replace(cards[id_], name=name.text, paths=_paths(sample, clusters[id_], name))
+    return tuple(cards[id_] for id_ in sorted(cards)), counter.public_patterns
 
-        stable = stabilities(sample.algorithm, sample.batch, describer.labels, sample.earlier, seed)
-        descriptions = told_apart([describer.describe(label, stable[label]) for label in labels])
-    return descriptions, np.logical_or.reduce([each.shown for each in describer.pattern_counts])
 
+class _Counter:
+    """Counts the figures of each cluster's card, and gathers what its name could claim."""
 
-class _Describer:
-    """Counts each cluster's features. Open stand-ins count towards patterns, and nothing else."""
-
-    def __init__(self, sample: LabelledSample, min_keys: int, thorough: bool) -> None:
-        batch, rows, matched, labels, ids, _, clusterer, _ = sample
-        self._is_counted = counted(batch)
-        self._batch, self._sequences, self._clusterer = batch, matched.sequences, clusterer
-        self._ids, self._thorough, self.labels = ids, thorough, labels[rows]
-
-        def by_label(group: SequenceGroup) -> list[SequenceGroup]:
-            return [group.where(labels == label) for label in range(len(ids))]
-
-        self._counted = SequenceGroup.of(rows, batch.owners, min_keys)
-        self._groups = by_label(self._counted)
-        patterns = Features.of(matched.counts, clusterer.patterns.size)
-        self.pattern_counts = [group.count_features(patterns) for group in self._groups]
-        self.baseline = reduce(np.add, (c.sequences for c in self.pattern_counts)) / len(rows)
-        if not self._is_counted.all():
-            self._counted = SequenceGroup.of(
-                rows[self._is_counted], batch.owners[self._is_counted], min_keys
-            )
-            self._groups = by_label(self._counted)
-
-        self._items = items = Features.of(matched.sequences, batch.alphabet)
-        # An open sequence has no ending yet.
-        self._ends = items._replace(firsts=items.stops - bool(batch.closed.any()))
-
-    @cached_property
-    def _names(self) -> list[str]:
-        return [name[:LONGEST_NAME] for name in self._batch.names.to_list()]
-
-    @cached_property
-    def _overall(self) -> tuple[Counts, Counts]:
-        return self._counted.count_features(self._items), self._counted.count_features(self._ends)
-
-    def sketch(self, label: int) -> Description:
-        share = round(self._groups[label].size / self._counted.size, 4)
-        withheld, words = not self._groups[label].shown, partial(self.describe, label)
-        return Sketch(int(self._ids[label]), share, withheld=withheld, _words=words)
-
-    def describe(self, label: int, stability: float | None = None) -> Description:
-        sketch, group, batch = self.sketch(label), self._groups[label], self._batch
-        if sketch.withheld:
-            return Description(sketch.cluster, sketch.share, name="too few keys", withheld=True)
-        (all_items, all_ends), names = self._overall, self._names
-        members, share = self.labels == label, group.size / self._counted.size
-        patterns = Contrast.of(self.pattern_counts[label], self.baseline, float(members.mean()))
-        items = Contrast.of(group.count_features(self._items), all_items.shares, share)
-        theme = theme_of(group, self._sequences, items)
-        durations = batch.durations[members & self._is_counted]
-        described = Description(
-            cluster=sketch.cluster,
-            share=sketch.share,
-            duration=float(np.median(durations)) if np.isfinite(durations).all() else None,
-            patterns=telling(patterns, self._clusterer.patterns, names),
-            size=group.size,
-            length=float(np.median(batch.sequences.lengths[members & self._is_counted])),
-            paths=self._paths(group, theme) if self._thorough else (),
-            lacks=lacks(items, all_items, names),
-            endings=endings(
-                Contrast.of(group.count_features(self._ends), all_ends.shares, share), names
-            ),
-            rules=rules(self._clusterer, label, batch.owners, group.min_keys),
-            stability=stability,
+    def __init__(self, sample: Sample) -> None:
+        self._sample, self._rules, steps = sample, Rules(sample), sample.steps
+        last = steps.stops - sample.batch.closed  # an open sequence has no ending yet
+        self._features = (
+            sample.matches,
+            sample.items,
+            steps.items_between(steps.firsts, steps.firsts + 1),
+            steps.items_between(last, steps.stops),
         )
-        return replace(described, name=name_of(described, theme, names))
+        self._overall = list(map(sample.everyone.count_features, self._features))
+        self.public_patterns = self._overall[0].meets_min_keys
 
-    def _paths(self, group: SequenceGroup, theme: Theme) -> tuple[Path, ...]:
-        from streamclust.model.descriptions.paths import typical_path
+    def fill(
+        self, card: Description, label: int, cluster: Cluster
+    ) -> tuple[Description, list[Claim]]:
+        sample, members = self._sample, cluster.members
+        inside = map(members.count_features, self._features)
+        matches, items, first_items, last_items = map(Contrast, inside, self._overall)
+        patterns, rules = (
+            traits.telling_patterns(sample, cluster, matches),
+            self._rules.claims(label),
+        )
+        durations = sample.batch.durations[members.rows]
+        card = replace(
+            card,
+            size=members.size,
+            sample=members.size,
+            length=float(np.median(sample.batch.facts["length"][members.rows])),
+            duration=float(np.median(durations)) if np.isfinite(durations).all() else None,
+            patterns=tuple(
+                traits.trait(text, members.share(holds), holds.mean())
+                for text, _, holds in patterns
+            ),
+            lacks=traits.lacks(items, sample.names),
+            endings=traits.endings(last_items, sample.names),
+            rules=conditions(rules, cluster),
+        )
+        return card, [
+            *rules,
+            *claims.about_items(sample, cluster, items),
+            *claims.about_patterns(patterns),
+            *claims.about_ends(sample, first_items, last_items),
+            *claims.about_length(sample, cluster),
+        ]
 
-        audiences = theme.audiences or [None]
-        paths = (typical_path(group, self._sequences, self._names, item) for item in audiences)
-        return tuple(filter(None, paths))
+
+def _paths(sample: Sample, cluster: Cluster, name: Name) -> tuple[Path, ...]:
+    members, min_keys = sample.batch.take(cluster.members.rows), cluster.members.min_keys
+    paths = (
+        typical_path(members, min_keys, sample.names, item) for item in name.audiences or [None]
+    )
+    return tuple(dict.fromkeys(filter(None, paths)))

@@ -1,12 +1,13 @@
 """A description as it is stored and published. A field added later needs a default."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 
 @dataclass(frozen=True)
 class Trait:
+    """A pattern or an ending, and how common it is in a cluster."""
+
     pattern: str
     support: float  # the share of the cluster's sequences that have it
     lift: float  # that, over the share of all sequences
@@ -14,6 +15,8 @@ class Trait:
 
 @dataclass(frozen=True)
 class Lack:
+    """An item that is common elsewhere and rare in a cluster."""
+
     item: str
     support: float | None  # None if too few of the cluster's keys have it, or none
     overall: float  # the share of all sequences that have it
@@ -21,12 +24,16 @@ class Lack:
 
 @dataclass(frozen=True)
 class Path:
-    items: tuple[str, ...]  # other events may come between them
+    """Steps that much of a cluster goes through in order."""
+
+    items: tuple[str, ...]  # each is a step, such as "A + B"; others may come between
     support: float
 
 
 @dataclass(frozen=True)
 class Condition:
+    """A record algorithm's rule, and how well it singles out a cluster."""
+
     rule: str
     support: float
     precision: float  # the share of the sequences that meet it which are in the cluster
@@ -37,22 +44,22 @@ _NESTED: dict[str, type] = {"patterns": Trait, "lacks": Lack, "endings": Trait, 
 
 @dataclass(frozen=True)
 class Description:
+    """All that a card says of a cluster."""
+
     cluster: int
     share: float
     duration: float | None = None  # the median, in seconds
     patterns: tuple[Trait, ...] = ()
     name: str = ""
     withheld: bool = False  # it has too few keys for even its share to be shown
-    size: int | None = None  # in the sample
-    length: float | None = None  # the median, in items
+    size: int | None = None  # in the sample; in a replay, among all of its sequences
+    length: float | None = None  # the median, in events
     paths: tuple[Path, ...] = ()  # one for each audience
     lacks: tuple[Lack, ...] = ()
     endings: tuple[Trait, ...] = ()
     rules: tuple[Condition, ...] = ()
     stability: float | None = None
-
-    def worded(self) -> "Description":
-        return self
+    sample: int | None = None  # how many members all but the size and share were counted on
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Description":
@@ -61,13 +68,3 @@ class Description:
         }
         nested["paths"] = tuple(Path(tuple(p["items"]), p["support"]) for p in fields["paths"])
         return Description(**fields | nested)
-
-
-@dataclass(frozen=True)
-class Sketch(Description):
-    """Only a share, until more is asked for: most of a replay's models are never read."""
-
-    _words: Callable[[], Description] = field(kw_only=True, compare=False, repr=False)
-
-    def worded(self) -> Description:
-        return self._words()

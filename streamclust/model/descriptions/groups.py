@@ -25,9 +25,11 @@ class Features(NamedTuple):
 
 
 class Counts(NamedTuple):
-    sequences: Int32s  # that have each feature
-    shown: Bools
-    total: int
+    """How many sequences of a group have each feature."""
+
+    sequences: Int32s
+    meets_min_keys: Bools
+    total: int  # the size of the group
 
     @property
     def shares(self) -> Float64s:
@@ -35,41 +37,43 @@ class Counts(NamedTuple):
 
     def best(self, scores: NDArray[Any], least: float, most: int) -> list[int]:
         """The features that may be shown and score at least so much, the highest first."""
-        found = np.flatnonzero(self.shown & (scores >= least))
+        found = np.flatnonzero(self.meets_min_keys & (scores >= least))
         return list(found[np.argsort(-scores[found], kind="stable")[:most]].tolist())
 
 
 class SequenceGroup(NamedTuple):
-    """Some sequences, in order of their keys. A row is listed for `min_keys` of them at most."""
+    """Some rows of a batch, in order of their keys, so that keys are counted in one pass."""
 
-    rows: Int32s
+    rows: Int64s
     owners: Hashes
-    weights: Int64s  # a row's number of sequences at its first listing, and 0 at the others
     min_keys: int
 
     @staticmethod
-    def of(rows: NDArray[Any], owners: Hashes, min_keys: int) -> "SequenceGroup":
-        """From each sequence's row and key."""
+    def of(owners: Hashes, min_keys: int) -> "SequenceGroup":
+        """Every row, from the hash of its key."""
         order = np.argsort(owners)
-        group = SequenceGroup(
-            rows[order].astype(np.int32), owners[order], np.zeros_like(order), min_keys
-        )
-        sizes = np.bincount(rows)
-        kept = _thin(group, sizes, np.zeros_like(sizes), np.zeros(len(sizes), np.uint64))
-        return SequenceGroup(group.rows[:kept], group.owners[:kept], group.weights[:kept], min_keys)
+        return SequenceGroup(order, owners[order], min_keys)
 
     @property
     def size(self) -> int:
-        return int(self.weights.sum())
+        return len(self.rows)
 
     @property
-    def shown(self) -> bool:
+    def meets_min_keys(self) -> bool:
         return bool(self.size and np.count_nonzero(np.diff(self.owners)) + 1 >= self.min_keys)
 
     def where(self, wanted: Bools) -> "SequenceGroup":
         """Those whose row is wanted."""
         kept = np.flatnonzero(wanted[self.rows])
-        return SequenceGroup(self.rows[kept], self.owners[kept], self.weights[kept], self.min_keys)
+        return SequenceGroup(self.rows[kept], self.owners[kept], self.min_keys)
+
+    def share(self, wanted: Bools) -> float:
+        return int(np.count_nonzero(wanted[self.rows])) / max(self.size, 1)
+
+    def public_share(self, wanted: Bools) -> float:
+        """The share that is wanted, or 0 if too few keys are."""
+        some = self.where(wanted)
+        return some.size / self.size if some.meets_min_keys else 0
 
     def count_features(self, features: Features) -> Counts:
         sequences, keys, met_at = (np.zeros(features.width, np.int32) for _ in range(3))
@@ -78,33 +82,17 @@ class SequenceGroup(NamedTuple):
 
 
 @lean_kernel
-def _thin(group: SequenceGroup, sizes: Int64s, listings: Int64s, last_owner: Hashes) -> int:
-    rows, owners, weights, min_keys = group
-    kept = 0
-    for at in range(len(rows)):
-        row, owner = rows[at], owners[at]
-        first = listings[row] == 0
-        if first or (listings[row] < min_keys and last_owner[row] != owner):
-            rows[kept], owners[kept], weights[kept] = row, owner, sizes[row] * first
-            listings[row] += 1
-            last_owner[row] = owner
-            kept += 1
-    return kept
-
-
-@lean_kernel
 def _count(
     group: SequenceGroup, features: Features, sequences: Int32s, keys: Int32s, met_at: Int32s
 ) -> None:
-    rows, owners, weights, _ = group
+    rows, owners, _ = group
     codes, firsts, stops, _ = features
     key_began = 0
     for at in range(len(rows)):
         if owners[at] != owners[key_began]:
             key_began = at
-        weight = weights[at]
         for code in codes[firsts[rows[at]] : stops[rows[at]]]:
-            met = met_at[code]  # one past the listing that last had it
-            sequences[code] += weight * (met <= at)
+            met = met_at[code]  # one past the place in the group of the last row that had it
+            sequences[code] += met <= at
             keys[code] += met <= key_began
             met_at[code] = at + 1

@@ -1,72 +1,66 @@
 """A typical path: a long frequent subsequence, and so never the record of a single key.
 
-It grows an item at a time, by whichever insertion the most sequences still contain.
+It grows an item at a time, as a new step or within one, by whichever the most sequences still
+contain.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from streamclust.columns.sequences import Sequences
-from streamclust.kernels import Float64s, Int32s, Int64s, lean_kernel
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.ragged import starts_of
 from streamclust.model.descriptions.fields import Path
 from streamclust.model.descriptions.groups import Features, SequenceGroup
+from streamclust.model.descriptions.steps import Step, Steps
 
-LONGEST = 12
+LONGEST = 12  # items
 KEPT = 0.55  # of the sequences that have the path's first item, the share that must follow it all
 _MOST_REPEATS = 2
-_CANDIDATES = 64
 
 
 def typical_path(
-    group: SequenceGroup, sequences: Sequences, names: list[str], through: int | None
+    members: SequenceBatch, min_keys: int, names: list[str], through: int | None
 ) -> Path | None:
-    counts = group.count_features(Features.of(sequences, len(names)))
-    common = counts.best(counts.shares, 0, _CANDIDATES)
-    if not common:
+    group, steps = SequenceGroup.of(members.owners, min_keys), Steps(members)
+    counts = group.count_features(Features.of(members.sequences, len(names)))
+    if not (commonest := counts.best(counts.shares, 0, 1)):
         return None
-    # On its own rows and items, so that a step costs what the cluster holds and not the sample.
-    path, items = [0], list(dict.fromkeys([through, *common] if through in common else common))
-    numbers = np.full(len(names), len(items), np.int32)
-    numbers[items] = np.arange(len(items))
-    own, rows = np.unique(group.rows, return_inverse=True)
-    sequences = sequences.take(own).renumbered(numbers)
-    group = group._replace(rows=rows.astype(np.int32))
-
-    support = counts.shares[items[0]]
+    first = commonest[0] if through is None else through
+    path: list[Step] = [(first,)]
+    support = counts.shares[first]
     least = KEPT * support
-    while len(path) < LONGEST:
-        shares = _insertions(group, sequences, path, len(items) + 1)[:, :-1]
-        shares[:, np.bincount(path, minlength=len(items)) >= _MOST_REPEATS] = 0
-        if shares.max() < least:
+    while sum(map(len, path)) < LONGEST:
+        share, longer = max(_longer_paths(group, steps, path), key=lambda each: each[0])
+        if share < least:
             break
-        gap, item = divmod(int(shares.argmax()), len(items))
-        path.insert(gap, item)
-        support = shares.max()
-    return Path(tuple(names[items[item]] for item in path), round(float(support), 3))
+        support, path = share, longer
+    words = (" + ".join(names[item] for item in step) for step in path)
+    return Path(tuple(words), round(float(support), 3))
 
 
-def _insertions(
-    group: SequenceGroup, sequences: Sequences, path: list[int], width: int
-) -> Float64s:
-    """For each gap and item, the share that would contain the path; 0 if too few keys would."""
-    firsts, stops = np.zeros((2, len(path) + 1, sequences.size), np.int64)
-    _gaps(sequences, np.array(path, np.int32), firsts, stops)
-    gaps = (Features(sequences.items, *gap, width) for gap in zip(firsts, stops, strict=True))
-    return np.array([counts.shares * counts.shown for counts in map(group.count_features, gaps)])
+def _longer_paths(
+    group: SequenceGroup, steps: Steps, path: list[Step]
+) -> Iterator[tuple[float, list[Step]]]:
+    """The best item for each step of the path and each gap, with the share that would follow."""
+    used, uses = np.unique_counts(np.concatenate(path))
 
+    def best(features: Features, taken: Step = ()) -> tuple[float, int]:
+        counts = group.count_features(features)
+        shares = counts.shares * counts.meets_min_keys
+        shares[[*used[uses >= _MOST_REPEATS], *taken]] = 0
+        return shares.max(), int(shares.argmax())
 
-@lean_kernel
-def _gaps(sequences: Sequences, path: Int32s, firsts: Int64s, stops: Int64s) -> None:
-    """A gap is at its widest with the items before it matched early, and those after it late."""
-    items, starts = sequences
-    for row in range(len(starts) - 1):
-        firsts[0, row], step = starts[row], 0
-        for at in range(starts[row], starts[row + 1]):
-            if step < len(path) and items[at] == path[step]:
-                step += 1
-                firsts[step, row] = at + 1
-        if step == len(path):
-            stops[step, row] = starts[row + 1]
-            for at in range(starts[row + 1] - 1, starts[row] - 1, -1):
-                if step and items[at] == path[step - 1]:
-                    step -= 1
-                    stops[step, row] = at
+    # There is most room with the steps before matched early, and those after matched late.
+    after, before = steps.earliest(path), steps.latest(path)
+    for at, step in enumerate(path if len(steps.rows) < len(steps.items) else ()):
+        room = steps.items_between(after[at] + 1, before[at + 1])
+        alike = steps.together(step)
+        places = starts_of(alike)
+        share, item = best(
+            Features(room.codes[alike], places[room.firsts], places[room.stops], room.width), step
+        )
+        yield share, [*path[:at], tuple(sorted((*step, item))), *path[at + 1 :]]
+    for at in range(len(path) + 1):
+        share, item = best(steps.items_between(after[at] + 1, before[at]))
+        yield share, [*path[:at], (item,), *path[at:]]

@@ -19,11 +19,11 @@ _SCRIPTS = "words.js", "cards.js", "charts.js", "page.js"
 
 
 def contents(
-    model: Model | None, held: list[list[SequenceBatch]], settings: Settings
+    model: Model | None, held: list[list[SequenceBatch]], settings: Settings, windowed: bool = True
 ) -> dict[str, Any]:
     """What is slow to work out. The page also needs "history" and "feed"."""
     sample = even_sample(held, settings.sample_size, settings.seed)
-    views = views_of(sample, model, settings.min_keys) if model else {}
+    views = views_of(sample, model, settings.min_keys, windowed) if model else {}
     return clusters_of(model) | {"min_keys": settings.min_keys, "views": views}
 
 

@@ -34,6 +34,7 @@ function stability(score) {
 function card(cluster) {
   const facts = [
     cluster.size !== null && el("span", plural(cluster.size, "sequence")),
+    cluster.sample && cluster.sample !== cluster.size && el("span", `figures of a sample of ${count(cluster.sample)}`),
     cluster.length !== null && titled(el("span", plural(cluster.length, "event")), "The median"),
     cluster.duration !== null && titled(el("span", duration(cluster.duration)), "The median"),
     cluster.stability !== null && stability(cluster.stability),
@@ -52,9 +53,16 @@ function card(cluster) {
   return coloured(article, cluster.cluster);
 }
 
-function cards(clusters) {
+function unassigned({ unassigned, closed }) {
+  if (!unassigned) return false;
+  const heading = el("h2", named("other", "no cluster"), el("span.share", percent(unassigned / closed)));
+  const facts = el("p.facts", el("span", plural(unassigned, "sequence")));
+  return el("article.card", heading, facts, note("The model knows nothing in these."));
+}
+
+function cards(clusters, feed) {
   if (!clusters.length) return note("There are no clusters yet: the first fit waits for sequences.");
-  return [...clusters].sort((one, other) => other.share - one.share).map(card);
+  return [[...clusters].sort((one, other) => other.share - one.share).map(card), unassigned(feed)];
 }
 
 function topPatterns(patterns) {
@@ -62,12 +70,16 @@ function topPatterns(patterns) {
   return lines.length ? el("ul", lines) : note("No pattern is shared by enough keys.");
 }
 
-function risingPatterns(patterns) {
-  const lines = patterns.map(({ pattern, support, before }) => {
+function risingPatterns({ rising, compared: { split, follow_up } }, feed) {
+  const lines = rising.map(({ pattern, support, before }) => {
     const from = aside(`from ${before === null ? "few or none" : percent(before)}`);
     return measure(pattern, support, percent(support), from);
   });
-  return lines.length ? el("ul", lines) : note("Nothing has risen by more than chance would explain.");
+  const followed = follow_up === null ? "" : ` Each is followed for its first ${duration(follow_up)}.`;
+  return [
+    note(`Sequences that started from ${moment(split, 600, feed)}, against earlier ones.${followed}`),
+    lines.length ? el("ul", lines) : note("Nothing has risen by more than chance would explain."),
+  ];
 }
 
 function cohorts(found) {

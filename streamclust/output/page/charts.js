@@ -4,13 +4,13 @@ const MOST_GAPS = 12; // empty periods drawn in a row, so that one wrong date ca
 
 function shares({ width, periods, names }, feed) {
   if (!periods.length) return false;
-  const name = (id) => names[id] ?? (id === "other" ? id : "retired");
+  const name = (id) => names[id] ?? id;
   const when = (time) => moment(time, width, feed);
   const gaps = (from, to) => {
     const length = Math.min(Math.max(Math.floor((to - from) / width) - 1, 0), MOST_GAPS);
     return Array.from({ length }, () => el("div.period"));
   };
-  const totals = periods.map(({ sizes }) => sum(Object.values(sizes)));
+  const totals = periods.map(({ total }) => total);
   const columns = periods.map(({ at, sizes }, index) => {
     const slices = Object.entries(sizes).map(([id, size]) => {
       const slice = styled(coloured(el("div"), id), { flex: size });
@@ -50,20 +50,21 @@ function steps({ sequences, items, steps }) {
   return el("table", el("tr.heads", el("th", "step"), heads), [...items, "other", "ended"].map(line));
 }
 
-function transitions({ items, transitions }) {
+function transitions({ items, transitions, totals }) {
   const heads = [...items, "other", "ended"].map((name) => el("th.upright", label(name)));
   const line = (name, row) => {
     const sizes = transitions[row];
     const kind = (column) => (column < items.length ? "td" : "td.other");
-    const cells = sizes.map((size, column) => cell(size, sum(sizes), kind(column)));
+    const cells = sizes.map((size, column) => cell(size, totals[row], kind(column)));
     return el("tr", el(row < items.length ? "th" : "th.aside", label(name)), cells);
   };
   return el("table", el("tr.heads", el("th", "from ↓ to →"), heads), [...items, "other"].map(line));
 }
 
 function lineage({ changes, names, width }, feed) {
-  const verbs = { birth: "appeared", split: "split from", merge: "merged into", retirement: "retired" };
-  const cluster = (id) => id !== null && named(id, names[id] ?? "");
+  const verbs = { birth: "appeared", split: "split from", merge: "merged into", retirement: "retired",
+    sleep: "went dormant", wake: "came back" };
+  const cluster = (id) => id !== null && named(id, names[id]);
   const alike = Map.groupBy(changes, ({ model, kind, other }) => `${model} ${kind} ${other}`);
   const lines = [...alike.values()].reverse().map((group) => {
     const [{ at, model, kind, other }] = group;

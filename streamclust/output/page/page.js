@@ -50,20 +50,24 @@ function health({ feed, drift, model }) {
   });
 }
 
-function choice({ views, clusters }) {
+function choice({ views, clusters, feed }) {
   const button = (id, content) => {
     const element = Object.assign(el("button", content), { value: id });
     element.setAttribute("aria-pressed", id === chosen);
     return id in views && coloured(element, id);
   };
   const each = clusters.map(({ cluster, name }) => button(String(cluster), named(cluster, name)));
-  return [button("all", "All clusters"), ...each];
+  const sequences = views.all?.sequences;
+  const sampled = sequences < feed.closed && aside(`The views are of a sample of ${plural(sequences, "sequence")}.`);
+  return [button("all", "All clusters"), ...each, sampled];
 }
 
-function about({ algorithm, sample, min_keys }) {
+function about({ algorithm, feed, min_keys }) {
   return [
-    sample && `Cards describe the ${plural(sample, "sequence")} that ${algorithm} was last fitted on. `,
-    "A → B is B straight after A, and A … B is B later on. ",
+    algorithm && `Clustered by ${algorithm}. `,
+    feed.state !== "replay" && "Cards are of a sample. ",
+    "A + B is both in one step, A → B is B in the step after A, and A … B is B in any later step. ",
+    "A name holds for at least two thirds of its cluster, or says “mixed”. ",
     "3× is three times as common as in all sequences. Events and durations are medians. ",
     `What fewer than ${plural(min_keys, "key")} share is left blank or folded into “other”.`,
   ];
@@ -73,14 +77,14 @@ function draw(data) {
   if (!(chosen in data.views)) chosen = "all";
   const view = data.views[chosen];
   show("feed", health(data));
-  show("clusters", cards(data.clusters));
+  show("clusters", cards(data.clusters, data.feed));
   show("shares", shares(data.history, data.feed));
   show("choice", choice(data));
   const parts = view && {
     steps: steps(view),
     transitions: transitions(view),
     top: topPatterns(view.top),
-    rising: risingPatterns(view.rising),
+    rising: risingPatterns(view, data.feed),
   };
   for (const id of ["steps", "transitions", "top", "rising"]) {
     show(id, parts && coloured(el("div.view", parts[id]), chosen));

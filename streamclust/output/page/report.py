@@ -1,5 +1,7 @@
 """The page of a replay."""
 
+from dataclasses import replace
+
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND
 from streamclust.ingest.source import Source
@@ -12,19 +14,24 @@ from streamclust.settings import Settings
 
 
 class Reporter:
+    """Counts a replay's finals over time, and makes its report."""
+
     def __init__(self, source: Source, settings: Settings) -> None:
-        self._source, self._settings, self._history = source, settings, History(settings.min_keys)
+        self._source, self._settings, self.history = source, settings, History(settings.min_keys)
 
     def count(self, finals: Assignments, model: Model | None) -> None:
         ends = finals.traces.facts["end"] // (SECOND if self._source.timed else 1)
-        self._history.count(finals, ends)
+        self.history.count(finals, ends)
         if model:  # dated to the period, and not to one key's event
-            self._history.follow(model, self._history.latest)
+            self.history.follow(model, self.history.latest)
 
     def page(self, model: Model | None, held: list[SequenceBatch], census: Census) -> bytes:
         ledger = self._source.ledger
         skipped = ledger.skipped + census.skipped
         feed = totals(ledger.read, skipped, census.sizes.total(), census.outliers)
-        feed |= {"state": "replay", "timed": self._source.timed}
-        data = contents(model, [held], self._settings)
-        return page(data | {"history": self._history.view(), "feed": feed})
+        feed |= {"state": "replay", "timed": self._source.timed, "unassigned": census.sizes[-1]}
+        if model:
+            self.history.follow(model, self.history.latest)
+            model = replace(model, descriptions=tuple(map(census.sized, model.descriptions)))
+        data = contents(model, [held], self._settings, windowed=self._settings.as_live)
+        return page(data | {"history": self.history.view(), "feed": feed})

@@ -10,7 +10,7 @@ import orjson
 from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
 from streamclust.kernels import Arrays, Bools, Float64s
 from streamclust.patterns.rows import Rows
-from streamclust.tabular.detectives.rules import Rule
+from streamclust.tabular.detectives.rules import Bound, Rule
 from streamclust.tabular.detectives.seeds import Space
 from streamclust.tabular.detectives.typed import Schema, TypedTable
 
@@ -98,5 +98,9 @@ class RecordClusters:
         shapes = {lows.shape, spans.shape, weights.shape, seeds.shape[1:], (len(schema.columns),)}
         if len(shapes) > 1 or len(rules) != len(seeds):
             raise ValueError("the seeds do not match the columns")
-        rules = tuple(tuple(Rule(*rule) for rule in each) for each in rules)
+        rules = tuple(tuple(_restored(Rule(*rule)) for rule in each) for each in rules)
         return RecordClusters(schema, Scale(lows, spans), weights, seeds, rules)
+
+
+def _restored(rule: Rule) -> Rule:
+    return rule._replace(bounds=tuple(Bound(*bound) for bound in rule.bounds))

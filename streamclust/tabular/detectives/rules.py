@@ -1,17 +1,46 @@
 """The tree rules that best single out each cluster, as text."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.kernels import Int32s
+from streamclust.kernels import Bools, Int32s
 from streamclust.tabular.detectives.splits import ABSENT
 from streamclust.tabular.detectives.trees import Tree
-from streamclust.tabular.detectives.typed import Column, Schema
+from streamclust.tabular.detectives.typed import MISSING, Column, Schema, TypedTable
 
 MAX_CONDITIONS = 4
 RULES_PER_CLUSTER = 3
+
+
+class Bound(NamedTuple):
+    """A condition on one column: a category, a range, or with neither, that it is missing."""
+
+    column: str
+    equals: str | None = None
+    above: float | None = None
+    at_most: float | None = None
+
+    def text(self, number: Callable[[float], str] = "{:.12g}".format) -> str:
+        if self.equals is not None:
+            return f"{self.column} = {self.equals}"
+        if self.at_most is not None:
+            above = "" if self.above is None else f"{number(self.above)} < "
+            return f"{above}{self.column} <= {number(self.at_most)}"
+        return f"{self.column} " + (
+            "is missing" if self.above is None else f"> {number(self.above)}"
+        )
+
+    def holds(self, table: TypedTable) -> Bools:
+        at = table.schema.names.index(self.column)
+        cells, categories = table.columns[at], table.schema.columns[at].categories
+        if categories:
+            return np.asarray(cells == (categories.index(self.equals) if self.equals else MISSING))
+        if self.above is None and self.at_most is None:
+            return np.asarray(np.isnan(cells))
+        above = -np.inf if self.above is None else self.above
+        return (cells > above) & (cells <= (np.inf if self.at_most is None else self.at_most))
 
 
 class Rule(NamedTuple):
@@ -22,6 +51,7 @@ class Rule(NamedTuple):
     rows: int  # the cluster's rows that meet the conditions
     support: float  # their share of the cluster
     precision: float  # their share of all the rows that meet the conditions
+    bounds: tuple[Bound, ...] = ()  # the conditions one by one; a format-1 model has none
 
     @property
     def text(self) -> str:
@@ -40,8 +70,9 @@ def rules_for(schema: Schema, trees: list[Tree], labels: Int32s) -> tuple[tuple[
     for cluster, _, index, node, shared, reach in sorted(offers):
         if len(found[cluster]) < RULES_PER_CLUSTER:
             tree = trees[index]
-            texts = _conditions(schema, tree, node), _conclusion(schema, tree, node)
-            rule = Rule(*texts, shared, shared / sizes[cluster], shared / reach)
+            bounds = _bounds(schema, tree, node)
+            texts = " and ".join(each.text() for each in bounds), _conclusion(schema, tree, node)
+            rule = Rule(*texts, shared, shared / sizes[cluster], shared / reach, bounds)
             found[cluster].setdefault(rule.conditions, rule)
     return tuple(tuple(rules.values()) for rules in found)
 
@@ -64,23 +95,21 @@ def _best_nodes(tree: Tree, labels: Int32s) -> Iterator[list[int]]:
     yield from np.stack([cluster, node, shared, reach], axis=1)[best].tolist()
 
 
-def _conditions(schema: Schema, tree: Tree, node: int) -> str:
+def _bounds(schema: Schema, tree: Tree, node: int) -> tuple[Bound, ...]:
     ranges: dict[int, tuple[float, float]] = {}
     while node:
         low, high, node, _, column, *_ = tree.nodes[node].item()
         above, below = ranges.get(column, (low, high))
         ranges[column] = max(low, above), min(high, below)
-    return " and ".join(_condition(schema.columns[at], *ranges[at]) for at in sorted(ranges))
+    return tuple(_bound(schema.columns[at], *ranges[at]) for at in sorted(ranges))
 
 
-def _condition(column: Column, low: float, high: float) -> str:
+def _bound(column: Column, low: float, high: float) -> Bound:
     if low == ABSENT:
-        return f"{column.name} is missing"
+        return Bound(column.name)
     if column.categories:
-        return f"{column.name} = {column.categories[int(low)]}"
-    if high == np.inf:
-        return f"{column.name} > {low:.12g}"
-    return ("" if low == -np.inf else f"{low:.12g} < ") + f"{column.name} <= {high:.12g}"
+        return Bound(column.name, column.categories[int(low)])
+    return Bound(column.name, None, *(None if np.isinf(limit) else limit for limit in (low, high)))
 
 
 def _conclusion(schema: Schema, tree: Tree, node: int) -> str:
@@ -88,4 +117,4 @@ def _conclusion(schema: Schema, tree: Tree, node: int) -> str:
     if majority >= 0 and tree.edges is not None:
         return f"{column.name} is {tree.edges[majority]:.6g} to {tree.edges[majority + 1]:.6g}"
     value = ABSENT if majority < 0 else majority
-    return _condition(column, value, value)
+    return _bound(column, value, value).text()
