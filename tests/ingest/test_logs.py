@@ -95,17 +95,19 @@ def test_forwarded_addresses_in_a_log_of_json():
     assert keys == ["192.0.2.1|a, b", "10.0.0.9|a, b"]
 
 
-def test_w3c_fields_may_change_within_a_file(file):
-    path = file(
+@pytest.mark.parametrize("separator", " \t")
+def test_w3c_fields_may_change_within_a_file(file, separator):
+    text = (
         "#Version: 1.0\n#Fields: date time c-ip cs-method cs-uri-stem cs(User-Agent)\n"
-        "2026-03-02\t09:00:01\t192.0.2.1\tGET\t/a\tFirefox/130\n"
-        "#Fields: cs(User-Agent) cs-uri-stem cs-method c-ip date time s-port\n#Date: today\n"
+        "2026-03-02 09:00:01 192.0.2.1 GET /a Firefox/130\n"
+        "#Fields: date c-ip\n#Fields: cs(User-Agent) cs-uri-stem cs-method c-ip date time s-port\n#Date: today\n"
         "Firefox/130 /a GET 192.0.2.1 2026-03-02 09:00:02 443\n"
     )
+    path = file(re.sub(r"(?m)^\w.*", lambda line: line[0].replace(" ", separator), text))
     events, source = read_files(path, preset="access-log", attributes="s-port")
     assert pairs(events) == VISIT * 2
     assert events.attributes["s-port"].to_list() == ["", "443"]
-    assert source.ledger.skipped == {"blank": 4}
+    assert source.ledger.skipped == {"blank": 5}
 
 
 @pytest.mark.parametrize(

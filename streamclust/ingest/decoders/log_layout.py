@@ -7,6 +7,7 @@ import numpy as np
 
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Bools, Bytes, Int64s, lean_kernel
+from streamclust.kernels.intrinsics import word_at
 
 _VARIABLE = re.compile(r"\$(\w+)|\$\{([^}]+)\}|%[<>]?(?:\{([^}]*)\})?[<>]?([A-Za-z])")
 _APACHE = {
@@ -113,6 +114,10 @@ def _end_of_field(
     mark = last_mark if is_last else separators.data[separators.starts[after]]
     at, spare_space = start, kind == TIME  # before a time's offset
     while at < end:
+        while at + 8 < end and not _has_either(word_at(text, at), mark, _BACKSLASH):
+            at += 8
+        while at < end - 1 and text[at] != mark and text[at] != _BACKSLASH:
+            at += 1
         if text[at] == mark:
             if mark == _SPACE and kind == LIST and at > start and text[at - 1] == _COMMA:
                 pass
@@ -124,6 +129,14 @@ def _end_of_field(
             at += 1
         at += 1
     return end
+
+
+@lean_kernel
+def _has_either(word: np.uint64, one: int, other: int) -> bool:
+    """Whether any of eight bytes is one of these. Taking 1 from a zero byte sets its top bit."""
+    ones = np.uint64(0x0101010101010101)
+    first, second = word ^ ones * np.uint64(one), word ^ ones * np.uint64(other)
+    return bool(((first - ones) & ~first | (second - ones) & ~second) & ones * np.uint64(0x80))
 
 
 @lean_kernel

@@ -11,7 +11,8 @@ from streamclust.ingest.files.content import Content, split_lines
 from streamclust.ingest.files.table import Block, Table, in_parallel
 from streamclust.ingest.records import USABLE
 
-W3C_FIELDS = re.compile(rb"^#Fields:(.*)\n(?:#.*\n)*(.*)", re.MULTILINE)
+W3C_FIELDS = re.compile(rb"^#Fields:(.*)", re.MULTILINE)
+_TABBED_RECORD = re.compile(rb"^[^#\n][^\t\n]*\t", re.MULTILINE)
 _W3C_NAMES = {
     "c-ip": "remote_addr",
     "cs-method": "request_method",
@@ -34,11 +35,16 @@ class AccessLog(Table):
         self.path, self._content = content.path, content
         self._log_format, self._threads = log_format, threads
         head = bytearray(content.head + b"\n")
-        if not log_format and W3C_FIELDS.search(head):
-            self.fields = list(dict.fromkeys(f for r, _ in self._parts() for f in r.fields()))
+        header = None if log_format else W3C_FIELDS.search(head)
+        self._is_w3c = bool(header)
+        if header:
+            self._separator = "\t" if _TABBED_RECORD.search(head) else " "
+            self._first_reader = self._reader_for(header)
+            readers = dict.fromkeys(reader for reader, _ in self._parts())
+            self.fields = list(dict.fromkeys(name for each in readers for name in each.fields()))
             return
-        reader, lines = LogReader(log_format), split_lines(head)
-        self.fields = reader.fields(lines)
+        self._first_reader = LogReader(log_format)
+        self.fields = self._first_reader.fields(split_lines(head))
         if not any((block.flaws == USABLE).any() for block in self.read(self.fields[:1])):
             content.check_text()
             raise ValueError(
@@ -63,19 +69,16 @@ class AccessLog(Table):
 
     def _parts(self) -> Iterator[tuple[LogReader, bytearray]]:
         """Runs of lines with their reader, as a server may change its fields within a file."""
-        reader = LogReader(self._log_format)
+        reader = self._first_reader
         for chunk in self._content.whole_lines():
             start = 0
-            changes = not self._log_format and b"#Fields:" in chunk
+            changes = self._is_w3c and b"#" in chunk
             for header in W3C_FIELDS.finditer(chunk) if changes else ():
-                separator = "\t" if b"\t" in header[2] else " "
-                named = LogReader(separator.join(map(_variable, header[1].decode().split())))
-                above = chunk[start : header.start()]
-                if above:
-                    yield named if above.startswith(b"#") and not start else reader, above
-                reader, start = named, header.start()
+                if header.start() > start:
+                    yield reader, chunk[start : header.start()]
+                reader, start = self._reader_for(header), header.start()
             yield reader, chunk[start:] if start else chunk
 
-
-def _variable(name: str) -> str:
-    return "${" + _W3C_NAMES.get(name.lower(), name) + "}"
+    def _reader_for(self, header: re.Match[bytes]) -> LogReader:
+        names = (_W3C_NAMES.get(name.lower(), name) for name in header[1].decode().split())
+        return LogReader(self._separator.join(f"${{{name}}}" for name in names))

@@ -28,6 +28,7 @@ from streamclust.settings.input import NONE
 
 _LIFECYCLE = "lifecycle:transition"
 _NEED_TIMES = "gap", "max_duration", "since", "until"
+_SHORT = 20  # bytes a value; a column of longer ones holds no numbers
 _ROUNDED = r"^\d([.,]\d{1,8})?E\+\d\d$"  # as a spreadsheet saves a long number
 
 
@@ -158,7 +159,7 @@ class FileSource:
         for name, _, need in self._mapping.needs:
             if name in (*ROLES, "event_id") and name not in self._rounded:
                 for texts in map(records.column, need.fields()):
-                    if b"E+" in texts.data.tobytes():
+                    if len(texts.data) < _SHORT * texts.size and b"E+" in texts.data.tobytes():
                         rows = np.flatnonzero(columns.matching(texts, _ROUNDED))
                         for example in texts.take(rows[:1]).to_list():
                             self._rounded[name] = example

@@ -33,7 +33,7 @@ _SURE_FROM, _SURE_UNTIL = 220_000_000 * SECOND, 19_000_000_000 * SECOND
 _FIRST_DAY, _LAST_DAY = EARLIEST // 86_400, LATEST // 86_400
 _ZONE_STEP = 60 * SECOND  # clocks change on whole minutes
 _LOG_TIME = "dd/bbb/yyyy:hh:mm:ss +zzzz"
-_MONTHS = np.frombuffer(b"JanFebMarAprMayJunJulAugSepOctNovDec", "S3")
+_MONTHS = np.frombuffer(b"Jan/Feb/Mar/Apr/May/Jun/Jul/Aug/Sep/Oct/Nov/Dec/", np.uint32)
 
 
 class TimeReader:
@@ -125,10 +125,15 @@ class TimeReader:
 def _from_log(texts: Texts) -> Texts:
     """A web server's times in ISO 8601, by moving bytes, as a log has too many to respell."""
     log = texts.data.reshape(-1, len(_LOG_TIME))
-    is_month = log[:, 3:6].copy().view("S3") == _MONTHS
-    month = (is_month.argmax(axis=1) + 1) * (is_month.any(axis=1) & (log[:, 11] == ord(":")))
-    iso = log[:, [7, 8, 9, 10, 2, 0, 0, 6, 0, 1, *range(11, len(_LOG_TIME))]].copy()
-    iso[:, 5], iso[:, 6], iso[:, 10] = ord("0") + month // 10, ord("0") + month % 10, ord("T")
+    names = log[:, 3:7].copy().view(np.uint32).ravel()
+    month = np.zeros(len(log), np.uint8)
+    for number, name in enumerate(_MONTHS, 1):
+        month[names == name] = number
+    month[log[:, 11] != ord(":")] = 0
+    iso = np.empty((len(log), len(_LOG_TIME) - 1), np.uint8)
+    iso[:, :4], iso[:, 8:10], iso[:, 11:] = log[:, 7:11], log[:, :2], log[:, 12:]
+    iso[:, 4], iso[:, 7], iso[:, 10] = log[:, 2], ord("/"), ord("T")
+    iso[:, 5], iso[:, 6] = ord("0") + month // 10, ord("0") + month % 10
     return Texts(iso.ravel(), np.arange(len(iso) + 1) * iso.shape[1])
 
 
