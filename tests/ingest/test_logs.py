@@ -100,7 +100,8 @@ def test_w3c_fields_may_change_within_a_file(file, separator):
     text = (
         "#Version: 1.0\n#Fields: date time c-ip cs-method cs-uri-stem cs(User-Agent)\n"
         "2026-03-02 09:00:01 192.0.2.1 GET /a Firefox/130\n"
-        "#Fields: date c-ip\n#Fields: cs(User-Agent) cs-uri-stem cs-method c-ip date time s-port\n#Date: today\n"
+        "#Fields: date c-ip\n"
+        "#Fields: cs(User-Agent) cs-uri-stem cs-method c-ip date time s-port\n#Date: today\n"
         "Firefox/130 /a GET 192.0.2.1 2026-03-02 09:00:02 443\n"
     )
     path = file(re.sub(r"(?m)^\w.*", lambda line: line[0].replace(" ", separator), text))
