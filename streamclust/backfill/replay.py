@@ -1,11 +1,12 @@
 """A replay: a finite source is clustered, and its finals go to the outputs that are asked for."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from streamclust.backfill.as_live import AsLive
 from streamclust.backfill.local import OneModel, OnProgress
@@ -24,6 +25,7 @@ from streamclust.model.fitting import elaborate
 from streamclust.model.model import Model
 from streamclust.output.annotated import annotating
 from streamclust.output.atomic import writing
+from streamclust.output.clusters import clusters_of
 from streamclust.output.lines import json_messages
 from streamclust.output.model_files import saving_model
 from streamclust.output.tables import table_writer
@@ -84,6 +86,12 @@ class Replay:
     def page(self) -> bytes:
         assert self._reporter
         return self._reporter.page(self.model, self._held, self.census)
+
+    def clusters(self) -> dict[str, Any]:
+        """As `/api/clusters` has them, with their sizes in this run."""
+        assert self.model
+        sized = tuple(map(self.census.sized, self.model.descriptions))
+        return clusters_of(dataclasses.replace(self.model, descriptions=sized))
 
     def _label(self, outputs: contextlib.ExitStack, *sinks: Sink) -> None:
         """Set the model, count every final, and give it to the outputs that take each one."""

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from streamclust.columns.batch import EMPTY, SequenceBatch
 from streamclust.columns.events import FOREVER, NEVER, Events, microseconds
@@ -21,6 +22,7 @@ from streamclust.model.fit import Map
 from streamclust.model.fitting import described, fit
 from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
+from streamclust.output.assignments import assignment_table
 from streamclust.sequencing.cutting import cut
 from streamclust.sequencing.handover import closed_before
 from streamclust.settings import Settings
@@ -111,6 +113,11 @@ def labelled(
     answers = model.label(batch, map_blocks)
     blocks = batch.blocks(_ITEMS_AT_ONCE)
     return [Assignments(block, answers.take(rows), True, model.number) for rows, block in blocks]
+
+
+def as_table(finals: Assignments, timed: bool, settings: Settings) -> pa.Table:
+    """For a frame, with the columns that `--out` gives a Parquet file."""
+    return assignment_table(finals, timed, times_as_text=False, marks_late=bool(settings.end_item))
 
 
 def require_events(usable: int, skipped: Counter[str]) -> None:

@@ -1,0 +1,1 @@
+"""A backfill from Python: `streamclust.cluster`, and the result that it returns."""
