@@ -17,6 +17,7 @@ from streamclust.settings.kinds import Name, Names, setting
 NONE = "none"  # as a time: there is none; as another setting: not the preset's
 
 _TIMED = Condition(lambda settings, _: settings.time != NONE, "with --time none")
+_UNFORMATTED = Condition(lambda settings, _: not settings.time_format, "with --time-format")
 _FOR_COHORTS = Condition(
     lambda settings, use: use.command == "send" or (settings.cohorts and not settings.freeze),
     "unless --cohorts are sought",
@@ -136,13 +137,13 @@ class InputSettings(BaseModel):
         None,
         "dmy, mdy or ymd, for dates like 02/03/2026 (default: what the whole column allows)",
         Carrier.STATE,
-        only=[_TIMED],
+        only=[_TIMED, _UNFORMATTED],
     )
     time_unit: TimeUnit | None = setting(
         None,
         "of numbers: s, ms, us, ns, days, date (20260302) or spreadsheet (default: by their size)",
         Carrier.STATE,
-        only=[_TIMED],
+        only=[_TIMED, _UNFORMATTED],
     )
 
     format: Format | None = setting(

@@ -81,6 +81,7 @@ REFUSED = {
     "no column 'item'.*found 'key', 'thing'": "key,thing\na,b\n",
     "no column 'key'.*'user.id'": '{"user": {"id": 1}, "item": "a"}\n',
     "not CSV.*--format sequences": "% Pages:\n\nhome cart\n\n% Sequences:\n\n1 1\n2\n",
+    "first row is no header": "u1,home,2026-03-02 09:00\nu1,cart,2026-03-02 09:01\n",
     "--preset ga4": '{"user_pseudo_id": "1", "event_name": "a", "event_timestamp": 1}\n',
     "more than one column named 'item'": "key,item,item\na,b,c\n",
     "'start', 'end'.*--time none": "key,item,start,end\na,b,2026-03-02,2026-03-03\n",
@@ -129,6 +130,11 @@ def test_fields_are_not_judged_by_the_head(file):
     assert pairs(events) == [("z", "z")]
     assert source.timed
     assert read_files(file("key,item,seen\n" + "a,b,\n" * 500 + "a,b,2026-03-02\n"))[1].timed
+
+
+def test_a_header_alone_is_no_fault_among_others(file):
+    files = file("key,item,seen\n", "0.csv"), file("key,item,seen\na,b,2026-03-02\n", "1.csv")
+    assert read_files(*files)[1].timed
 
 
 def test_an_error_of_encoding_names_its_line(file):

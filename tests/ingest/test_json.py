@@ -88,6 +88,11 @@ def test_files_and_messages_agree(file, line, others):
         assert [*pairs(found)[others:], *ledger.skipped] == [UNUSUAL[line]]
 
 
+def test_a_condition_that_leaves_no_message_is_named():
+    _, ledger, reader = read_messages([{"userId": "u", "event": "a"}], preset="segment")
+    assert "no record has the field 'type'" in reader.notes(ledger)[-2]
+
+
 def test_rows_keep_their_types_and_long_integers(file):
     path = file('{"key": 18446744073709551617, "item": "a", "n": 1}\n\n{"key": 1, "item": "b"}\n')
     [rows] = read_files(path)[1].rows()

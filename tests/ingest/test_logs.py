@@ -80,6 +80,23 @@ def test_addresses_of_version_6_and_names_stay_whole(file):
     assert keys == ["2001:db8::1", "2001:db8::1", "pc.example"]
 
 
+def test_lines_may_end_in_a_carriage_return(file):
+    assert pairs(read_files(file(f"{LINES[0]}\r" * 2), preset="access-log")[0]) == VISIT * 2
+
+
+def test_trackers_keep_an_apps_routes():
+    url = "https://app.example/#/orders/7"
+    call = {"type": "page", "userId": "u", "properties": {"path": "/", "url": url}}
+    view = {
+        "user_id": "u",
+        "event": "page_view",
+        "page_urlpath": "/",
+        "page_urlfragment": "/orders/7",
+    }
+    for preset, record in ("segment", call), ("snowplow", view):
+        assert pairs(read_messages([record], preset=preset)[0]) == [("u", "/#/orders/:id")]
+
+
 def test_a_last_field_may_hold_spaces(file):
     layout = {"log_format": "$key $item", "time": "none"}
     assert pairs(read_files(file("ann went home\n"), **layout)[0]) == [("ann", "went home")]

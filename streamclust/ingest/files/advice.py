@@ -1,5 +1,7 @@
 """Why a file lacks a field that is needed, and what to do about it."""
 
+import re
+
 from streamclust.errors import StreamclustError
 from streamclust.ingest.files.binding import ROLES, BoundFile
 from streamclust.ingest.files.choosing import usual_columns
@@ -11,6 +13,7 @@ from streamclust.settings import Settings, flag_for
 from streamclust.settings.loading import PRESETS
 
 _FEWEST_STEPS = 3
+_DATE = re.compile(r"\d+[-/.]\w+[-/.]\d+|\d{9}")
 
 
 def lacking(file: BoundFile, setting: str, text: str, settings: Settings) -> StreamclustError:
@@ -27,12 +30,16 @@ def lacking(file: BoundFile, setting: str, text: str, settings: Settings) -> Str
                 f"in {path}, {'both' if len(rivals) == 2 else 'each of'} "
                 f"{' and '.join(map(repr, rivals))} could be the {setting}: choose with {flag}"
             )
-    wide = setting != "time" and not settings.given("item") and _looks_wide(file)
-    return StreamclustError(
-        f"{lacks} (set {flag}); found {listed(fields)}"
-        + ". A row must be one event; if each is a sequence, with a column for each step, set "
-        "--format wide" * wide
-    )
+    message = f"{lacks} (set {flag}); found {listed(fields)}"
+    if setting in ("key", "item") and not (settings.given("item") or file.table.sampled):
+        if any(map(_DATE.match, fields)):
+            message += ". If the first row is no header, add one"
+        if _looks_wide(file):
+            message += (
+                ". A row must be one event; if each is a sequence, with a column for each step, "
+                "set --format wide"
+            )
+    return StreamclustError(message)
 
 
 def fitting_preset(fields: list[str]) -> str | None:
@@ -49,7 +56,7 @@ def fitting_preset(fields: list[str]) -> str | None:
 def _looks_wide(file: BoundFile) -> bool:
     """Its first column never repeats, and the last ones share their values."""
     fields = list(dict.fromkeys(file.table.fields))
-    if file.table.sampled or len(fields) < _FEWEST_STEPS or "item" in file.chosen:
+    if len(fields) < _FEWEST_STEPS or "item" in file.chosen:
         return False
     with reading(file.table.path):
         block = next(file.table.read([fields[0], *fields[-2:]]), None)

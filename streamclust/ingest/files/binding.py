@@ -45,6 +45,7 @@ class BoundFile:
             if table.sampled and not all(map(self._has, roles.values())):
                 table.survey()
                 self._bind(mapping.fields, roles)
+        self.has_roles = all(map(self._has, roles.values()))
         time = mapping.time
         self.timed = bool(time and (self._has(time) or not self._may_choose("time")))
         if not self.timed:
@@ -62,6 +63,9 @@ class BoundFile:
         """The fields of the table that are read."""
         names = dict.fromkeys(column.name for column in self._columns.values())
         return [name for name in names if name not in self.partition] or self.table.fields[:1]
+
+    def has_records(self) -> bool:
+        return next(self.records(0), None) is not None
 
     def answers(self, need: Expression) -> bool:
         """A field that the first records lack may come later, so this looks before it says no."""

@@ -143,11 +143,12 @@ class Content:
     def line_place(self, row: int) -> str:
         return f"line {self.skipped_lines + row + 1}"
 
-    def recode(self, encoding: str, skipped_lines: int = 0) -> None:
+    def recode(self, encoding: str, skipped_lines: int = 0, newline: str | None = "") -> None:
+        """With `newline` None, a carriage return alone becomes a line feed."""
         copy = self._temporary()
         try:
             with (
-                io.TextIOWrapper(self.open(), encoding, newline="") as text,
+                io.TextIOWrapper(self.open(), encoding, newline=newline) as text,
                 copy.open("w", encoding="utf-8", newline="") as file,
             ):
                 for _ in range(skipped_lines):

@@ -34,6 +34,8 @@ class AccessLog(Table):
     def __init__(self, content: Content, log_format: str | None, threads: int | None) -> None:
         self.path, self._content = content.path, content
         self._log_format, self._threads = log_format, threads
+        if b"\n" not in (top := content.head.rstrip()) and b"\r" in top:
+            content.recode("utf-8", newline=None)
         head = bytearray(content.head + b"\n")
         header = None if log_format else W3C_FIELDS.search(head)
         self._is_w3c = bool(header)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from streamclust import s3
 from streamclust.columns.events import Events
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
@@ -18,7 +19,7 @@ from streamclust.ingest.files.content import reading
 from streamclust.ingest.files.finding import find_files
 from streamclust.ingest.files.formats import EmptyFileError, open_table
 from streamclust.ingest.files.rows import whole_rows
-from streamclust.ingest.files.table import Table, find_field
+from streamclust.ingest.files.table import Table, find_field, in_parallel
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records, advice, listed
 from streamclust.ingest.times.dates import settle_order
@@ -28,6 +29,7 @@ from streamclust.settings.input import NONE
 
 _LIFECYCLE = "lifecycle:transition"
 _NEED_TIMES = "gap", "max_duration", "since", "until"
+_DOWNLOADS = 8  # at once
 _SHORT = 20  # bytes a value; a column of longer ones holds no numbers
 _ROUNDED = r"^\d([.,]\d{1,8})?E\+\d\d$"  # as a spreadsheet saves a long number
 
@@ -42,7 +44,9 @@ class FileSource:
         self.fields = self._mapping.fields
         self._empty: list[Path] = []
         tables = [paths] if isinstance(paths, Table) else self._open(find_files(paths))
-        self._files = [BoundFile(table, self._mapping, settings) for table in tables]
+        files = [BoundFile(table, self._mapping, settings) for table in tables]
+        # A header without rows cannot show which column has the times, and need not.
+        self._files = [file for file in files if file.has_roles or file.has_records()] or files
         self._firsts: list[int] = []
         self._rounded: dict[str, str] = {}  # an example, by setting
         self.timed = any(file.timed for file in self._files)
@@ -70,8 +74,11 @@ class FileSource:
 
     def require_usable(self) -> None:
         if not self.ledger.events:
-            why = "; ".join(filter(None, [*self.skips(), *self._causes()])) or "there are none"
-            raise StreamclustError(f"no usable record: {why}. Fields seen: {listed(self._seen())}")
+            why = "; ".join(self.skips()) or "there are none"
+            causes = " ".join([f"{why}.", *self._mapping.notes(), *self._better_preset()])
+            raise StreamclustError(
+                f"no usable record: {causes} Fields seen: {listed(self._seen())}"
+            )
 
     def rows(self) -> Iterator[pa.RecordBatch]:
         """Every record again, with all its fields."""
@@ -112,17 +119,23 @@ class FileSource:
             for name, example in self._rounded.items()
         ]
         if trouble := self.ledger.trouble(self._seen()):
-            notes += [f"Note: {cause}." for cause in self._causes() if cause]
+            notes += self._better_preset()
         return [*notes, *self._mapping.notes(), *filter(None, [trouble])]
 
     def _open(self, paths: list[Path]) -> Iterator[Table]:
-        for path in paths:
+        def opened(path: Path) -> Table | None:
             try:
-                table = open_table(path, self._settings, self.fields + USUAL_NAMES, len(paths) > 1)
+                return open_table(path, self._settings, self.fields + USUAL_NAMES, len(paths) > 1)
             except EmptyFileError:
-                self._empty.append(path)
-            else:
+                return None
+
+        remote = any(map(s3.is_s3, paths))
+        tables = in_parallel(opened, paths, _DOWNLOADS) if remote else map(opened, paths)
+        for path, table in zip(paths, tables, strict=True):
+            if table:
                 yield table
+            else:
+                self._empty.append(path)
         if len(self._empty) == len(paths):
             raise StreamclustError(
                 f"{paths[0]} is empty" + ", as are the others" * (len(paths) > 1)
@@ -149,11 +162,11 @@ class FileSource:
         if timed_by and not self.timed:
             raise StreamclustError(f"{flag_for(timed_by)} needs times, and --time is {NONE}")
 
-    def _causes(self) -> list[str]:
-        """What may lie behind the skipping of most records."""
+    def _better_preset(self) -> list[str]:
         preset = fitting_preset(self._seen())
-        fits = f"the fields fit --preset {preset}" * (preset not in (None, self._settings.preset))
-        return [self._mapping.filter_to_blame(self._seen()), fits]
+        return [f"The fields fit --preset {preset}."] * (
+            preset not in (None, self._settings.preset)
+        )
 
     def _note_rounding(self, records: Records) -> None:
         for name, _, need in self._mapping.needs:
