@@ -83,7 +83,9 @@ def cluster(
     seed += number - 1
     seen = sample if "attributes" in algorithm.columns else sample._replace(attributes=None)
     start = start_from(previous, seen, algorithm, k, seed).of_different(rows)
-    clusterer = algorithm.fit(different, k, seed, start.labels)
+    learnt = np.flatnonzero(~start.junk)
+    warm = None if start.labels is None else start.labels[learnt]
+    clusterer = algorithm.fit(different.take(learnt), k, seed, warm)
     matched = Matched.of(different, clusterer.patterns)
     scored = clusterer.assign(matched)
     labels, weights = scored.labels, different.weights

@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclust.algorithms.protocol import UNASSIGNED, Clusterer, LabelScores, cluster_sizes
-from streamclust.columns.ragged import distinct, row_numbers, starts_of
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.ragged import starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.stored import Stored
 from streamclust.kernels import Bools, Float64s, Int32s, Int64s, lean_kernel
+from streamclust.model.profiles import holdings
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
 
@@ -96,7 +98,7 @@ def calibrate(
         clusterer.k,
     )
     sizes = cluster_sizes(labels, weights, k)
-    supports = _item_supports(sequences, labels, weights, (k + 1, sample.batch.alphabet))
+    supports = _item_supports(sample.batch, labels, k)
     rule = OutlierRule(
         -NO_LIMIT,
         share,
@@ -152,13 +154,9 @@ def _length_bounds(
     return longest, np.maximum(own, shortest(weights))
 
 
-def _item_supports(
-    sequences: Sequences, labels: Int32s, weights: Int64s, shape: tuple[int, int]
-) -> Float64s:
+def _item_supports(sample: SequenceBatch, labels: Int32s, k: int) -> Float64s:
     """The members of each label that have each item. The unassigned are on the last line."""
-    rows, items = np.divmod(
-        distinct(row_numbers(sequences.starts) * shape[1] + sequences.items), shape[1]
-    )
+    (rows, items), weights, shape = holdings(sample), sample.weights, (k + 1, sample.alphabet)
     cells = labels[rows].astype(np.int64) % shape[0] * shape[1] + items
     return np.bincount(cells, weights[rows], shape[0] * shape[1]).reshape(shape).astype(float)
 

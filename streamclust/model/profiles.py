@@ -7,7 +7,7 @@ import numpy as np
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.ragged import distinct, row_numbers
 from streamclust.columns.texts import Texts
-from streamclust.kernels import Float32s, Hashes, Int32s
+from streamclust.kernels import Float32s, Hashes, Int32s, Int64s
 
 MOST_FEATURES = 128
 _MEMBERS = 500  # drawn from a cluster: more would tell no more
@@ -35,6 +35,12 @@ class Profile(NamedTuple):
         _, ours, theirs = np.intersect1d(self.features, other.features, True, True)
         norms = np.linalg.norm(self.shares) * np.linalg.norm(other.shares)
         return float(self.shares[ours] @ other.shares[theirs] / max(float(norms), 1e-9))
+
+
+def holdings(sample: SequenceBatch) -> tuple[Int64s, Int64s]:
+    """Each row with each of its different items."""
+    items, starts = sample.sequences
+    return np.divmod(distinct(row_numbers(starts) * sample.alphabet + items), sample.alphabet)
 
 
 def _profile(members: SequenceBatch, names: Hashes, size: int) -> Profile:
