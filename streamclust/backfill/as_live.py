@@ -55,7 +55,7 @@ class AsLive:
             for step in in_steps(ordered, _step_sizes()):
                 yield from engine.feed(step, provisional=False)
                 done = engine.partition.events
-                if learning and done >= ready_at:
+                if learning and (done >= ready_at or engine.partition.holding):
                     yield from self._install(engine, learning.result())
                     learning = None
                 if not learning and (job := engine.request()):

@@ -104,3 +104,6 @@ class Demo:
                 if model.number == model.recluster and model.lineage:
                     changes = ", ".join(map(str, model.lineage))
                     self._console.out(f"Model {model.number}: {changes}.")
+            elif self._settings.freeze:
+                measured = await learner.measured(engine.model, engine.summaries())
+                engine.model = measured or engine.model

@@ -20,6 +20,7 @@ from streamclust.model.fit import Fit, merged_for
 from streamclust.model.forecast import learn_forecast
 from streamclust.model.identity import NO_CLUSTERS
 from streamclust.model.model import Model
+from streamclust.model.nulls import learnt_nothing
 from streamclust.model.outliers import calibrate
 from streamclust.model.prefixes import learn_prefix_rule
 from streamclust.model.profiles import Profile
@@ -42,6 +43,8 @@ def fit(
     if previous is None and (warning := coarse_times(sample)):
         log.warning(warning)
     model = cluster(previous, sample, algorithm, k, settings.seed, settings.outlier_share)
+    if not (previous and learnt_nothing(previous.fit)) and (warning := learnt_nothing(model.fit)):
+        log.warning(warning)
     assert model.sample
     earlier = _earlier_stabilities(None if model.lineage else previous, model.ids)
     labels = model.sample.labels[model.sample.rows]

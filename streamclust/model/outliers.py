@@ -33,6 +33,7 @@ class OutlierRule(NamedTuple):
     poorest_fit: float
     fit_share: float  # of ordinary sequences, that `poorest_fit` is meant to flag
     expected_share: float  # of unseen ordinary sequences, that the whole rule flags
+    null_share: float = 0  # of those, that would have no cluster
     longest: float = NO_LIMIT
     too_short: Float64s | None = None  # for each label
     least_familiar: float = 0
@@ -103,6 +104,7 @@ def calibrate(
         -NO_LIMIT,
         share,
         share,
+        0,
         *_length_bounds(sequences.lengths, labels, weights, k, share),
         familiar=supports[:k] >= np.clip(sizes, 1, _FAMILIAR)[:, None],
     )
@@ -125,6 +127,7 @@ def calibrate(
         poorest_fit=poorest,
         fit_share=fit_share,
         expected_share=float(np.average(flagged, weights=weights)),
+        null_share=float(np.average(held_out.labels == UNASSIGNED, weights=weights)),
         least_familiar=least_familiar,
     )
 

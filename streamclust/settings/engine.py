@@ -84,7 +84,7 @@ class ModelSettings(BaseModel):
     freeze: bool = setting(False, "assign with the model as it is, and do not learn")
     save_model: Path | None = setting(None, "write the last model to this file")
     outlier_share: float = setting(
-        0.01, "of the window: an outlier fits worse than all but this", ge=0, lt=1, only=[FITTING]
+        0.01, "flag about this share of ordinary sequences as outliers", ge=0, lt=1, only=[FITTING]
     )
     cohorts: bool = setting(False, "find the items whose --value moves together", only=[FITTING])
     key_secret_file: Path | None = setting(

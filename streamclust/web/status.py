@@ -10,12 +10,15 @@ from prometheus_client import Histogram
 from streamclust.ingest.records import Ledger
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
+from streamclust.model.nulls import mostly_null
 from streamclust.output.history import History
 from streamclust.settings import Settings
 
 log = logging.getLogger(__name__)
 
 _WIDEST_PERIOD_SECONDS = 1800
+_FINALS_PER_LOOK = 200  # at whether most have no cluster
+_SECONDS_BETWEEN_WARNINGS = 300
 
 
 class Status:
@@ -37,6 +40,8 @@ class Status:
         self.checkpoints = _seconds("checkpoint", "Time to checkpoint.")
         self.restores = _seconds("restore", "Time to restore a partition.")
         self._fit: str | None = None
+        self._finals = self._nulls = 0  # since they were last looked at
+        self._quiet_until = 0.0
 
     def note_model(self, model: Model) -> None:
         if model.digest != self._fit:
@@ -51,6 +56,14 @@ class Status:
 
     def note_finals(self, finals: Assignments) -> None:
         self.history.count(finals, np.full(finals.traces.size, int(time.time())))
+        self._finals += finals.traces.size
+        self._nulls += int(np.count_nonzero(finals.answers.clusters < 0))
+        if self._finals >= _FINALS_PER_LOOK:
+            warning, now = mostly_null(self._nulls, self._finals), time.monotonic()
+            if warning and now >= self._quiet_until:
+                log.warning(warning)
+                self._quiet_until = now + _SECONDS_BETWEEN_WARNINGS
+            self._finals = self._nulls = 0
 
 
 def _seconds(name: str, text: str) -> Histogram:
