@@ -44,13 +44,14 @@ def comparable(finals, frozen):
 
 
 def check_ids(descriptions):
-    """An id that has gone never comes back, and a new one is higher than all before it."""
+    """An id that has gone comes back only by waking, and a new one is higher than all before it."""
     numbers = [description["model"] for description in descriptions]
     assert numbers == sorted(set(numbers)), numbers
     alive, highest = set(), -1
     for description in descriptions:
         ids = {cluster["cluster"] for cluster in description["clusters"]}
-        assert all(new > highest for new in ids - alive), description
+        woken = {each["cluster"] for each in description["lineage"] if each["kind"] == "wake"}
+        assert all(new > highest for new in ids - alive - woken), description
         alive, highest = ids, max(highest, *ids)
 
 

@@ -3,6 +3,7 @@
 from rich.console import Console
 
 from streamclust.backfill.replay import Replay
+from streamclust.model.nulls import mostly_null
 from streamclust.output.account import skips, totals
 from streamclust.output.terminal import printable
 
@@ -24,6 +25,8 @@ def summary_lines(replay: Replay) -> list[str]:
         closings = ", ".join(f"{count:,} {why}" for why, count in reasons)
         reclusters = f" {census.reclusters} reclusters." if settings.as_live else ""
         lines.append(f"Closed by: {closings}.{reclusters}")
+    if warning := mostly_null(census.sizes[-1], census.sizes.total()):
+        lines.append(f"Warning: {warning}.")
     for cohort in replay.model.cohorts if replay.model else ():
         lines.append(
             f"Cohort: {', '.join(cohort.items)} move together in {cohort.sequences:,} of the "

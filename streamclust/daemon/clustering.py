@@ -1,5 +1,7 @@
 """The stage that feeds one partition of the engine, and holds its finals for a checkpoint."""
 
+import asyncio
+import logging
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,6 +21,9 @@ from streamclust.model.assignments import Assignments
 from streamclust.sequencing.clock import Clock, MergedClock, live_clock
 from streamclust.sequencing.handover import closed_before
 
+log = logging.getLogger(__name__)
+
+_LONGEST_HOLD_SECONDS = 60  # of finals, for a recluster that may have failed
 _CPU_SHARE = 1 / 30  # of the time, spent on snapshots; sending them costs a little more
 _UNSAVED_SILENCE_SECONDS = 60  # or a twentieth of the gap: the most that a restart may lose
 _PATIENCE = 8192  # events; a final waits for the next checkpoint in any case
@@ -33,6 +38,8 @@ class Clustering(Stage):
         self._partition = Partition(context.settings, context.layout.partitions, self._clock)
         self._released: list[Assignments] = []  # by the model that a restore installed
         self._finals: list[Assignments] = []
+        self._partition.waits_for_learner = True
+        self._hold: asyncio.TimerHandle | None = None
         self._unsaved_silence = 0.0
 
     @property
@@ -58,6 +65,7 @@ class Clustering(Stage):
         self.publish(released + engine.add(self.number, self._partition))
 
     def stop(self) -> None:
+        self._time_hold(False)
         del self.context.stages[self.number]
         self.context.engine.remove(self.number)
 
@@ -74,6 +82,8 @@ class Clustering(Stage):
     def publish(self, everything: list[Assignments]) -> None:
         """Provisionals leave at once, and finals with the next checkpoint."""
         context = self.context
+        self._partition.waits_for_learner |= not self._partition.alarm.raised
+        self._time_hold(self._partition.holding)
         for assignments in filter(None, map(self._after_handover, everything)):
             if assignments.final:
                 traces = assignments.traces
@@ -109,6 +119,19 @@ class Clustering(Stage):
             )
 
         return finish
+
+    def _time_hold(self, holding: bool) -> None:
+        if holding and self._hold is None:
+            log.warning("partition %d has become strange to the model: reclustering", self.number)
+            self._hold = asyncio.get_running_loop().call_later(_LONGEST_HOLD_SECONDS, self._give_up)
+        elif self._hold and not holding:
+            self._hold.cancel()
+            self._hold = None
+
+    def _give_up(self) -> None:
+        log.warning("no new model has come, so partition %d goes on with the old", self.number)
+        self._partition.waits_for_learner = False
+        self.publish(self.context.engine.release(self.number))
 
     def _new_clock(self) -> Clock:
         layout = self.context.layout

@@ -73,6 +73,10 @@ async def _learn(
         started = time.monotonic()
         if learnt := await learner.next_model(model, [summaries[n] for n in sorted(summaries)]):
             await publish(store, context.topics, model := learnt)
+        own = context.engine.model  # which, under --freeze --model, is not the stored one
+        measured = await learner.measured(own, [summaries[n] for n in sorted(summaries)])
+        if measured and context.engine.model is own:
+            context.engine.model = measured
         await asyncio.sleep(max(_LOOK_SECONDS, _REST * (time.monotonic() - started)))
 
 

@@ -17,7 +17,7 @@ from streamclust.kafka.layout import refuse_if_succeeded
 from streamclust.kafka.producer import Messages
 from streamclust.kafka.topics import Topics, message_bytes
 from streamclust.kafka.trouble import as_one_line
-from streamclust.model.identity import Change, Identity
+from streamclust.model.identity import Change
 from streamclust.model.model import Model
 from streamclust.output.clusters import clusters_json
 from streamclust.settings import Settings
@@ -60,7 +60,7 @@ def following(last: Model, model: Model) -> Model:
     lineage += [Change("retirement", id_) for id_ in sorted(before - after)]
     next_id = max(last.identity.next_id, model.identity.next_id)
     number = max(last.number + 1, model.number)
-    identity = Identity(model.ids, next_id, tuple(lineage))
+    identity = model.identity._replace(next_id=next_id, lineage=tuple(lineage))
     return dataclasses.replace(model, number=number, recluster=number, identity=identity)
 
 
