@@ -18,6 +18,7 @@ from streamclust.errors import StreamclustError
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kernels import Int64s
 from streamclust.model.assignments import Assignments
+from streamclust.model.drift import with_drift
 from streamclust.model.fit import Map
 from streamclust.model.fitting import described, fit
 from streamclust.model.model import Model
@@ -100,6 +101,7 @@ def model_for(survey: Survey, previous: Model | None, settings: Settings) -> Mod
     """The one model that labels every sequence. Even a frozen one is described on this input."""
     require_sequences(survey.sequences, settings)
     if previous and settings.freeze:
+        previous = with_drift(previous, survey.sample)
         return described(previous, survey.sample, settings)
     return fit(previous, survey.sample, survey.sequences, settings)
 
