@@ -49,7 +49,8 @@ class Comparison:
         split = (
             whole(np.quantile(starts[compared], 1 - _LATEST)) + unit if compared.any() else until
         )
-        self._sample = Sample(batch, sample.fit, sample.everyone.min_keys)
+        min_keys = sample.everyone.min_keys
+        self._sample = sample if batch is sample.batch else Sample(batch, sample.fit, min_keys)
         self._earlier, self._latest = compared & (starts < split), compared & (starts >= split)
         self.terms = {
             "from": first // unit,

@@ -68,6 +68,11 @@ class Census:
         return table
 
 
+def _percent(share: float) -> str:
+    """Only all is 100%."""
+    return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
 def _stability(described: Description | None) -> str:
     return f"{described.stability:.2f}" if described and described.stability is not None else ""
 
@@ -77,7 +82,7 @@ def _summary(described: Description | None) -> Text:
         return Text("no item is known to the model", "dim")
     lines = [
         Text.assemble(
-            (f"{trait.support:4.0%} {trait.lift:4.1f}x ", "dim"), printable(trait.pattern)
+            (f"{_percent(trait.support):>4} {trait.lift:4.1f}x ", "dim"), printable(trait.pattern)
         )
         for trait in described.patterns[:_PATTERNS]
     ]

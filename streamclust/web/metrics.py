@@ -14,9 +14,8 @@ from streamclust.model.identity import KINDS
 from streamclust.model.model import Model
 from streamclust.sequencing import shaping
 from streamclust.web.status import Status
-from streamclust.web.supports import Supports
+from streamclust.web.supports import TOP_PATTERNS, Supports
 
-TOP_PATTERNS = 20
 COUNTS = {
     "provisionals_dropped": "Provisional assignments given up while the broker was away.",
     "learning_failures": "Reclusters and refreshes that failed and left the old model in place.",

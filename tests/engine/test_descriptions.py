@@ -9,8 +9,10 @@ import pytest
 
 from streamclust.algorithms.registry import ALGORITHMS
 from streamclust.columns.batch import GAP, OPEN, SequenceBatch
-from streamclust.columns.events import SECOND
+from streamclust.columns.events import SECOND, Events
 from streamclust.demo.simulated import SCENARIOS
+from streamclust.engine.engine import Engine
+from streamclust.engine.learning import refresh
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.model.descriptions import Description, paths
 from streamclust.model.descriptions.claims import ENDS, HAS, LENGTH, Claim
@@ -184,6 +186,38 @@ def test_a_model_described_anew_obeys_todays_min_keys_and_keeps_its_stability():
     assert (names["a and b"].size, names["a and b"].stability) == (20, 1)
 
 
+def events_of(rows, start=0, delay=lambda row, at: at):
+    events = [
+        (f"key {start + key}", item, start + delay(key, at))
+        for key, row in enumerate(rows)
+        for at, item in enumerate(row)
+    ]
+    return Events.of(sorted(events, key=lambda event: event[2]))
+
+
+def test_names_are_true_again_once_centres_have_moved(monkeypatch):
+    monkeypatch.setattr("streamclust.engine.learning.drift", lambda *_: 0)  # or it would recluster
+    engine = Engine(settings := Settings(k=2, gap=60, window=100), ordered=True)
+    engine.feed(events_of(["ab", "uv"] * 50))
+    engine.finish()
+    assert {each.name for each in engine.model.descriptions} == {"a and b", "u and v"}
+    engine.feed(events_of(["a", "uv", "ab", "uv"] * 25, start=1000))
+    engine.finish()
+    assert engine.recount()
+    moved = refresh(engine.model, engine.summaries(), settings)
+    assert moved.recluster == engine.model.recluster < moved.number
+    assert {each.name for each in moved.descriptions} == {"a", "u and v"}
+
+
+def test_timing_can_name_a_cluster():
+    engine = Engine(Settings(k=2, timing=True), ordered=True)
+    rows = [["triage", "antibiotics"]] * 400
+    engine.feed(events_of(rows, delay=lambda key, at: at * (1800 + 18_000 * (key % 2))))
+    engine.finish()
+    names = sorted(each.name for each in engine.model.descriptions)
+    assert [name.rsplit(" ", 2)[0] for name in names] == ["antibiotics after", "antibiotics within"]
+
+
 def test_a_cluster_is_named_for_a_lack_or_an_order_if_no_item_is_its_own():
     assert having(learnt(["ab"] * 30 + ["abcde"] * 30, k=2), "no ").name == "no c"
     names = {each.name for each in learnt(["abc", "cba"] * 30, k=2).descriptions}
@@ -234,9 +268,7 @@ def test_descriptions_are_stored_whole():
 def test_clusters_with_one_name_are_told_apart():
     labels = np.repeat([0, 1, 2], 20)
     everyone = SequenceGroup.of(np.arange(60, dtype=np.uint64), 5)
-    clusters = {
-        n: Cluster(everyone.where(labels == n), everyone.where(labels != n)) for n in (0, 1)
-    }
+    clusters = {n: Cluster(everyone, labels == n, labels != n) for n in (0, 1)}
     names = dict.fromkeys(clusters, Name((Claim("a", labels < 2, HAS),)))
     claims = [Claim("ends at b", labels != 1, ENDS), Claim("1 event", labels != 0, LENGTH)]
     told = told_apart(names, clusters, dict.fromkeys(clusters, claims))

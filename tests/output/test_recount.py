@@ -112,7 +112,8 @@ def check_terminal(text, card, own, everyone):
         f"{card['cluster']} {len(own):,} {len(own) / len(everyone):.1%} {stability} {card['name']}"
     )
     for trait in card["patterns"][:2]:
-        row += f" {trait['support']:.0%} {trait['lift']:.1f}x {trait['pattern']}"
+        percent = ">99%" if 0.995 <= trait["support"] < 1 else f"{trait['support']:.0%}"
+        row += f" {percent} {trait['lift']:.1f}x {trait['pattern']}"
     assert " ".join(row.split()) in " ".join(text.split())
 
 

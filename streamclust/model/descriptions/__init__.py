@@ -39,11 +39,11 @@ def describe(
     Of the `earlier` descriptions, stability is kept, and the words of a name while they fit.
     """
     sample = Sample(batch.take(np.flatnonzero(counted(batch))), fit, min_keys)
-    labels, counter = fit.predict(sample.batch).labels, _Counter(sample)
+    labels, counter = sample.labels, _Counter(sample)
     before = {each.cluster: each for each in earlier}
     cards, clusters, candidates, names = {}, {}, {}, {}
     for label, id_ in enumerate(ids.tolist()):
-        cluster = Cluster(*map(sample.everyone.where, (labels == label, labels != label)))
+        cluster = Cluster(sample.everyone, labels == label, labels != label)
         share = round(cluster.members.size / max(sample.batch.size, 1), 4)
         cards[id_] = Description(id_, share, name="too few keys", withheld=True)
         if cluster.members.meets_min_keys:

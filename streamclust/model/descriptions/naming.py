@@ -78,10 +78,8 @@ def told_apart(
         namesakes[name.text].append(id_)
     for ids in namesakes.values():
         for id_ in ids if len(ids) > 1 else ():
-            members, others = clusters[id_]
-            rivals = np.concatenate([clusters[other].members.rows for other in ids if other != id_])
-            others = others.where(np.bincount(rivals, minlength=members.size + others.size) > 0)
-            names[id_] = _extended(names[id_], Cluster(members, others), claims[id_])
+            rivals = np.any([clusters[other].is_member for other in ids if other != id_], axis=0)
+            names[id_] = _extended(names[id_], clusters[id_].against(rivals), claims[id_])
     return names
 
 

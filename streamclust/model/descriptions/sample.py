@@ -5,8 +5,10 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from streamclust.columns.batch import SequenceBatch
-from streamclust.kernels import Bools, Float64s
+from streamclust.kernels import Bools, Float64s, Int32s
 from streamclust.model.descriptions.groups import Counts, Features, SequenceGroup
 from streamclust.model.descriptions.steps import Step, Steps
 from streamclust.model.fit import Fit
@@ -49,10 +51,17 @@ class Sample:
         return Features.of(self.batch.sequences, self.batch.alphabet)
 
     @cached_property
+    def labels(self) -> Int32s:
+        return self.fit.clusterer.assign(self._matched).labels
+
+    @cached_property
     def matches(self) -> Features:
         """The patterns as the model matches them: good for finding candidates, not for showing."""
-        patterns = self.fit.clusterer.patterns
-        return Features.of(Matched.of(self._numbered, patterns).counts, patterns.size)
+        return Features.of(self._matched.counts, self.fit.clusterer.patterns.size)
+
+    @cached_property
+    def _matched(self) -> Matched:
+        return Matched.of(self._numbered, self.fit.clusterer.patterns)
 
     @cached_property
     def _fit_names(self) -> list[str]:
@@ -92,10 +101,10 @@ class Sample:
         patterns = {index: self.fit.clusterer.patterns.pattern(index) for index in indexes}
         queue = sorted((-estimates[i] * _bonus(patterns[i]), True, i) for i in indexes)
         chosen: list[FoundPattern] = []
-        covered: set[int] = set()
+        covered: set[tuple[int, bool]] = set()
         while queue and len(chosen) < most:
             _, estimated, index = heapq.heappop(queue)
-            pattern, items = patterns[index], set(patterns[index].items)
+            pattern, items = patterns[index], _subjects(patterns[index])
             if len(items) < shortest or 2 * len(items - covered) <= len(items):
                 continue
             if not estimated:
@@ -103,7 +112,7 @@ class Sample:
                 chosen.append(
                     FoundPattern(pattern.text(self._fit_names), pattern, self._holds(pattern))
                 )
-                covered |= set(pattern.items)
+                covered |= _subjects(pattern)
             elif (exact := score(self._holds(pattern))) >= least:
                 heapq.heappush(queue, (-exact * _bonus(pattern), False, index))
         return chosen
@@ -124,6 +133,11 @@ class Sample:
         if pattern not in self._found:
             self._found[pattern] = self._numbered_steps.contains(pattern)
         return self._found[pattern]
+
+
+def _subjects(pattern: Pattern) -> set[tuple[int, bool]]:
+    """Its items. When an item comes is another subject than what it comes with."""
+    return {(item, pattern.delay is not None) for item in pattern.items}
 
 
 def _with_steps(pattern: Pattern, steps: list[Step]) -> Pattern:
@@ -149,12 +163,18 @@ class Contrast(NamedTuple):
         return self.inside.shares - (self.overall.sequences - self.inside.sequences) / others
 
 
-class Cluster(NamedTuple):
-    """The members of one cluster in a sample, and those that they are compared with."""
+class Cluster:
+    """The members of one cluster in a sample, and the others that they are compared with."""
 
-    members: SequenceGroup
-    others: SequenceGroup
+    def __init__(self, everyone: SequenceGroup, is_member: Bools, is_other: Bools) -> None:
+        self.is_member, self._is_other = is_member, is_other
+        self.members, self.others = everyone.where(is_member), everyone.where(is_other)
+        self._everyone = everyone
+
+    def against(self, is_other: Bools) -> "Cluster":
+        return Cluster(self._everyone, self.is_member, is_other)
 
     def edge(self, holds: Bools) -> float:
         """The share of the members for which something holds, less that of the others."""
-        return self.members.share(holds) - self.others.share(holds)
+        inside = np.count_nonzero(holds & self.is_member) / max(self.members.size, 1)
+        return float(inside - np.count_nonzero(holds & self._is_other) / max(self.others.size, 1))

@@ -21,7 +21,7 @@ def telling_patterns(sample: Sample, cluster: Cluster, matches: Contrast) -> lis
         return []
 
     def edge(holds: Bools) -> float:
-        return cluster.members.public_share(holds) - cluster.others.share(holds)
+        return cluster.edge(holds) if cluster.members.where(holds).meets_min_keys else 0
 
     found = sample.best_patterns(matches.inside, matches.edges, edge, LEAST_EDGE, 4)
     least = _OF_THE_BEST * max((edge(each.holds) for each in found), default=0)

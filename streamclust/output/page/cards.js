@@ -70,14 +70,14 @@ function topPatterns(patterns) {
   return lines.length ? el("ul", lines) : note("No pattern is shared by enough keys.");
 }
 
-function risingPatterns({ rising, compared: { split, follow_up } }, feed) {
+function risingPatterns({ rising, compared: { split, until, follow_up } }, feed) {
   const lines = rising.map(({ pattern, support, before }) => {
     const from = aside(`from ${before === null ? "few or none" : percent(before)}`);
     return measure(pattern, support, percent(support), from);
   });
   const followed = follow_up === null ? "" : ` Each is followed for its first ${duration(follow_up)}.`;
   return [
-    note(`Sequences that started from ${moment(split, 600, feed)}, against earlier ones.${followed}`),
+    note(`Sequences that started from ${moment(split, 600, feed)} to ${moment(until, 600, feed)}, against earlier ones.${followed}`),
     lines.length ? el("ul", lines) : note("Nothing has risen by more than chance would explain."),
   ];
 }
