@@ -14,13 +14,15 @@ from streamclust.ingest.files.decoded import DecodedFile, lines_of
 from streamclust.settings.input import Format, InputSettings
 
 MAX_BUNDLE_BYTES = 1 << 28  # it is parsed whole, which takes about ten times that
-_MESSAGE_START = re.compile(rb"MSH(?<![^\r\n\x0b\x1c]MSH)[^\w\s]{5}")
-_ONE_A_LINE = re.compile(rb"^\{.*\}\s*$", re.MULTILINE)
+_MESSAGE_START = re.compile(rb"MSH(?<![^\r\n\x0b\x1c]MSH)[^\w\s]")
+# Also in a damaged file, whose segments must not be quoted as the names of columns.
+_SEGMENT = re.compile(rb"(?:^|[\r\n\x0b])(?:(?:MSH|FHS|BHS)[^\w\s]{5}|(?:PID|OBX)\|\d*\|)")
+_OPEN_FIRST_LINE = re.compile(rb"\s*[^\n]*(?:[{\[,]\r?\n|\n[ \t]*[,\"])")
 _SNOWPLOW_START = re.compile(rb"[^\t]*\t[^\t]*\t[^\t]*\t\d{4}-\d\d-\d\d ")
 
 
 def feed_format(head: bytes, settings: InputSettings) -> Format | None:
-    if HL7_START.match(head):
+    if _SEGMENT.search(head, 0, 8192):
         return "hl7"
     if head.lstrip().startswith(b"{") and reads_fhir(settings):
         return "fhir"
@@ -34,10 +36,9 @@ def open_feed(kind: Format, content: Content, settings: InputSettings) -> Decode
     if kind == "snowplow":
         return DecodedFile(content, SnowplowDecoder(), lines_of)
     decoder = FhirDecoder(settings, MAX_BUNDLE_BYTES)
-    # A first line that is cut off by the end of the head is taken to be a whole resource.
-    if b"\n" not in content.head.strip() or _ONE_A_LINE.search(content.head):
-        return DecodedFile(content, decoder, _long_lines)
-    return DecodedFile(content, decoder, _document, "document")
+    if _OPEN_FIRST_LINE.match(content.head):
+        return DecodedFile(content, decoder, _document, "document")
+    return DecodedFile(content, decoder, _long_lines)
 
 
 def _messages(content: Content) -> Iterator[bytes]:
@@ -46,7 +47,9 @@ def _messages(content: Content) -> Iterator[bytes]:
     for chunk in content.chunks():
         text = rest + chunk
         starts = [found.start() for found in _MESSAGE_START.finditer(text)]
-        cuts = [0, *starts[1:]]
+        before = text[: starts[0]] if starts else b""
+        is_junk = before.strip(b" \r\n\x0b") and not HL7_START.match(before)
+        cuts = [0, *starts[0 if is_junk else 1 :]]
         yield from (text[first:stop] for first, stop in itertools.pairwise(cuts))
         if len(rest := text[cuts[-1] :]) > 2 * MAX_BATCH_BYTES:
             # Enough is kept to count it as oversized, and to find the start of the next.
