@@ -8,7 +8,7 @@ import pytest
 
 from streamclust.errors import StreamclustError
 from streamclust.ingest.decoders.hl7.decoder import Hl7Decoder
-from streamclust.ingest.files import content
+from streamclust.ingest.files.content import Content
 from tests.ingest.helpers import iso, pairs, read_files, read_messages, sequences
 from tests.ingest.test_fuzz import ROUNDS, check, damaged
 
@@ -85,7 +85,7 @@ def test_layouts_in_a_file_and_in_one_message(tmp_path, text):
 def test_messages_across_the_chunks_of_a_file(tmp_path, monkeypatch):
     (path := tmp_path / "feed").write_bytes(b"\r".join(FEED))
     for size in range(10, 40):
-        monkeypatch.setattr(content, "HEAD_BYTES", size)
+        monkeypatch.setattr(Content.chunks, "__defaults__", (size,))
         assert timed(read_files(path, preset="hl7")[0]) == EVENTS
 
 
@@ -144,7 +144,9 @@ def test_no_error_quotes_a_segment(cli, tmp_path, flags, start):
 
 
 def test_what_is_no_message_is_counted(tmp_path):
-    (path := tmp_path / "feed").write_bytes(b"\r".join([b"junk", ADMIT, b"MSH|bad", obx("K").encode(), ORDERS]))
+    (path := tmp_path / "feed").write_bytes(
+        b"\r".join([b"junk", ADMIT, b"MSH|bad", obx("K").encode(), ORDERS])
+    )
     events, source = read_files(path, preset="hl7")
     assert (timed(events), source.ledger.skipped) == (EVENTS[:6], {"malformed": 2})
 

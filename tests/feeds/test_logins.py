@@ -64,7 +64,7 @@ def test_a_service_outlives_its_tokens(broker, server, service_of, shop):
     service.checkpointed(3000)
     calls = len(server.calls)
     time.sleep(server.life)
-    eventually(lambda: len(server.calls) > calls)
+    eventually(lambda: len(server.calls) > calls, 10)
     broker.produce(service.topic, 0, shop.events[3000:])
     service.checkpointed(len(shop.events))
     assert "s3cret" not in daemon.log

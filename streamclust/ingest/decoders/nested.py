@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,16 @@ from streamclust.columns.ragged import starts_of
 from streamclust.columns.texts import Texts
 
 _DEEPEST_LISTED = 6
+_MONGO_TYPES = {
+    "$oid",
+    "$uuid",
+    "$date",
+    "$numberInt",
+    "$numberLong",
+    "$numberDouble",
+    "$numberDecimal",
+}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def values_at(records: list[dict[str, Any]], path: str) -> list[Any]:
@@ -93,7 +104,24 @@ def _spelt(values: list[Any]) -> list[str]:
     return [v if type(v) is str else str(v) if type(v) is int else _json(v) for v in values]
 
 
+def _unwrapped(value: dict[str, Any]) -> Any:
+    """MongoDB's extended JSON keeps a value under the name of its type, such as $oid."""
+    if "$binary" in value:
+        return binary.get("base64") if type(binary := value["$binary"]) is dict else binary
+    name = next(iter(value), None)
+    if len(value) != 1 or name not in _MONGO_TYPES:
+        return value
+    inner = value[name]
+    if name == "$date":
+        inner = inner.get("$numberLong") if type(inner) is dict else inner
+        with contextlib.suppress(ValueError, TypeError, OverflowError):  # unless it is ISO already
+            return _EPOCH + timedelta(milliseconds=int(inner))
+    return inner
+
+
 def _json(value: Any) -> str:
+    if type(value) is dict and type(value := _unwrapped(value)) is str:
+        return value
     if value is None:
         return ""
     try:

@@ -41,7 +41,7 @@ _NAMES = """
     refr_device_tstamp derived_contexts domain_sessionid derived_tstamp event_vendor event_name
     event_format event_version event_fingerprint true_tstamp
 """
-_COLUMNS = {name: index for index, name in enumerate(_NAMES.split())}
+COLUMNS = {name: index for index, name in enumerate(_NAMES.split())}
 # Cells of JSON that names its own schema, and what the names of their parts start with.
 _DESCRIBED = {
     "contexts": "contexts_",
@@ -52,7 +52,7 @@ _SCHEMA = re.compile(r"iglu:([^/]+)/([^/]+)/[^/]+/(\d+)-")
 
 
 def is_snowplow(line: bytes) -> bool:
-    return line.count(b"\t") == len(_COLUMNS) - 1
+    return line.count(b"\t") == len(COLUMNS) - 1
 
 
 class SnowplowDecoder:
@@ -80,21 +80,21 @@ class _Layout:
     """The cells that some fields need, by how each is read."""
 
     def __init__(self, fields: Fields) -> None:
-        wanted = selection_of(fields) or dict.fromkeys([*_COLUMNS, *_DESCRIBED.values()])
-        self._plain = [name for name in _COLUMNS if name in wanted and name not in _DESCRIBED]
+        wanted = selection_of(fields) or dict.fromkeys([*COLUMNS, *_DESCRIBED.values()])
+        self._plain = [name for name in COLUMNS if name in wanted and name not in _DESCRIBED]
         self._times = [name for name in self._plain if name.endswith("_tstamp")]
         switches = ("br_features_", "br_cookies", "dvce_ismobile")
         self._switches = [name for name in self._plain if name.startswith(switches)]
         self._described = [
-            (_COLUMNS[name], prefix)
+            (COLUMNS[name], prefix)
             for name, prefix in _DESCRIBED.items()
             if any(each.startswith(prefix) for each in wanted)
         ]
 
     def document(self, cells: list[str]) -> Document:
-        if len(cells) != len(_COLUMNS):
+        if len(cells) != len(COLUMNS):
             raise ValueError("a cell too many or too few")
-        document: Document = {name: cell for name in self._plain if (cell := cells[_COLUMNS[name]])}
+        document: Document = {name: cell for name in self._plain if (cell := cells[COLUMNS[name]])}
         for name in self._times:
             if name in document:  # in UTC, whatever --timezone says
                 document[name] = document[name].replace(" ", "T") + "Z"

@@ -14,6 +14,7 @@ from streamclust.ingest.files.table import Block, Table
 from streamclust.kernels import Int64s
 
 _BATCH_BODIES = 1 << 11
+_BATCH_BYTES = 1 << 23  # as one body may be a whole Bundle
 
 
 class DecodedFile(Table):
@@ -30,7 +31,7 @@ class DecodedFile(Table):
         """`unit` is what a body is called. Give `fields` if the format has no others."""
         self.path, self._content = content.path, content
         self._decoder, self._bodies, self._unit = decoder, bodies, unit
-        self._origins: dict[int, Int64s | None] = {}  # of each batch, by its first row
+        self._origins: dict[int, tuple[int, Int64s | None]] = {}  # and first body, by first row
         self.sampled = fields is None
         first = itertools.islice(self._batches(), 1)
         self.fields = fields or paths_in(each for batch in first for each in batch.documents)
@@ -51,19 +52,28 @@ class DecodedFile(Table):
 
     def place(self, row: int) -> str:
         firsts = list(self._origins)
-        batch = bisect.bisect_right(firsts, row) - 1
-        origins, within = self._origins[firsts[batch]], row - firsts[batch]
-        body = batch * _BATCH_BODIES + (within if origins is None else int(origins[within]))
+        first = firsts[bisect.bisect_right(firsts, row) - 1]
+        body, origins = self._origins[first]
+        body += row - first if origins is None else int(origins[row - first])
         above = self._content.skipped_lines if self._unit == "line" else 0
         return f"{self._unit} {above + body + 1}"
 
     def _batches(self, fields: Fields = None) -> Iterator[Decoded]:
-        bodies, first = self._bodies(self._content), 0
-        while some := list(itertools.islice(bodies, _BATCH_BODIES)):
+        bodies, first, body = self._bodies(self._content), 0, 0
+        while some := _some(bodies):
             batch = self._decoder.decode(some, fields)
-            self._origins[first] = batch.origins
-            first += len(batch.flaws)
+            self._origins[first] = body, batch.origins
+            first, body = first + len(batch.flaws), body + len(some)
             yield batch
+
+
+def _some(bodies: Iterator[bytes]) -> list[bytes]:
+    some, size = [], 0
+    for body in itertools.islice(bodies, _BATCH_BODIES):
+        some.append(body)
+        if (size := size + len(body)) > _BATCH_BYTES:
+            break
+    return some
 
 
 def lines_of(content: Content) -> Iterator[bytes]:
