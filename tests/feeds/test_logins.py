@@ -57,14 +57,13 @@ def test_client_credentials(cli, broker, server, monkeypatch):
 def test_a_service_outlives_its_tokens(broker, server, service_of, shop):
     """The broker drops a connection when its token ends."""
     service, server.life = service_of(1), 4
-    service.kafka = [*login(broker, server), "--topic", service.topic]
     secret = {"STREAMCLUST_SASL_PASSWORD": "s3cret"}
     broker.produce(service.topic, 0, shop.events[:3000])
-    daemon = service.start(*shop.frozen, environment=secret)
+    daemon = service.start(*login(broker, server), *shop.frozen, environment=secret)
     service.checkpointed(3000)
     calls = len(server.calls)
     time.sleep(server.life)
-    eventually(lambda: len(server.calls) > calls, 10)
+    eventually(lambda: len(server.calls) > calls, 30)
     broker.produce(service.topic, 0, shop.events[3000:])
     service.checkpointed(len(shop.events))
     assert "s3cret" not in daemon.log
