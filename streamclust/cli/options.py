@@ -24,7 +24,7 @@ def add_settings(
             text = (field.description or "").replace("%", "%%")
             if field.annotation is bool:
                 section.add_argument(flag_for(name), action="store_true", default=None, help=text)
-            elif get_origin(field.annotation) is list:
+            elif get_origin(field.annotation) is list or name == "topic":
                 flags = [flag_for(name), *_SINGULARS.get(name, [])]
                 section.add_argument(*flags, action="append", help=f"{text}; repeatable")
             else:

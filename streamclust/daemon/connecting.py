@@ -6,6 +6,7 @@ from typing import Any
 from streamclust.errors import StreamclustError
 from streamclust.kafka.admin import configure, ensure, shape_of, shapes, widen
 from streamclust.kafka.clients import admin
+from streamclust.kafka.inputs import as_one, input_shapes
 from streamclust.kafka.layout import Layout, settle_layout
 from streamclust.kafka.topics import COMPACTED, PROMPT_COMPACTION, Plan, Shape, Topics, spelled
 from streamclust.settings import Settings
@@ -18,8 +19,8 @@ async def connect(
 ) -> tuple[Layout, dict[str, Shape]]:
     """The layout, and the shape of every topic that the service reads or writes."""
     async with admin(settings) as client:
-        events = await shape_of(client, topics.events)
-        layout = await settle_layout(settings, topics, events.partitions, scattered)
+        events = as_one(inputs := await input_shapes(client, topics))
+        layout = await settle_layout(settings, topics, inputs, scattered)
         plans = topics.plans(events, layout.partitions, layout.regrouped, settings.dead_letters)
         found = await ensure(client, plans, events.replicas)
         topics.check(found, settings.accept_loss)
@@ -37,7 +38,7 @@ async def connect(
         for name in {topics.state, topics.summaries, topics.regrouped} & plans.keys():
             if found[name].partitions != layout.partitions:
                 raise StreamclustError(f"{name} must have {layout.partitions} partitions")
-        return layout, await shapes(client, plans) | {topics.events: events}
+        return layout, await shapes(client, plans) | inputs
 
 
 async def _hasten_compaction(client: Any, name: str, shape: Shape) -> None:

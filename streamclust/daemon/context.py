@@ -47,7 +47,7 @@ class Context:
         self.outbox = Outbox(self.settings, self.message_bytes)
         self.stages: dict[int, Clustering] = {}  # of the engine's partitions
         self.settings_stored = False
-        self.unpublished: dict[int, Unpublished] | None = None  # by a predecessor
+        self.unpublished: dict[TopicPartition, Unpublished] | None = None  # by a predecessor
         self.taking_over = asyncio.Lock()
 
     def output(self, topic: str, number: int) -> TopicPartition:

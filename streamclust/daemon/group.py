@@ -55,7 +55,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             request_timeout_ms=session + _REBALANCE_SECONDS * 1000,
         ) as self._consumer:
             regrouped = [topics.regrouped] if self._context.layout.regrouped else []
-            self._consumer.subscribe([topics.events, *regrouped], listener=self)
+            self._consumer.subscribe([*topics.inputs, *regrouped], listener=self)
             try:
                 await first_of(
                     stop.wait(),
@@ -79,7 +79,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
             worker = Worker(context, self._consumer, source, self._parked.get(source))
             self._workers[source] = worker
             self._start(worker, worker.run())
-            if source == (context.topics.events, 0):
+            if source == (context.topics.inputs[0], 0):
                 self._start(None, persistently("leading", functools.partial(lead, context)))
         self._parked, self._joined = {}, True
 

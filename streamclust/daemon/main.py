@@ -28,8 +28,9 @@ from streamclust.engine.storage.model_file import starting_model
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.pseudonyms import Pseudonyms
-from streamclust.kafka.admin import ensure, shape_of
+from streamclust.kafka.admin import ensure
 from streamclust.kafka.clients import CLOSE_SECONDS, admin
+from streamclust.kafka.inputs import as_one, input_shapes
 from streamclust.kafka.layout import (
     OutdatedError,
     ScatteredError,
@@ -90,11 +91,13 @@ async def _first_contact(settings: Settings, pseudonyms: Pseudonyms) -> _Start:
     """All that can be refused at once, before any topic is made."""
     if settings.topic is None:
         raise StreamclustError("--topic is needed: the topic of events")
+    if settings.regroup == "no" and len(Topics(settings).inputs) > 1:
+        raise StreamclustError("several topics are merged by regrouping: leave out --regroup no")
     MessageReader(settings)
     model, stored = starting_model(settings) if settings.model else None, None
     async with admin(settings) as client:
-        events = await shape_of(client, settings.topic)
-        Topics(settings).check({settings.topic: events}, settings.accept_loss)
+        events = as_one(inputs := await input_shapes(client, Topics(settings)))
+        Topics(settings).check(inputs, settings.accept_loss)
         service = await look_up(settings, settings.name)
         if service:
             refuse_if_succeeded(settings, service.decided)

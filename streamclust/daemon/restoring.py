@@ -43,10 +43,11 @@ class Restored(NamedTuple):
 async def restored(
     context: Context, member: Any, source: TopicPartition, parked: Parked | None
 ) -> AsyncIterator[Restored]:
-    layout, topics, number = context.layout, context.topics, source.partition
-    is_input = source.topic == topics.events
-    if number >= context.shapes[source.topic].partitions:
+    layout, topics = context.layout, context.topics
+    is_input = source.topic in topics.inputs
+    if source.partition >= context.shapes[source.topic].partitions:
         raise OutdatedError(f"{source.topic} has more partitions than it had")
+    number = layout.number_of(source) if is_input else source.partition
     kind = Forwarding if is_input and layout.regrouped else Clustering
     if layout.moved and not is_input:
         await until_forwarded(context, number)
@@ -74,7 +75,7 @@ async def restored(
         bookmark, inherited = Bookmark.of(note) if note else None, None
         taking_over = not note or note["offset"] < note.get("takeover_ends", 0)
         if is_input and context.settings.predecessor and taking_over:
-            inherited, stage.changed = await unpublished(context, number), True
+            inherited, stage.changed = await unpublished(context, source), True
             stage.note["takeover_ends"] = inherited.rest.offset if inherited else 0
             bookmark = bookmark or (inherited.first if inherited else None)
         start = await resume(context, source, bookmark, counted=bool(note.get("received")))

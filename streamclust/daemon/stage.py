@@ -72,6 +72,7 @@ class Stage(ABC):
         headers = [
             [
                 ("reason", reason.encode()),
+                ("topic", r.topic.encode()),
                 ("partition", b"%d" % r.partition),
                 ("offset", b"%d" % r.offset),
             ]

@@ -76,8 +76,8 @@ async def take_over(context: Context) -> None:
         return  # only a leader stores one, so an instance has been here before
     old = await _predecessor(settings)
     if "successor" not in old.decided:  # refuse while it still runs, if there will be a reason to
-        for number, left in (await _unpublished(old, context.layout.sources, fence=False)).items():
-            await resume(context, TopicPartition(context.topics.events, number), left.first)
+        for source, left in (await _unpublished(old, context.layout.sources, fence=False)).items():
+            await resume(context, source, left.first)
     await store_settings(context)
     heir = await decide(old.settings, old.topics, "successor", {"name": settings.name})
     if heir["name"] != settings.name:
@@ -88,13 +88,13 @@ async def take_over(context: Context) -> None:
         context.install(following(last, engine.model) if settings.model and engine.model else last)
 
 
-async def unpublished(context: Context, number: int) -> Unpublished | None:
+async def unpublished(context: Context, source: TopicPartition) -> Unpublished | None:
     """Worked out once for all of an instance's partitions."""
     async with context.taking_over:
         if context.unpublished is None:
             old = await _predecessor(context.settings)
             context.unpublished = await _unpublished(old, context.layout.sources, fence=True)
-    return context.unpublished.get(number)
+    return context.unpublished.get(source)
 
 
 async def _predecessor(settings: Settings) -> Service:
@@ -106,7 +106,9 @@ async def _predecessor(settings: Settings) -> Service:
     raise StreamclustError(f"--handover {name} is neither an ISO time nor a service that has run")
 
 
-async def _unpublished(old: Service, sources: int, fence: bool) -> dict[int, Unpublished]:
+async def _unpublished(
+    old: Service, sources: int, fence: bool
+) -> dict[TopicPartition, Unpublished]:
     layout, topics = Layout.of(old.decided, sources), old.topics
     held: list[tuple[Int64s, Int64s]] = []  # the partition and the offset of each event
     notes = {}
@@ -129,7 +131,7 @@ async def _unpublished(old: Service, sources: int, fence: bool) -> dict[int, Unp
     left = {}
     for number, note in notes.items():
         offsets = frozenset(at for source, ats in held for at in ats[source == number].tolist())
-        left[number] = Unpublished(offsets, Bookmark.of(note))
+        left[layout.source(number, topics)] = Unpublished(offsets, Bookmark.of(note))
     if old.settings.predecessor and any(
         number not in notes or notes[number]["offset"] < notes[number].get("takeover_ends", 0)
         for number in range(layout.partitions)

@@ -15,12 +15,14 @@ from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.kafka.admin import ensure, shape_of
 from streamclust.kafka.clients import admin, consumer
+from streamclust.kafka.inputs import partitions_of
 from streamclust.kafka.producer import Messages, producer
 from streamclust.kafka.reading import bounds, read
 from streamclust.kafka.schemas import fetch_schemas
 from streamclust.kafka.topics import Plan
 from streamclust.kafka.trouble import as_one_line
 from streamclust.settings import Settings
+from streamclust.settings.kinds import topic_names
 
 _REGISTRY_TRIES = 10  # unlike a service, a command has somebody waiting for it
 
@@ -28,13 +30,14 @@ Sink = Callable[[list[bytes], list[bytes]], None]
 
 
 class TopicSource:
-    """What a topic holds now, one partition after another. No consumer group is touched."""
+    """What one or several topics hold now, one partition after another. No consumer group is touched."""
 
     timed = True
 
     def __init__(self, topic: str, settings: Settings) -> None:
         self.ledger = Ledger()
         self._topic, self._settings, self._reader = topic, settings, MessageReader(settings)
+        self._topics = topic_names(topic)
         self._stretches: dict[TopicPartition, tuple[int, int]] = {}
         self._first_skips: dict[str, str] = {}
 
@@ -44,7 +47,9 @@ class TopicSource:
             events = self._reader.events(records, self.ledger, numbered=True)
             for reason in self.ledger.first_skipped.keys() - self._first_skips.keys():
                 offset = self._reader.latest_offsets[self.ledger.first_skipped[reason] - before]
-                self._first_skips[reason] = f"partition {records[0].partition}, offset {offset}"
+                topic = f"{records[0].topic}, " if len(self._topics) > 1 else ""
+                place = f"{topic}partition {records[0].partition}, offset {offset}"
+                self._first_skips[reason] = place
             if events.size:
                 yield events
         if not self.ledger.events:
@@ -54,8 +59,10 @@ class TopicSource:
     def rows(self) -> Iterator[pa.RecordBatch]:
         for records in self._batches():
             rows: list[tuple[Any, str]] = self._reader.as_text(records)
+            several = {"topic": [message.topic for message, _ in rows]}
             yield pa.record_batch(
-                {
+                (several if len(self._topics) > 1 else {})
+                | {
                     "partition": [message.partition for message, _ in rows],
                     "offset": [message.offset for message, _ in rows],
                     "message": [text for _, text in rows],
@@ -79,9 +86,8 @@ class TopicSource:
 
     async def _read(self) -> AsyncGenerator[list[Any], None]:
         async with admin(self._settings) as client:
-            partitions = (await shape_of(client, self._topic)).partitions
+            topic_partitions = partitions_of({t: await shape_of(client, t) for t in self._topics})
         async with consumer(self._settings, fetch_max_wait_ms=20) as reader:
-            topic_partitions = [TopicPartition(self._topic, number) for number in range(partitions)]
             self._stretches = self._stretches or {
                 p: await bounds(reader, p) for p in topic_partitions
             }

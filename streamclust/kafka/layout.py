@@ -12,10 +12,11 @@ from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.kafka.clients import consumer
 from streamclust.kafka.decisions import WAY_OUT, Decision, decide, decisions
+from streamclust.kafka.inputs import Inputs, number_new, numbered, partitions_of
 from streamclust.kafka.partitioners import PARTITIONERS
 from streamclust.kafka.reading import bounds, read
 from streamclust.kafka.schemas import fetch_schemas
-from streamclust.kafka.topics import Topics
+from streamclust.kafka.topics import Shape, Topics
 from streamclust.settings import Settings
 
 _SAMPLE = 1000  # messages from each end of each partition
@@ -30,12 +31,21 @@ class Layout(NamedTuple):
     regrouped: bool
     moved: bool = False  # it began without regrouping, and may have snapshots from then
     partitioner: str | None = None  # that every key must follow, or else the service moves
+    inputs: Inputs = ()  # the sources in order, if they are of several topics
 
     @staticmethod
     def of(decided: dict[str, Decision], sources: int) -> "Layout":
         first = decided["layout"]
         moved = "regroup" in decided and not first["regrouped"]
-        return Layout(first["partitions"], sources, first["regrouped"] or moved, moved)
+        inputs, regrouped = numbered(decided), first["regrouped"] or moved
+        return Layout(first["partitions"], len(inputs) or sources, regrouped, moved, None, inputs)
+
+    def number_of(self, source: TopicPartition) -> int:
+        """Of a partition of the input."""
+        return self.inputs.index(source) if self.inputs else int(source.partition)
+
+    def source(self, number: int, topics: Topics) -> TopicPartition:
+        return self.inputs[number] if self.inputs else TopicPartition(topics.events, number)
 
 
 class OutdatedError(Exception):
@@ -54,9 +64,12 @@ class _Survey(NamedTuple):
 
 
 async def settle_layout(
-    settings: Settings, topics: Topics, sources: int, scattered: bool = False
+    settings: Settings, topics: Topics, inputs: dict[str, Shape], scattered: bool = False
 ) -> Layout:
     """Waits for a first message if the decision needs one."""
+    if len(inputs) > 1:
+        return await _of_several(settings, topics, inputs)
+    sources = inputs[topics.events].partitions
     watches_keys = settings.regroup == "auto" and sources > 1
     async with consumer(settings, fetch_max_wait_ms=20) as reader:
         decided, survey = await decisions(reader, topics), None
@@ -85,6 +98,23 @@ async def settle_layout(
     return layout._replace(partitioner=name if watches_keys else None)
 
 
+async def _of_several(settings: Settings, topics: Topics, inputs: dict[str, Shape]) -> Layout:
+    """Only regrouping brings a key's events from several topics together, in event time."""
+    partitions = max(shape.partitions for shape in inputs.values())
+    proposal = {"topic": topics.events, "partitions": partitions, "regrouped": True}
+    _check_topic(settings, (await decide(settings, topics, "layout", proposal))["topic"])
+    async with consumer(settings, fetch_max_wait_ms=20) as reader:
+        decided = await decisions(reader, topics)
+    await number_new(settings, topics, decided, inputs)
+    layout = Layout.of(decided, 0)
+    for topic, partition in {*layout.inputs} - {*partitions_of(inputs)}:
+        raise StreamclustError(
+            f"{topic} has lost its partition {partition}, so it was made anew: give it as many as "
+            f"it had, or {WAY_OUT}"
+        )
+    return layout
+
+
 def check_decisions(settings: Settings, layout: Layout, decided: dict[str, Decision]) -> None:
     """Another instance may have decided something since this one settled its layout."""
     refuse_if_succeeded(settings, decided)
@@ -111,11 +141,15 @@ def check_keys(layout: Layout, keys: Texts, partition: int) -> None:
         )
 
 
-def _check(settings: Settings, topic: str, layout: Layout) -> None:
+def _check_topic(settings: Settings, topic: str) -> None:
     if topic != settings.topic:
         raise StreamclustError(
             f"the service {settings.name} reads {topic}, not {settings.topic}: {WAY_OUT}"
         )
+
+
+def _check(settings: Settings, topic: str, layout: Layout) -> None:
+    _check_topic(settings, topic)
     if layout.sources < layout.partitions:
         raise StreamclustError(
             f"{topic} has {layout.sources} partitions and had {layout.partitions}, so it was made "

@@ -6,6 +6,7 @@ from aiokafka import TopicPartition
 
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
+from streamclust.settings.kinds import topic_names
 
 Config = dict[str, str]
 
@@ -76,8 +77,9 @@ class Topics:
         self.state, self.summaries = own + "state", own + "summaries"
         self.regrouped, self.forwarded = own + "regrouped", own + "forwarded"
         self.written = list(vars(self).values())[2:]
-        if self.events in self.written:
-            raise StreamclustError(f"{self.events} is one of the service's own topics")
+        self.inputs = topic_names(self.events)
+        for name in {*self.inputs} & {*self.written}:
+            raise StreamclustError(f"{name} is one of the service's own topics")
 
     def first(self, events: Shape) -> dict[str, Plan]:
         """The layout topic, which tells what the others must be."""
@@ -109,12 +111,12 @@ class Topics:
         """Refuse those that would lose what they hold."""
         stores = self.state, self.summaries, self.model, self.forwarded
         for name, shape in found.items():
-            if name == self.events and shape.compacted and not accept_loss:
+            if name in self.inputs and shape.compacted and not accept_loss:
                 raise StreamclustError(
                     f"{name} is compacted, so Kafka drops all but the last event of each message "
                     "key: use a topic with cleanup.policy=delete, or give --accept-loss"
                 )
-            if name != self.events and shape.message_bytes < _FEWEST_MESSAGE_BYTES:
+            if name not in self.inputs and shape.message_bytes < _FEWEST_MESSAGE_BYTES:
                 _refuse(name, "takes too small messages", {"max.message.bytes": "1048588"})
             expires = shape.retention < float("inf")
             if name in stores and expires:

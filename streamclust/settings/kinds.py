@@ -22,11 +22,25 @@ def _seconds(value: Any) -> Any:
     return float(found[1]) * _UNITS[found[2] or "s"]
 
 
+def topic_names(topics: str | None) -> list[str]:
+    return topics.split(",") if topics else []
+
+
+def _joined(value: Any) -> Any:
+    """In one order, so that the order given changes nothing."""
+    names = [value] if isinstance(value, str) else value
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        return value
+    return ",".join(sorted({name.strip() for name in ",".join(names).split(",")}))
+
+
+_TOPIC = "[A-Za-z0-9._-]{1,200}"
 Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=_CENTURY)]
 DurationOrZero = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=_CENTURY)]
 Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Name = Annotated[str, Field(min_length=1)]
-TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,200}$")]
+TopicName = Annotated[str, Field(pattern=f"^{_TOPIC}$")]
+TopicNames = Annotated[str, Field(pattern=f"^{_TOPIC}(,{_TOPIC})*$"), BeforeValidator(_joined)]
 Names = Annotated[list[Name], BeforeValidator(lambda v: [v] if isinstance(v, str) else v)]
 
 

@@ -33,7 +33,7 @@ def warned(outcome):
 @pytest.mark.parametrize(
     "words",
     [
-        "run --topic a --topic b",
+        "run --name a --name b",
         "replay x --config a --config b",
         "replay x -k2 -k 3",
         "table x --algorithm seed-detective --algorithm modex",
