@@ -9,10 +9,11 @@ import numpy as np
 import orjson
 
 from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
 from streamclust.ingest.decoders.hl7.decoder import HL7_FIELD
 from streamclust.ingest.decoders.json_objects import WORTH_SCANNING
 from streamclust.ingest.decoders.nested import paths_in
-from streamclust.ingest.decoders.protocol import Decoder, Document
+from streamclust.ingest.decoders.protocol import Decoded, Decoder, Document
 from streamclust.ingest.decoders.registry import TextDecoder
 from streamclust.ingest.mapping import Mapping
 from streamclust.ingest.records import Ledger, Records, listed
@@ -38,6 +39,16 @@ class Message(Protocol):
     def timestamp(self) -> int | None: ...
     @property
     def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
+
+
+class _OnDemand(dict[str, Texts]):
+    """Columns that are made when first asked for, as most fallbacks never are."""
+
+    def __init__(self, decoded: Decoded) -> None:
+        self._decoded = decoded
+
+    def __missing__(self, field: str) -> Texts:
+        return self.setdefault(field, self._decoded.column(field))
 
 
 class MessageReader:
@@ -86,7 +97,7 @@ class MessageReader:
             messages = [messages[origin] for origin in decoded.origins.tolist()]
         self.latest_offsets = np.array([message.offset for message in messages], np.int64)
         records = Records(
-            {field: decoded.column(field) for field in self._mapping.fields},
+            _OnDemand(decoded),
             ledger.read + np.arange(len(messages)) if numbered else self.latest_offsets,
             decoded.flaws,
             lambda: _stamps(messages),

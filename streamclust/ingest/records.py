@@ -54,7 +54,10 @@ class Records(NamedTuple):
     stamps: Callable[[], Int64s] | None = None  # the times for records that have none of their own
 
     def column(self, field: str) -> Texts:
-        return self.columns[field] if field in self.columns else Texts.blank(len(self.flaws))
+        try:
+            return self.columns[field]
+        except KeyError:
+            return Texts.blank(len(self.flaws))
 
 
 class Ledger:

@@ -30,7 +30,7 @@ Sink = Callable[[list[bytes], list[bytes]], None]
 
 
 class TopicSource:
-    """What one or several topics hold now, one partition after another. No consumer group is touched."""
+    """What some topics hold now, one partition after another. No consumer group is touched."""
 
     timed = True
 

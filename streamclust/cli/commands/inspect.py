@@ -13,6 +13,8 @@ from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.service import KafkaSettings
 
+_LONGEST_SHOWN = 100  # characters of a preset's expression
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -38,11 +40,7 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     account = [
         totals(source, batch.size, set_aside),
         *skips(source, set_aside),
-        *(
-            f"Using --{role} {getattr(settings, role)!r}"
-            for role in ("key", "item", "time")
-            if settings.given(role)
-        ),
+        *(_using(role, settings) for role in ("key", "item", "time") if settings.given(role)),
         *source.notes(),
         *filter(None, [coarse_times(batch)]),
     ]
@@ -56,3 +54,10 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
         if source.timed and len(pauses):
             print("", *show.pauses_and_gaps(pauses, longest_pauses, settings.gap), sep="\n")
     sys.stdout.flush()
+
+
+def _using(role: str, settings: Settings) -> str:
+    text = getattr(settings, role)
+    if len(text) > _LONGEST_SHOWN and settings.from_preset(role, text):
+        return f"Using the --{role} of --preset {settings.preset}"
+    return f"Using --{role} {text!r}"

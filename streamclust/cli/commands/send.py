@@ -21,6 +21,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     if settings.topic is None:
         raise StreamclustError("--topic is needed: the topic to send to")
+    if "," in settings.topic:
+        raise StreamclustError(f"send takes one --topic, and was given {settings.topic}")
     from streamclust.backfill.send import send
     from streamclust.cli.progress import progress_bar
     from streamclust.ingest.files.source import FileSource

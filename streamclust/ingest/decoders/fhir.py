@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.decoders.json_objects import JsonDecoder
 from streamclust.ingest.decoders.mixed import LEFT_OUT, Merged
@@ -24,11 +25,15 @@ from streamclust.ingest.records import FLAW
 from streamclust.settings.input import InputSettings
 
 _ENDED = "ended"
-_FINISHED = ("finished", "completed", "discharged", "discontinued", None)
+_ENDS = "period.end", "actualPeriod.end"
+_FINISHED = {
+    "resourceType": "^Encounter$",
+    "status": "^(finished|completed|discharged|discontinued|)$",
+}
 _DEEPEST = 8  # Bundles within Bundles, as a batch of searches has two levels
 # A body is parsed whole only if one of these fields matches.
 _SIGNS = {
-    "resourceType": "^(Bundle|Encounter)$",
+    "resourceType": "^Bundle$",
     "medicationReference.reference": "^#",
     "medication.reference.reference": "^#",
 }
@@ -52,9 +57,13 @@ class FhirDecoder:
         self._with_ends = _ENDED in settings.item and _ENDED in settings.time
 
     def decode(self, bodies: Sequence[bytes | None], fields: Fields = None) -> Decoded:
-        if fields is None:
-            return self._unpacked(bodies)
-        plain = self._json.decode(bodies, tuple(dict.fromkeys([*fields, *_SIGNS])))
+        records = self._unpacked(bodies) if fields is None else self._selected(bodies, fields)
+        return _WithEnds(records) if self._with_ends else records
+
+    def _selected(self, bodies: Sequence[bytes | None], fields: tuple[str, ...]) -> Decoded:
+        plain = self._json.decode(
+            bodies, tuple(dict.fromkeys([*fields, *_SIGNS, *_ENDS, *_FINISHED]))
+        )
         signs = [columns.matching(plain.column(field), regex) for field, regex in _SIGNS.items()]
         rows = np.flatnonzero(special := np.logical_or.reduce(signs))
         if not len(rows):
@@ -80,8 +89,7 @@ class FhirDecoder:
     def _add(
         self, resource: Document, bundled: dict[str, Document], records: list[Document], depth: int
     ) -> None:
-        kind = resource.get("resourceType")
-        if kind == "Bundle" and depth:
+        if resource.get("resourceType") == "Bundle" and depth:
             entries = list(_entries(resource))
             bundled = {f"{each.get('resourceType')}/{each.get('id')}": each for _, each in entries}
             bundled |= {url: each for url, each in entries if type(url) is str}
@@ -93,10 +101,36 @@ class FhirDecoder:
         if "medicationReference" in resource or "medication" in resource:
             _name_medication(resource, bundled)
         records.append(resource)
-        if kind == "Encounter" and self._with_ends and resource.get("status") in _FINISHED:
-            end = _at(resource, "period", "end") or _at(resource, "actualPeriod", "end")
-            if end:
-                records.append(resource | {_ENDED: end})
+
+
+class _WithEnds(Decoded):
+    """Some records, with each finished Encounter a second time."""
+
+    def __init__(self, records: Decoded) -> None:
+        self._records, column = records, records.column
+        r4, r5 = map(column, _ENDS)
+        ends = columns.where(columns.present(r4), r4, r5)
+        ending = np.flatnonzero(columns.present(ends))
+        for field, regex in _FINISHED.items():
+            ending = ending[columns.matching(column(field).take(ending), regex)]
+        self._rows = rows = np.insert(np.arange(len(records.flaws)), ending + 1, ending)
+        copies = ending + 1 + np.arange(len(ending))
+        self._ends = columns.put(Texts.blank(len(rows)), copies, ends.take(ending))
+        documents = [records.documents[row] for row in rows.tolist()] if records.documents else []
+        for copy, end in zip(copies, ends.take(ending).to_list(), strict=True) if documents else ():
+            documents[copy] = documents[copy] | {_ENDED: end}
+        origins = rows if records.origins is None else records.origins[rows]
+        super().__init__(documents, records.flaws[rows], origins)
+
+    def column(self, field: str) -> Texts:
+        texts = self._records.column(field)
+        texts = texts.take(self._rows) if len(texts.data) else Texts.blank(len(self._rows))
+        # What `send` writes has the field already.
+        return (
+            columns.where(columns.present(self._ends), self._ends, texts)
+            if field == _ENDED
+            else texts
+        )
 
 
 def _entries(bundle: Document) -> Iterator[tuple[Any, Document]]:

@@ -6,19 +6,25 @@ import itertools
 import operator
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
-from streamclust.ingest.decoders.protocol import Decoded, Document, Fields, Selection, selection_of
-from streamclust.ingest.records import FLAW
+from streamclust.columns.texts import Texts
+from streamclust.ingest import columns
+from streamclust.ingest.arrow import texts_from
+from streamclust.ingest.decoders.nested import as_texts, values_at
+from streamclust.ingest.decoders.protocol import Decoded, Document, Fields
+from streamclust.ingest.records import FLAW, Flaws
+from streamclust.ingest.times.parsing import EARLIEST, LATEST
+from streamclust.kernels import Int64s
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_SECONDS = range(-62_135_596_800, 253_402_300_799)  # of the years 1 to 9999
+_WRAPPERS = {"google/protobuf/wrappers.proto", "google/protobuf/struct.proto"}
+_LONGEST_DECIMAL = 1000  # bytes
 
 
 @dataclass(eq=False)
@@ -37,62 +43,91 @@ class ProtobufDecoder:
             except DecodeError:
                 flaws[len(messages)] = FLAW["malformed"]
                 messages.append(parse(b""))
-        documents = self._documents(messages, self.descriptor, selection_of(fields), "")
-        for row in np.flatnonzero(flaws):
-            documents[row] = {}
-        return Decoded(documents, flaws)
+        if fields is not None:
+            return _Parsed(self, messages, flaws)
+        documents = _documents(messages, self.descriptor)
+        return Decoded([{} if f else d for d, f in zip(documents, flaws, strict=True)], flaws)
 
-    def _documents(
-        self, messages: list[Any], descriptor: Any, selection: Selection, path: str
-    ) -> list[Document]:
+
+class _Parsed(Decoded):
+    """Messages whose columns are read as they are asked for."""
+
+    def __init__(self, decoder: ProtobufDecoder, messages: list[Any], flaws: Flaws) -> None:
+        super().__init__([], flaws)
+        self._decoder, self._messages = decoder, messages
+
+    def column(self, field: str) -> Texts:
         """A field goes by its own name, or by its name in JSON."""
-        documents: list[Document] = [{} for _ in messages]
-        fields = {f.json_name: f for f in descriptor.fields} | dict(descriptor.fields_by_name)
-        for name in descriptor.fields_by_name if selection is None else selection:
-            if not (field := fields.get(name)):
-                continue
-            owners, holders = documents, messages
-            if field.has_presence:
-                present = list(map(operator.methodcaller("HasField", field.name), messages))
-                if not all(present):
-                    owners = list(itertools.compress(documents, present))
-                    holders = list(itertools.compress(messages, present))
-            values = list(map(operator.attrgetter(field.name), holders))
-            if field.is_repeated:
-                values = self._collections(values, field)
-            else:
-                values = self._values(values, field, selection and selection[name], path + name)
-            if not field.has_presence and path + name in self.zero_is_unset:
-                values = [value or None for value in values]
-            for owner, value in zip(owners, values, strict=True):
-                owner[name] = value
-        return documents
+        blank, rows = Texts.blank(len(self.flaws)), np.arange(len(self.flaws))
+        values, kind, rest = self._messages, self._decoder.descriptor, field
+        while True:
+            name, _, rest = rest.partition(".")
+            found = (each for each in kind.fields if name in (each.name, each.json_name))
+            if not (part := next(found, None)):
+                return blank
+            values, rows = _present(values, rows, part)
+            kind = part.message_type
+            if not (rest and kind and _is_plain(kind) and not part.is_repeated):
+                break
+        values = _converted(values, part)
+        if rest:
+            values = values_at([{"": value} for value in values], f".{rest}")
+        elif not part.has_presence and field in self._decoder.zero_is_unset:
+            values = [value or None for value in values]
+        return columns.put(blank, rows, as_texts(values))
 
-    def _collections(self, collections: list[Any], field: Any) -> list[Any]:
-        if field.message_type and field.message_type.GetOptions().map_entry:
-            flat = [each[key] for each in collections for key in each]
-            values = iter(self._values(flat, field.message_type.fields_by_name["value"], None, "."))
-            return [{str(key): next(values) for key in each} for each in collections]
-        values = iter(self._values(list(itertools.chain(*collections)), field, None, "."))
-        return [list(itertools.islice(values, len(each))) for each in collections]
 
-    def _values(self, values: list[Any], field: Any, selection: Selection, path: str) -> list[Any]:
-        if not values:
-            return values
-        if kind := field.message_type:
-            if spell := _SPELLINGS.get(kind.full_name):
-                return list(map(spell, values))
-            if kind.file.name in _WRAPPERS:  # which stand for their one value
-                return [_only(each) for each in self._documents(values, kind, None, ".")]
-            return self._documents(values, kind, selection, f"{path}.")
-        if field.enum_type:
-            names = {each.number: each.name for each in reversed(field.enum_type.values)}
-            return [names.get(value, value) for value in values]
-        if field.type == FieldDescriptor.TYPE_BYTES:
-            return [base64.b64encode(value).decode() for value in values]
-        if field.type == FieldDescriptor.TYPE_STRING and bytes in map(type, values):
-            return [v if type(v) is str else None for v in values]  # proto2 allows bad UTF-8
+def _present(messages: list[Any], rows: Int64s, field: Any) -> tuple[list[Any], Int64s]:
+    """The field's values where it is set, and those rows."""
+    if field.has_presence:
+        present = list(map(operator.methodcaller("HasField", field.name), messages))
+        if not all(present):
+            messages, rows = list(itertools.compress(messages, present)), rows[present]
+    return list(map(operator.attrgetter(field.name), messages)), rows
+
+
+def _documents(messages: list[Any], kind: Any) -> list[Document]:
+    documents: list[Document] = [{} for _ in messages]
+    for field in kind.fields:
+        values, rows = _present(messages, np.arange(len(messages)), field)
+        for row, value in zip(rows.tolist(), _converted(values, field), strict=True):
+            documents[row][field.name] = value
+    return documents
+
+
+def _converted(values: list[Any], field: Any) -> list[Any]:
+    """As JSON would have them."""
+    if not field.is_repeated:
+        return _each_converted(values, field)
+    if field.message_type and field.message_type.GetOptions().map_entry:
+        flat = [each[key] for each in values for key in each]
+        entries = iter(_each_converted(flat, field.message_type.fields_by_name["value"]))
+        return [{str(key): next(entries) for key in each} for each in values]
+    entries = iter(_each_converted(list(itertools.chain(*values)), field))
+    return [list(itertools.islice(entries, len(each))) for each in values]
+
+
+def _each_converted(values: list[Any], field: Any) -> list[Any]:
+    if not values:
         return values
+    if kind := field.message_type:
+        if spell := _SPELLINGS.get(kind.full_name):
+            return spell(values)
+        documents = _documents(values, kind)
+        return documents if _is_plain(kind) else list(map(_only, documents))
+    if field.enum_type:
+        names = {each.number: each.name for each in reversed(field.enum_type.values)}
+        return [names.get(value, value) for value in values]
+    if field.type == FieldDescriptor.TYPE_BYTES:
+        return [base64.b64encode(value).decode() for value in values]
+    if field.type == FieldDescriptor.TYPE_STRING and bytes in map(type, values):
+        return [v if type(v) is str else None for v in values]  # proto2 allows bad UTF-8
+    return values
+
+
+def _is_plain(kind: Any) -> bool:
+    """Whether a type is a record, rather than standing for one value."""
+    return kind.full_name not in _SPELLINGS and kind.file.name not in _WRAPPERS
 
 
 def _only(document: Document) -> Any:
@@ -103,21 +138,38 @@ def _only(document: Document) -> Any:
     return None if name == "null_value" else value
 
 
-def _timestamp(time: Any) -> str:
-    if (seconds := time.seconds) not in _SECONDS or not 0 <= (nanos := time.nanos) < 10**9:
-        return "infinity"
-    return (_EPOCH + timedelta(0, seconds, nanos // 1000)).isoformat()
+def _timestamps(times: list[Any]) -> list[str]:
+    seconds, nanos = (
+        np.fromiter(map(operator.attrgetter(name), times), np.int64)
+        for name in ("seconds", "nanos")
+    )
+    microseconds = seconds.clip(-(10**12), 10**12) * 10**6 + nanos // 1000
+    # Arrow spells a time several times as fast as Python or NumPy does.
+    buffers = [None, pa.py_buffer(microseconds.clip(EARLIEST, LATEST))]
+    texts = texts_from(
+        pa.Array.from_buffers(pa.timestamp("us"), len(times), buffers).cast("string")
+    )
+    spelt = [f"{text[:10]}T{text[11:]}Z" for text in texts.to_list()]
+    for row in np.flatnonzero((microseconds < EARLIEST) | (microseconds > LATEST)):
+        spelt[row] = "infinity"
+    return spelt
 
 
-def _decimal(number: Any) -> str | None:
-    if len(number.value) > 1000:
-        return None
-    return str(decimal.Decimal(f"{int.from_bytes(number.value, signed=True)}e{-number.scale}"))
+def _dates(dates: list[Any]) -> list[str]:
+    return [f"{date.year:04}-{date.month:02}-{date.day:02}" for date in dates]
 
 
-_WRAPPERS = {"google/protobuf/wrappers.proto", "google/protobuf/struct.proto"}
-_SPELLINGS: dict[str, Callable[[Any], Any]] = {
-    "google.protobuf.Timestamp": _timestamp,
-    "google.type.Date": lambda date: f"{date.year:04}-{date.month:02}-{date.day:02}",
-    "confluent.type.Decimal": _decimal,
+def _decimals(numbers: list[Any]) -> list[str | None]:
+    return [
+        str(decimal.Decimal(f"{int.from_bytes(each.value, signed=True)}e{-each.scale}"))
+        if len(each.value) <= _LONGEST_DECIMAL
+        else None
+        for each in numbers
+    ]
+
+
+_SPELLINGS: dict[str, Callable[[list[Any]], list[Any]]] = {
+    "google.protobuf.Timestamp": _timestamps,
+    "google.type.Date": _dates,
+    "confluent.type.Decimal": _decimals,
 }

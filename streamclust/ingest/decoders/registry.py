@@ -44,6 +44,8 @@ class TextDecoder:
         return decode_each(bodies, choices, fields)
 
     def _choice(self, body: bytes) -> Choice:
+        if body.startswith(b"MSH|"):  # the usual start, which is quicker to tell
+            return self._hl7, 0
         if is_framed(body):
             is_json = _JSON_START.match(body, REGISTRY_PREFIX)
             return (self.json, REGISTRY_PREFIX) if is_json else (self._binary, 0)

@@ -94,6 +94,8 @@ class Template:
 
     def __call__(self, records: Records) -> Texts:
         values = [part(records) for part in self.parts]
+        if not all(len(value.data) for value in values):  # as with most of a preset's choices
+            return Texts.blank(len(records.flaws))
         words = [columns.repeated(word, len(records.flaws)) for word in self.words]
         pieces = [piece for pair in zip(words, values, strict=False) for piece in pair]
         complete = np.logical_and.reduce([columns.present(value) for value in values])

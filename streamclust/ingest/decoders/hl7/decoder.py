@@ -46,8 +46,9 @@ class Hl7Decoder:
         batch = _Batch(bodies, self.encoding)
         if fields is None:
             batch.documents = batch.spelt_out()
-        for field in fields or ():  # now, as a field can show a flaw
-            batch.column(field)
+        elif not batch.is_ascii:  # then reading a field can show a flaw, so it cannot wait
+            for field in fields:
+                batch.column(field)
         return batch
 
 
@@ -62,6 +63,7 @@ class _Batch(Decoded):
         parts = [b"" if over else body or b"" for body, over in zip(bodies, oversized, strict=True)]
         starts = starts_of(np.fromiter(map(len, parts), np.int64, len(parts)))
         self._data, self._encoding = np.frombuffer(bytearray().join(parts), np.uint8), encoding
+        self.is_ascii = bool(self._data.max(initial=0) < 128)
         self._segments = find_segments(Texts(self._data, starts))
         self._columns: dict[str, Texts] = {}
         self._sources: dict[str, tuple[Int64s, Int64s]] = {}
@@ -138,14 +140,14 @@ class _Batch(Decoded):
         path = [int(number) - (name == "MSH"), int(repetition or 1) - 1]
         path += [int(each) - 1 for each in inner if each]
         if f"{name}.{number}" in _TIMES and not any(path[2:]):
-            sent = self._cut(self._headers, [6, 0, 0]).take(np.append(self._messages[rows], 0))
+            sent = self._sent.take(np.append(self._messages[rows], 0))
             texts = as_iso(self._cut(rows, [*path[:2], 0]), sent)
         else:
             texts = self._cut(rows, path)
         texts, unreadable = self._readable(texts, rows)
         if unreadable:
             self.flaws[np.isin(which, unreadable)] = FLAW["malformed"]
-        return texts.take(which)
+        return texts.take(which) if len(texts.data) else Texts.blank(len(which))
 
     def _sources_of(self, name: str) -> tuple[Int64s, Int64s]:
         """The segments of this name, and which of them each record reads, or else their count.
@@ -181,6 +183,10 @@ class _Batch(Decoded):
                 unreadable.append(len(values))
                 values.append("")
         return Texts.of([*values, ""]), unreadable
+
+    @functools.cached_property
+    def _sent(self) -> Texts:
+        return self._cut(self._headers, [6, 0, 0])
 
     @functools.cached_property
     def _escapes(self) -> set[int]:

@@ -35,7 +35,7 @@ def find_segments(bodies: Texts) -> Segments:
         at, end, header = bodies.starts[body], bodies.starts[body + 1], -1
         while at < end:
             stop = at
-            while stop < end and not _is_break(data[stop]):
+            while stop < end and not _is_break(data[np.uint64(stop)]):
                 stop += 1
             name = _name(data, at) if stop - at >= 3 else 0
             if name == MSH:
@@ -85,7 +85,17 @@ def cut(data: Bytes, segments: Segments, rows: Int64s, path: Int64s) -> Texts:
     """
     out = np.empty((segments.stops[rows] - segments.firsts[rows]).sum(), np.uint8)
     starts = np.zeros(len(rows) + 2, np.int64)
-    for index, row in enumerate(rows):
+    _cut_each(data, segments, rows, path, out, starts)
+    starts[-1] = starts[-2]
+    return Texts(out[: starts[-1]], starts)
+
+
+@lean_kernel
+def _cut_each(
+    data: Bytes, segments: Segments, rows: Int64s, path: Int64s, out: Bytes, starts: Int64s
+) -> None:
+    for index in range(len(rows)):
+        row = rows[index]
         at, stop = segments.firsts[row], segments.stops[row]
         for level in range(len(path)):
             separator = data[segments.headers[row] + _SEPARATORS[level]]
@@ -94,17 +104,15 @@ def cut(data: Bytes, segments: Segments, rows: Int64s, path: Int64s) -> Texts:
             stop = at
         copy(out, starts[index], data, at, stop - at)
         starts[index + 1] = starts[index] + stop - at
-    starts[-1] = starts[-2]
-    return Texts(out[: starts[-1]], starts)
 
 
 @lean_kernel
 def _piece(data: Bytes, at: int, stop: int, separator: int, number: int) -> tuple[int, int]:
     while number and at < stop:
-        number -= data[at] == separator
+        number -= data[np.uint64(at)] == separator  # unsigned, or each index is checked for a sign
         at += 1
     end = at
-    while end < stop and data[end] != separator:
+    while end < stop and data[np.uint64(end)] != separator:
         end += 1
     return at, end
 
