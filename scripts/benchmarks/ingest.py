@@ -51,12 +51,14 @@ def _wide_file(name: str) -> Path:
         times = (events["ts"] * 1_000_000).cast(pl.Datetime).dt.strftime("%FT%T%.3fZ")
         with (draft := path.with_suffix(".part")).open("wb") as file:
             for row, event in enumerate(zip(events["key"], events["item"], times, strict=True)):
-                file.write(orjson.dumps(_call(row, *event), option=orjson.OPT_APPEND_NEWLINE))
+                file.write(
+                    orjson.dumps(segment_call(row, *event), option=orjson.OPT_APPEND_NEWLINE)
+                )
         draft.rename(path)
     return path
 
 
-def _call(row: int, key: str, item: str, time: str) -> dict[str, object]:
+def segment_call(row: int, key: str, item: str, time: str) -> dict[str, object]:
     """Most are views of a page with an id in its path; a third of the visitors are logged in."""
     path = f"/section-{item}/{row % 997}"
     page = {

@@ -12,7 +12,7 @@ from streamclust.errors import StreamclustError
 from streamclust.settings.carried import Carrier
 from streamclust.settings.conditions import Condition, only
 from streamclust.settings.feeds import READING_MESSAGES, Urls
-from streamclust.settings.kinds import Count, Duration, Name, TopicName, setting
+from streamclust.settings.kinds import Count, Duration, Name, TopicName, TopicNames, setting
 
 MSK_IAM = "AWS_MSK_IAM"
 Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "AWS_MSK_IAM"]
@@ -65,7 +65,7 @@ class KafkaSettings(BaseModel):
         "host:port of one or more brokers, with commas",
         pattern=r"^\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?(\s*,\s*([\w.-]+|\[[\w:]+\])(:\d{1,5})?)*\s*$",
     )
-    topic: TopicName | None = setting(None, "the topic of events", only=[_NO_FILES])
+    topic: TopicNames | None = setting(None, "the topic of events, or several", only=[_NO_FILES])
     tls: bool = setting(False, "encrypt, trusting the system's authorities")
     tls_ca: Path | None = setting(None, "encrypt, trusting the authority in this PEM file")
     tls_cert: Path | None = setting(None, "a client certificate, as PEM")

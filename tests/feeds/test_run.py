@@ -18,7 +18,9 @@ FORMS = "json", "avro", "protobuf"
 
 def closing(shop):
     """Events so much later that they close all the shop's sequences."""
-    return [{"key": f"last{n}", "item": "x", "ts": shop.events[-1]["ts"] + 9000} for n in range(50)]
+    return [
+        {"key": f"last{n}", "item": "x", "ts": shop.events[-1]["ts"] + 9000} for n in range(500)
+    ]
 
 
 def comparable(finals):

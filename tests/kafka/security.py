@@ -34,13 +34,16 @@ listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SECURE:S
 ssl.keystore.location={store}
 ssl.keystore.password={password}
 ssl.keystore.type=PKCS12
-sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512
+sasl.enabled.mechanisms=PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER
 listener.name.secure.plain.sasl.jaas.config={modules}.plain.PlainLoginModule required \\
     user_service="{password}" user_limited="{password}";
 authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer
 super.users=User:ANONYMOUS;User:service
 listener.name.secure.scram-sha-256.{scram}
 listener.name.secure.scram-sha-512.{scram}
+listener.name.secure.oauthbearer.sasl.jaas.config={modules}.oauthbearer.OAuthBearerLoginModule \\
+    required unsecuredLoginStringClaim_sub="broker" unsecuredValidatorRequiredScope="events";
+listener.name.secure.oauthbearer.connections.max.reauth.ms=3600000
 """
     )
     users = (
