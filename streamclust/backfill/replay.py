@@ -31,6 +31,7 @@ from streamclust.output.model_files import saving_model
 from streamclust.output.tables import table_writer
 from streamclust.output.terminal import Census
 from streamclust.settings import Settings
+from streamclust.settings.kinds import topic_names
 
 if TYPE_CHECKING:
     from streamclust.output.page.report import Reporter
@@ -146,8 +147,8 @@ class Replay:
 
 
 def _refuse_clashes(inputs: list[Path], settings: Settings) -> None:
-    if settings.out_topic and settings.out_topic == settings.topic:
-        raise StreamclustError(f"cannot write to {settings.topic}: it is the topic of events")
+    if settings.out_topic in topic_names(settings.topic):
+        raise StreamclustError(f"cannot write to {settings.out_topic}: it is the topic of events")
     inputs, taken = [path for path in inputs if str(path) != "-"], set()
     outputs = settings.out, settings.events_out, settings.save_model, settings.report
     for target in map(str, filter(None, outputs)):

@@ -30,7 +30,13 @@ def model():
 
 def record(value, offset=0, key=None, headers=()):
     return SimpleNamespace(
-        key=key, value=value, offset=offset, partition=0, timestamp=0, headers=headers
+        key=key,
+        topic="events",
+        value=value,
+        offset=offset,
+        partition=0,
+        timestamp=0,
+        headers=headers,
     )
 
 

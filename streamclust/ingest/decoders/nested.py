@@ -113,7 +113,7 @@ def _unwrapped(value: dict[str, Any]) -> Any:
         return value
     inner = value[name]
     if name == "$date":
-        inner = inner.get("$numberLong") if type(inner) is dict else inner
+        inner = inner.get("$numberLong", inner) if type(inner) is dict else inner
         with contextlib.suppress(ValueError, TypeError, OverflowError):  # unless it is ISO already
             return _EPOCH + timedelta(milliseconds=int(inner))
     return inner
