@@ -1,7 +1,6 @@
 """Everything that one input partition knows: open sequences, window, and running statistics."""
 
 from collections import Counter
-from collections.abc import Iterator
 
 import numpy as np
 from numpy.random import Generator
@@ -16,7 +15,6 @@ from streamclust.engine.alarm import EXCESS, FEWEST, Alarm
 from streamclust.engine.scoring import Scoring
 from streamclust.engine.summary import Progress, Summary
 from streamclust.engine.window import UNCOUNTED, Chunk, Window
-from streamclust.kernels import Int64s
 from streamclust.model import sampling
 from streamclust.model.assignments import Answers, Assignments
 from streamclust.model.fit import Map
@@ -28,7 +26,6 @@ from streamclust.settings import Settings
 _FEWEST_NAMES_TO_COMPACT = 65_536
 _KEYS_COMPARED = 2048
 _SAMPLE_SURPLUS = 4  # how far above its even share of the sample a busy partition may go
-_SLOTS_COUNTED_AT_ONCE = 2048
 _KEPT_FROM_BEFORE = 2000  # sequences at least, so that a burst of strangers costs no cluster
 
 
@@ -138,18 +135,6 @@ class Partition:
             for chunk in stale:
                 chunk.labels[:], labels = np.split(labels, [len(chunk.labels)])
         return done
-
-    def open_supports(self) -> Iterator[Int64s]:
-        """The patterns' supports in the open sequences, a slice at a time. It changes nothing.
-
-        Events may be fed between slices. It ends early if they bring a recluster.
-        """
-        first, scoring = 0, self.scoring
-        while scoring and scoring is self.scoring and first < len(self.open.slots):
-            events = self.open.slots["events"][first : first + _SLOTS_COUNTED_AT_ONCE]
-            if len(slots := first + np.flatnonzero(events)):
-                yield scoring.supports_in(self.sequencer.peek(slots)[0])
-            first += _SLOTS_COUNTED_AT_ONCE
 
     def summary(self) -> Summary:
         """The sums are included only if they have caught up with the model."""

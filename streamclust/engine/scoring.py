@@ -5,7 +5,7 @@ import numpy as np
 from streamclust.algorithms.protocol import LabelScores
 from streamclust.columns.batch import SequenceBatch
 from streamclust.engine.running_stats import RunningStats
-from streamclust.kernels import Int32s, Int64s
+from streamclust.kernels import Int32s
 from streamclust.model.assignments import Answers
 from streamclust.model.fit import Map
 from streamclust.model.model import Model
@@ -42,11 +42,6 @@ class Scoring:
 
         for scored in fit.each_block(self.numbered(closed), score, self._map):
             self.stats.add(*scored, -1)
-
-    def supports_in(self, batch: SequenceBatch) -> Int64s:
-        patterns = self.model.fit.clusterer.patterns
-        present = patterns.count(self.numbered(batch)).columns
-        return np.bincount(present, minlength=patterns.size)
 
     def numbered(self, batch: SequenceBatch) -> SequenceBatch:
         """As the model's fit would, but looking up only the names that are new since last time."""

@@ -50,9 +50,8 @@ def contains(steps, pattern):
 
 def recount(partition):
     model, window = partition.scoring.model, Chunk.join(list(partition.window.chunks))
-    still_open, _ = partition.sequencer.peek(partition.open.occupied())
     closed = model.fit.numbered(window.batch)
-    everything = steps_of(closed) + steps_of(model.fit.numbered(still_open))
+    everything = steps_of(closed)
     patterns = model.fit.clusterer.patterns
     supports = [
         sum(contains(sequence, pattern) for sequence in everything)
@@ -81,10 +80,7 @@ def test_supports_and_sums_equal_a_recount(seed):
         if engine.model and rng.random() < 0.25:
             assert partition.catch_up()
             supports, sums, sizes = recount(partition)
-            assert (
-                sum(partition.open_supports(), partition.scoring.stats.supports).tolist()
-                == supports
-            )
+            assert partition.scoring.stats.supports.tolist() == supports
             assert np.array_equal(partition.scoring.stats.sums, sums)
             assert np.array_equal(partition.scoring.stats.sizes, sizes)
             assert partition.window.size <= 60
