@@ -3,7 +3,9 @@
 import signal
 import sys
 from collections import Counter
+from datetime import UTC, datetime
 
+import orjson
 import pytest
 from aiokafka.admin import NewPartitions
 from aiokafka.partitioner import murmur2
@@ -73,6 +75,22 @@ def test_a_key_that_turns_up_in_a_second_partition_keeps_one_sequence(stopped):
     lengths = {final["key"]: final["length"] for final in stopped.finals(200)}
     assert (lengths.pop("1-5"), Counter(lengths.values())) == (2, {1: 199})
     assert '"1-5' not in daemon.log
+
+
+def test_a_backfill_and_a_service_share_the_sequences_at_the_handover(service_of, cli, shop):
+    service, rules = service_of(2), ["--gap", "10m", "--end-item", "checkout", *shop.frozen]
+    service.produce(shop.events)
+    times = [event["ts"] for event in shop.events]
+    handover = ["--handover", datetime.fromtimestamp(times[0] + 660, UTC).isoformat()]
+    whole = map(orjson.loads, cli("replay", shop.file, *rules, "--out", "-").out.splitlines())
+    wanted = comparable(whole, True)
+    target = f"{service.name}.assignments"
+    assert cli("replay", *service.kafka, *rules, *handover, "--out-topic", target).code == 0
+    assert 0.1 < len(service.finals()) / wanted.total() < 0.9
+    service.start(*rules, *handover)
+    service.checkpointed(len(shop.events))
+    eventually(lambda: comparable(service.finals(), True).total() >= wanted.total())
+    assert comparable(service.finals(), True) == wanted
 
 
 @pytest.mark.parametrize("regroup", ["no", "yes"])

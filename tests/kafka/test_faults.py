@@ -86,7 +86,7 @@ def test_messages_are_made_to_fit_a_smaller_limit(service_of, shop, regroup):
 
 def test_descriptions_of_256_clusters_are_published(service_of, cli, tmp_path):
     rng, model = random.Random(0), tmp_path / "model"
-    pages = [["/catalogue" * 40 + rng.randbytes(60).hex() for _ in range(6)] for _ in range(256)]
+    pages = [[rng.randbytes(30).hex() + '/"' * 95 for _ in range(6)] for _ in range(256)]
     events = [
         {"key": f"{kind}-{visitor}", "item": page, "ts": step}
         for kind, path in enumerate(pages)
