@@ -8,9 +8,9 @@ from concurrent.futures import Executor
 from streamclust.backfill.pieces import in_pieces
 from streamclust.backfill.spool import Spool
 from streamclust.backfill.steps import Survey, cut_piece, labelled, model_for
-from streamclust.backfill.threads import map_ahead
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import NEVER, Events
+from streamclust.ingest.files.table import in_parallel
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.output.terminal import Census
@@ -31,7 +31,7 @@ class OneModel:
         self.held: list[SequenceBatch] = []  # what a report looks at
         self._settings, self._census, self._pool = settings, census, pool
         self._events = 0
-        self._map = functools.partial(map_ahead, pool, min(threads, _MOST_PIECES_AT_ONCE))
+        self._map = functools.partial(in_parallel, threads=min(threads, _MOST_PIECES_AT_ONCE))
 
     def finals(
         self, events: Iterable[Events], timed: bool, progress: OnProgress

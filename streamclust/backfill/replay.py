@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from streamclust.backfill.as_live import AsLive
+from streamclust.backfill.behind import behind
 from streamclust.backfill.local import OneModel, OnProgress
 from streamclust.backfill.steps import admitted, check_handover, require_events, require_finals
-from streamclust.backfill.threads import behind
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import Events
 from streamclust.engine.storage.model_file import starting_model
@@ -98,7 +98,7 @@ class Replay:
         """Set the model, count every final, and give it to the outputs that take each one."""
         settings, threads = self.settings, self.settings.threads or usable_cores()
         sinks = self._count, *self._sinks(outputs), *sinks
-        with ThreadPoolExecutor(threads + 1) as pool:  # one learns, or waits for the others
+        with ThreadPoolExecutor(threads + 1) as pool:  # one learns
             labeller: OneModel | AsLive
             if settings.as_live and settings.cuts_sequences:  # or nothing closes before the end
                 labeller = AsLive(settings, self.model, self.census, pool)

@@ -22,6 +22,7 @@ from streamclust.settings.engine import SequenceSettings
 _SPLIT = np.dtype(
     [("stop", "i8"), ("ordinal", "i8"), ("key", "i4"), ("reason", "i1"), ("late", "?")]
 )
+_SHORT = 256  # events of a key, up to which sorting by insertion is quicker
 
 
 class Cut(NamedTuple):
@@ -92,12 +93,38 @@ def _by_key(
 def _in_time_order(
     starts: Int64s, columns: OptionalColumns, names: Texts, rules: Rules
 ) -> OptionalColumns:
-    ties: list[NDArray[Any]] = [names.ranks()[columns["ties"]]] if "ties" in columns else []
-    if rules.sets and rules.end_items:
-        ties = [columns["items"] < rules.end_items]
-    if not ties and _ascending(columns["times"], starts):
+    times = columns["times"]
+    if "ties" in columns:
+        ties = names.ranks()[columns["ties"]]
+    elif rules.sets and rules.end_items:
+        ties = (columns["items"] < rules.end_items).astype(np.int64)
+    elif _ascending(times, starts):
         return columns
-    return generic.take(columns, np.lexsort((*ties, columns["times"], row_numbers(starts))))
+    else:
+        ties = np.zeros(len(times), np.int64)
+    return generic.take(columns, _sorting_order(starts, times, ties))
+
+
+def _sorting_order(starts: Int64s, times: Int64s, ties: Int64s) -> Int64s:
+    """Within each key, by time and then tie, and otherwise as they are."""
+    order, lengths = np.arange(len(times)), np.diff(starts)
+    _sort_short_rows(starts, times, ties, order)
+    long = np.flatnonzero(np.repeat(lengths > _SHORT, lengths))
+    rows = row_numbers(starts_of(lengths[lengths > _SHORT]))
+    order[long] = long[np.lexsort((ties[long], times[long], rows))]
+    return order
+
+
+@lean_kernel
+def _sort_short_rows(starts: Int64s, times: Int64s, ties: Int64s, order: Int64s) -> None:
+    for row in range(len(starts) - 1):
+        if starts[row + 1] - starts[row] <= _SHORT:
+            for new in range(starts[row], starts[row + 1]):
+                at, rank = new, (times[new], ties[new])
+                while at > starts[row] and (times[order[at - 1]], ties[order[at - 1]]) > rank:
+                    order[at] = order[at - 1]
+                    at -= 1
+                order[at] = new
 
 
 def _places(owners: Int32s, next_place: Int64s) -> Int64s:
