@@ -136,7 +136,8 @@ class MessageReader:
     def notes(self, ledger: Ledger) -> list[str]:
         """For the end of a finite read: what stood in for missing values, and the warning."""
         seen = list(paths_in(self._sampled()))
-        lines = self._stamped(seen), *self._mapping.notes(), ledger.trouble(seen)
+        blamed = [] if ledger.events else self._mapping.filter_to_blame(seen)
+        lines = self._stamped(seen), *self._mapping.notes(), *blamed, ledger.trouble(seen)
         return [line for line in lines if line]
 
     def _bodies(self, messages: Sequence[Message]) -> list[bytes | None]:

@@ -17,7 +17,7 @@ ANSWERS = {
     "05": (VISITS, ""),
     "06": (None, "--preset access-log"),
     "07": (None, "both 'user_id' and 'session_id' could be the key: choose with --key"),
-    "12": (None, "keep_if condition 'type=.*' removed 2, as no record has the field 'type'"),
+    "12": (None, "keep_if condition 'type=.*' removed 2, as there is no field 'type'"),
     "13": ({"t": ["a", "b"], "t#2": ["x", "y"]}, "share a name"),
     "14": (None, "A row must be one event.*--format wide"),
     "20": ({"u1": ["pay"]}, "--time are in E notation, such as 1.77246E.12, and have lost digits"),

@@ -90,7 +90,7 @@ def test_files_and_messages_agree(file, line, others):
 
 def test_a_condition_that_leaves_no_message_is_named():
     _, ledger, reader = read_messages([{"userId": "u", "event": "a"}], preset="segment")
-    assert "no record has the field 'type'" in reader.notes(ledger)[-2]
+    assert "there is no field 'type'" in reader.notes(ledger)[-2]
 
 
 def test_rows_keep_their_types_and_long_integers(file):

@@ -83,5 +83,8 @@ def _column(bodies: Texts, found: Found, nodes: list[int]) -> Texts:
     if verbatim.all():
         return texts
     rows = np.flatnonzero(~verbatim)
-    values = orjson.loads(b"[%s]" % b",".join(texts.take(rows).to_bytes()))
+    written = b"[%s]" % b",".join(texts.take(rows).to_bytes())
+    values = orjson.loads(written)
+    if {list, float}.issuperset(map(type, values)) and orjson.dumps(values) == written:
+        return texts  # spelt already as each would be
     return columns.put(texts, rows, as_texts(values))

@@ -19,6 +19,7 @@ from streamclust.ingest.files.content import SET_ENCODING, Content, split_lines
 from streamclust.ingest.files.table import Block, Table, in_parallel
 from streamclust.ingest.records import FLAW, USABLE
 
+_FIRST_LINES = 100  # all of which are looked at
 _SAMPLED_LINES = 2000  # of the head, and of each later chunk
 _LONG_NUMBER = re.compile(rb"[:,\[]\s*-?\d{19}")
 _PLAIN_TYPES = {str: pa.large_string(), bool: pa.bool_(), int: pa.int64()}
@@ -35,7 +36,8 @@ class JsonLines(Table):
         first = head.partition(b"\n")[0].strip()
         if first in (b"{", b"[") or (first.startswith(b"[{") and first.endswith((b"}]", b","))):
             raise ValueError("it is one JSON document: write one object a line, as `jq -c` does")
-        self.fields = _fields_in(head.split(b"\n", _SAMPLED_LINES)[:_SAMPLED_LINES])
+        lines = head.split(b"\n", _SAMPLED_LINES)[:_SAMPLED_LINES]
+        self.fields = _fields_in(lines[:_FIRST_LINES] + lines[_FIRST_LINES::10])
         if not self.fields:
             self.survey()
         if not self.fields:

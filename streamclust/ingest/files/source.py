@@ -75,7 +75,9 @@ class FileSource:
     def require_usable(self) -> None:
         if not self.ledger.events:
             why = "; ".join(self.skips()) or "there are none"
-            causes = " ".join([f"{why}.", *self._mapping.notes(), *self._better_preset()])
+            causes = " ".join(
+                [f"{why}.", *self._mapping.filter_to_blame(self._seen()), *self._better_preset()]
+            )
             raise StreamclustError(
                 f"no usable record: {causes} Fields seen: {listed(self._seen())}"
             )

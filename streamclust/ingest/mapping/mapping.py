@@ -1,7 +1,7 @@
 """From records to events: the one step that files and messages share."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 import numpy as np
@@ -42,9 +42,7 @@ class Mapping:
             "tie_break", lambda text: None if text == _ITEM else self._expression("tie_break", text)
         )
         self._filters = self._conditions("keep_if") | self._conditions("drop_if")
-        self._removed: Counter[tuple[str, str]] = Counter()  # records, by setting and condition
-        self._passed = False  # whether any record has met the conditions
-        self._present: set[str] = set()  # the fields that had values until then
+        self.filtered: Counter[tuple[str, str]] = Counter()  # records, by setting and condition
         self._drop = "|".join(self._parse("drop", parse_pattern))
         self._key_rules = self._parse("rewrite_key", parse_rule)
         self._item_rules = self._parse("rewrite", parse_rule)
@@ -81,30 +79,27 @@ class Mapping:
         return events.take(np.flatnonzero(flaws == USABLE)) if np.count_nonzero(flaws) else events
 
     def notes(self) -> list[str]:
-        notes = [self._filter_to_blame()] if +self._removed and not self._passed else []
-        if self.not_numbers:
-            notes.append(
-                f"{self.not_numbers:,} values are not numbers like 1234.5, and count as missing."
-            )
-        return notes
+        if not self.not_numbers:
+            return []
+        return [f"{self.not_numbers:,} values are not numbers like 1234.5, and count as missing."]
+
+    def filter_to_blame(self, seen: Iterable[str]) -> list[str]:
+        """Which condition removed the most records, and whether its field is among those seen."""
+        for (name, text), count in (+self.filtered).most_common(1):
+            fields = self._filters[name, text].subject.fields()
+            absent = set(map(str.casefold, seen)).isdisjoint(map(str.casefold, fields))
+            cause = f", as there is no field {fields[0]!r}" * absent
+            way_out = f" ({flag_for(name)} none lifts a preset's)" * bool(self._settings.preset)
+            return [f"The {name} condition {text!r} removed {count:,}{cause}{way_out}."]
+        return []
 
     def _filtered(self, records: Records) -> Flaws:
         flaws = records.flaws
         for (name, text), condition in self._filters.items():
             removed = (condition(records) == (name == "drop_if")) & (flaws == USABLE)
-            self._removed[name, text] += int(np.count_nonzero(removed))
+            self.filtered[name, text] += int(np.count_nonzero(removed))
             flaws = _marked(flaws, removed, "filtered")
-        if not self._passed:
-            self._passed = bool(np.any(flaws == USABLE))
-            self._present |= {field for field, texts in records.columns.items() if len(texts.data)}
         return flaws
-
-    def _filter_to_blame(self) -> str:
-        [((name, text), count)] = self._removed.most_common(1)
-        fields = self._filters[name, text].subject.fields()
-        cause = f", as no record has the field {fields[0]!r}" * self._present.isdisjoint(fields)
-        way_out = f" ({flag_for(name)} none lifts a preset's)" * bool(self._settings.preset)
-        return f"The {name} condition {text!r} removed {count:,}{cause}{way_out}."
 
     def _items(self, records: Records) -> Texts:
         items, urls = columns.composed(self._item(records)), self._settings.urls
