@@ -92,7 +92,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Many events come after their sequence has closed.
-          description: Their sequences are split. Raise lateness, or check the producers' clocks.
+          description: They came after their sequences had closed. Check the producers' delays and clocks.
 
   - name: streamclust-model
     rules:
