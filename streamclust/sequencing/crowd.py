@@ -149,7 +149,13 @@ def _hear(crowd: Any, key: np.uint64, time: int) -> None:
 @lean_kernel
 def _read_panel(crowd: Any, limits: Limits) -> None:
     crowd.unread = 0
-    quarter = crowd.members // 4
+    quarter, ahead, behind = crowd.members // 4, 0, 0
+    for member in range(crowd.members):
+        ahead += crowd.times[member] > crowd.time
+        behind += crowd.times[member] < crowd.time - limits.lateness
+    if ahead < crowd.members - quarter and behind <= quarter:  # the usual case, without ranking
+        crowd.proposal = NEVER
+        return
     time = _ranked(crowd, quarter)
     if time < crowd.time - limits.lateness and crowd.members == PANEL:
         time = min(_ranked(crowd, PANEL - 1 - quarter), crowd.time)

@@ -71,7 +71,7 @@ def test_seed_detective_on_the_sepsis_log(service_of, cli, data, tmp_path):
             "Age": "",
             "Diagnose": "",
         }
-        for n in range(20)
+        for n in range(1500)
     ]
     assert (
         cli("send", log, write_lines(tmp_path / "last.jsonl", last), *fields, *service.kafka).code
