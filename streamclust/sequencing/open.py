@@ -181,10 +181,11 @@ class OpenSequences:
         kept = due != NOT_DUE
         recent = ~kept & (seen >= self.clock.elapsed - self._timing.quiet - self.rules.gap)
         kept[np.flatnonzero(recent)[-max_remembered:]] = True
-        self.keys = Vocabulary(self.keys.texts.take(np.flatnonzero(kept)))
-        self._lists = self._lists._replace(
-            slots=slots.compress(kept), due=due[kept], seen=seen[kept]
-        )
+        if not kept.all():
+            self.keys = Vocabulary(self.keys.texts.take(np.flatnonzero(kept)))
+            self._lists = self._lists._replace(
+                slots=slots.compress(kept), due=due[kept], seen=seen[kept]
+            )
         self._compact_at = max(2 * self.keys.size, _FEWEST_TO_COMPACT)
 
     def name_columns(self) -> list[Int32s]:
