@@ -2,7 +2,7 @@
 FROM python:3.11-slim-bookworm
 
 RUN --mount=type=bind,target=/source \
-    pip install --no-cache-dir --constraint /source/requirements.lock /source \
+    pip install --no-cache-dir --constraint /source/requirements.lock '/source[avro,msk,protobuf]' \
     && useradd --uid 10001 --no-create-home --shell /usr/sbin/nologin streamclust \
     && install --directory --owner 10001 --mode 700 /cache
 

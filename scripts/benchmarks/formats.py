@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import fastavro
 import orjson
-from google.protobuf.json_format import ParseDict
 from google.protobuf.message_factory import GetMessageClass
 
 from scripts.benchmarks._data import DATA, as_events, scratch, sessions
@@ -42,6 +41,10 @@ def calls(size: int) -> Iterator[tuple[bytes, dict]]:
         yield key.encode(), call
 
 
+def with_times(call: dict) -> dict:
+    return call | {name: datetime.fromisoformat(call[name]) for name in TIMES}
+
+
 def avro_type(name: str, value: object, path: str = "") -> object:
     if isinstance(value, dict):
         path += name.title()
@@ -69,8 +72,7 @@ def avro(size: int) -> Feed:
     (path := scratch("call.avsc")).write_bytes(orjson.dumps(schema))
     parsed, bodies = fastavro.parse_schema(schema), []
     for call in documents:
-        times = {name: datetime.fromisoformat(call[name]) for name in TIMES}
-        fastavro.schemaless_writer(out := io.BytesIO(), parsed, call | times)
+        fastavro.schemaless_writer(out := io.BytesIO(), parsed, with_times(call))
         bodies.append(out.getvalue())
     return Feed("Segment calls in Avro", list(keys), bodies, ["--preset=segment", "--schema", path])
 
@@ -82,7 +84,7 @@ def protobuf(size: int) -> Feed:
         head + proto_message("Call", documents[0] | {"event": ""})
     )
     kind = GetMessageClass(compile_file(path).message_types_by_name["Call"])
-    bodies = [ParseDict(call, kind()).SerializeToString() for call in documents]
+    bodies = [kind(**with_times(call)).SerializeToString() for call in documents]
     return Feed(
         "Segment calls in Protobuf", list(keys), bodies, ["--preset=segment", "--schema", path]
     )

@@ -57,7 +57,7 @@ def register(producer, text, kind, references=()):
 
 
 def test_a_topic_may_mix_all_forms(registry, bodies):
-    odd = [None, b"\0\0\7\7\7x", b"\0\xff\0\0\0x", bodies["avro"][:-1], bodies["avro"] * 20_000]
+    odd = [None, b"\0\0\7\7\7x", b"\0\xff\0\0\0x", bodies["avro"][:-1], bodies["avro"] * 10**6]
     mixed = [*bodies.values(), *odd, orjson.dumps(EVENT), bodies["avro"]]
     events, ledger, _ = read_messages(mixed, schema_registry=registry)
     assert pairs(events) == [("ann", "home")] * 5

@@ -12,7 +12,7 @@ import numpy as np
 import orjson
 
 from streamclust.ingest.decoders.protocol import (
-    MAX_MESSAGE_BYTES,
+    MAX_BATCH_BYTES,
     Decoded,
     Document,
     Fields,
@@ -65,7 +65,7 @@ class SnowplowDecoder:
             document = {}
             if not body or body.isspace():
                 flaws[row] = FLAW["blank"]
-            elif len(body) > MAX_MESSAGE_BYTES:
+            elif len(body) > MAX_BATCH_BYTES:
                 flaws[row] = FLAW["oversized"]
             else:
                 try:

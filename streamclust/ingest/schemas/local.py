@@ -10,7 +10,7 @@ import orjson
 from streamclust.errors import StreamclustError
 from streamclust.ingest.decoders.mixed import LEFT_OUT, Choice, Merged, decode_each
 from streamclust.ingest.decoders.protocol import (
-    MAX_MESSAGE_BYTES,
+    MAX_BATCH_BYTES,
     Decoded,
     Decoder,
     Fields,
@@ -60,7 +60,7 @@ class LocalSchemaDecoder:
         return Merged([(others, bare), (list(retries), again)], fields)
 
     def _as_bare(self, body: bytes | None) -> Choice:
-        if body is not None and len(body) <= MAX_MESSAGE_BYTES:
+        if body is not None and len(body) <= MAX_BATCH_BYTES:
             return self._bare, 0
         return Unreadable("null" if body is None else "oversized"), 0
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from streamclust.ingest.decoders.mixed import Choice, decode_each
-from streamclust.ingest.decoders.protocol import MAX_MESSAGE_BYTES, Decoded, Fields, Unreadable
+from streamclust.ingest.decoders.protocol import MAX_BATCH_BYTES, Decoded, Fields, Unreadable
 from streamclust.ingest.decoders.registry import REGISTRY_PREFIX, TextDecoder
 from streamclust.ingest.schemas.client import RegistryClient, Schema
 from streamclust.ingest.schemas.compiled import (
@@ -62,9 +62,9 @@ class RegisteredDecoder:
     def _choice(self, body: bytes, prefix: bytes) -> Choice:
         if not prefix:
             return self._text, 0
-        choice = self._schemas.get(prefix, _UNKNOWN).choice(body, len(prefix))
-        fits = len(body) <= MAX_MESSAGE_BYTES or choice[0] is self._text.json  # with its own limit
-        return choice if fits else (_OVERSIZED, 0)
+        if len(body) > MAX_BATCH_BYTES:
+            return _OVERSIZED, 0
+        return self._schemas.get(prefix, _UNKNOWN).choice(body, len(prefix))
 
     def _is_due(self, prefix: bytes) -> bool:
         return prefix not in self._schemas and self._unknown.get(prefix, 0) <= time.monotonic()
