@@ -159,16 +159,16 @@ class Partition:
             progress, sample, keys, digest, stats.sums.copy(), stats.sizes.copy(), strange_to
         )
 
-    def save(self) -> Stored:
-        """A copy, which another thread can pack."""
+    def save(self, since: int = 0, entered: int | None = None) -> Stored:
+        """A copy, which another thread can pack. The arguments are for `storage.increments`."""
         return {
-            "sequencer": self.sequencer.save(),
+            "sequencer": self.sequencer.save(since),
             "closed": self.closed,
             "alarm": self.alarm.save(),
-            "window": self.window.save(),
+            "window": self.window.save(entered),
             "waiting": SequenceBatch.join(self.waiting).save() if self.waiting else None,
             "digest": self.scoring and self.scoring.model.digest,
-            "stats": self.scoring and self.scoring.stats.save(),
+            "stats": self.scoring.stats.save() if self.scoring and not since else None,
         }
 
     def restore(self, stored: Stored, model: Model | None) -> list[Assignments]:

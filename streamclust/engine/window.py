@@ -52,6 +52,7 @@ class Window:
         self.capacity = capacity
         self.chunks: deque[Chunk] = deque()
         self.size = self.items = 0
+        self.entered = 0  # since it was made
 
     def batches(self) -> list[SequenceBatch]:
         """None of them ever changes, so another thread may read them."""
@@ -59,6 +60,7 @@ class Window:
 
     def add(self, chunk: Chunk) -> None:
         self.size += chunk.batch.size
+        self.entered += chunk.batch.size
         self.items += chunk.items
         if self.chunks and self.chunks[-1].items < _CHUNK_ITEMS // 2:
             chunk = Chunk.join([self.chunks.pop(), chunk])
@@ -98,8 +100,15 @@ class Window:
                 self.chunks.appendleft(chunk.between(count, size))
         return expired
 
-    def save(self) -> Stored:
-        batch, ends, labels = Chunk.join(list(self.chunks))
+    def save(self, newest: int | None = None) -> Stored:
+        """All of it, or at most so many of its newest sequences."""
+        wanted, parts = self.size if newest is None else newest, []
+        for chunk in reversed(self.chunks):
+            if wanted <= 0:
+                break
+            parts.append(chunk.between(max(chunk.batch.size - wanted, 0), chunk.batch.size))
+            wanted -= chunk.batch.size
+        batch, ends, labels = Chunk.join(parts[::-1])
         return {"sequences": batch.save(), "ends": ends, "labels": labels}
 
     def restore(self, stored: Stored, names: Texts) -> None:

@@ -15,6 +15,7 @@ from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Int32s, Int64s
 from streamclust.sequencing import event_lists
+from streamclust.sequencing.changes import Changes
 from streamclust.sequencing.clock import Clock
 from streamclust.sequencing.crowd import Readings
 from streamclust.sequencing.event_lists import (
@@ -51,6 +52,7 @@ class OpenSequences:
         self.keys = Vocabulary()
         self.names = names  # of items, and of the texts in the optional columns
         self.late = 0
+        self.changes = Changes()
         self._lists = EventLists(
             np.zeros(0, SLOT),
             np.zeros(0, np.int64),
@@ -98,6 +100,8 @@ class OpenSequences:
         before = self.clock.watermark, self.clock.elapsed
         watermarks, elapsed, _ = readings = self.clock.advance(events.keys, events.times)
         new = self._allocate(events.size)
+        self.changes.note_slots(touched)
+        self.changes.note_nodes(new)
         filling = Listing(new, self.names.add(events.items), events.times, events.positions)
         if (columns := optional_columns(events, self.names)) or self._columns:
             self._write_columns(new, columns)
@@ -161,6 +165,7 @@ class OpenSequences:
         """The events of closed spans, in an order that does not depend on the batches."""
         spans = spans.take(np.lexsort((spans["position"], spans["due"])))
         raw, listed = self._raw(spans)
+        self.changes.note_slots(spans["slot"])
         self._spare = with_room(self._spare, self._n_spare + len(listed))
         self._spare[self._n_spare :][: len(listed)] = listed
         self._n_spare += len(listed)
@@ -192,22 +197,32 @@ class OpenSequences:
         """Writable views of everything that holds the number of a name, spare nodes included."""
         return [self._lists.nodes["item"][: self._nodes_made], *text_columns(self._columns)]
 
-    def save(self) -> Stored:
-        """Each key's events in order, with times and positions as steps, which compress well."""
-        slots, none_before = self.slots, np.full(self.keys.size, NIL)
-        listing, columns = self._gather(none_before, slots["head"], starts_of(slots["events"]))
+    def save(self, since: int = 0) -> Stored:
+        """Each key's events in order, with times and positions as steps, which compress well.
+
+        Given the number of a piece, just the slots and events that the pieces before it lack.
+        """
+        rows = self.changes.slots(since) if since else slice(self.keys.size)
+        slots, tails = self.slots[rows], None
+        starts = starts_of(slots["events"])
+        listing, columns = self._gather(np.full(len(slots), NIL), slots["head"], starts)
+        if since:
+            places, tails = self.changes.tails(since, listing.nodes, starts)
+            listing = Listing(*(column[places] for column in listing))
+            columns = generic.take(columns, places)
         fields = {name: slots[name].copy() for name in event_lists.STORED}
         return {
             "clock": self.clock.save(),
             "late": self.late,
             "names": self.names.texts.save(),
             "keys": self.keys.texts.save(),
-            "slots": fields | {"seen": self._lists.seen[: len(slots)].copy()},
+            "slots": fields | {"seen": self._lists.seen[rows].copy()},
             "items": listing.items,
             "time_steps": np.diff(listing.times, prepend=0),
             "position_steps": np.diff(listing.positions, prepend=0),
             "column_names": list(columns),
             "columns": {str(number): column for number, column in enumerate(columns.values())},
+            "tails": tails,
         }
 
     def restore(self, stored: Stored) -> None:

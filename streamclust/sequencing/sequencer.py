@@ -85,8 +85,8 @@ class Sequencer:
         self.open.slots["told"][slots] = digests
         return changed
 
-    def save(self) -> Stored:
-        return {"events": self.events, "skipped": dict(self.skipped), "open": self.open.save()}
+    def save(self, since: int = 0) -> Stored:
+        return {"events": self.events, "skipped": dict(self.skipped), "open": self.open.save(since)}
 
     def restore(self, stored: Stored) -> None:
         self.events, self.skipped = stored["events"], Counter(stored["skipped"])
