@@ -10,10 +10,10 @@ import numpy as np
 
 from streamclust.columns.events import SECOND, Events, microseconds
 from streamclust.daemon.context import Context
+from streamclust.daemon.saving import Saver
 from streamclust.daemon.stage import Stage
 from streamclust.engine.partition import Partition
-from streamclust.engine.storage.snapshot import dump_summary, restore_partition, snapshot_of
-from streamclust.kafka.blobs import compress
+from streamclust.engine.storage.snapshot import restore_partition
 from streamclust.kafka.checkpoints import Checkpoint
 from streamclust.kafka.layout import OutdatedError
 from streamclust.kafka.regrouping import missing, unwrap
@@ -24,7 +24,7 @@ from streamclust.sequencing.handover import closed_before
 log = logging.getLogger(__name__)
 
 _LONGEST_HOLD_SECONDS = 60  # of finals, for a recluster that may have failed
-_CPU_SHARE = 1 / 30  # of the time, spent on snapshots; sending them costs a little more
+_CPU_SHARE = 1 / 4  # of the time, at most, spent on increments
 _UNSAVED_SILENCE_SECONDS = 60  # or a twentieth of the gap: the most that a restart may lose
 _PATIENCE = 8192  # events; a final waits for the next checkpoint in any case
 
@@ -36,6 +36,8 @@ class Clustering(Stage):
         super().__init__(context, number)
         self._clock = self._new_clock()
         self._partition = Partition(context.settings, context.layout.partitions, self._clock)
+        summaries = context.output(context.topics.summaries, number)
+        self._saver = Saver(self._partition, summaries, context.layout.partitions)
         self._released: list[Assignments] = []  # by the model that a restore installed
         self._finals: list[Assignments] = []
         self._partition.waits_for_learner = True
@@ -78,6 +80,7 @@ class Clustering(Stage):
     def wait(self, seconds: float) -> None:
         if not isinstance(self._clock, MergedClock):  # whose sources report their own idleness
             self._pass_time(seconds)
+        self.changed |= self._saver.overdue
 
     def publish(self, everything: list[Assignments]) -> None:
         """Provisionals leave at once, and finals with the next checkpoint."""
@@ -102,8 +105,7 @@ class Clustering(Stage):
     def capture(self) -> Callable[[], Checkpoint]:
         self._pass_time(0)
         self._unsaved_silence = 0.0
-        context, partition = self.context, self._partition
-        snapshot, summary, finals = snapshot_of(partition), partition.summary(), self._finals
+        context, saved, finals = self.context, self._saver.capture(), self._finals
         outputs, self._finals = self._hand_over(), []
 
         def finish() -> Checkpoint:
@@ -111,12 +113,7 @@ class Clustering(Stage):
                 outputs.extend(
                     context.messages(context.topics.assignments, self.number, assignments)
                 )
-            shared = context.output(context.topics.summaries, self.number)
-            return Checkpoint(
-                outputs,
-                compress(snapshot()),
-                (shared, compress(dump_summary(summary))),
-            )
+            return saved()._replace(outputs=outputs)
 
         return finish
 

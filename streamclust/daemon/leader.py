@@ -11,11 +11,12 @@ from aiokafka import TopicPartition
 from streamclust.daemon.context import Context
 from streamclust.daemon.learner import Learner
 from streamclust.daemon.models import description, model_in, publish
+from streamclust.daemon.pacing import Pace
 from streamclust.daemon.runtime import first_of, in_thread
 from streamclust.daemon.stored import fenced, keeps_given_model
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.storage.snapshot import load_summary
-from streamclust.engine.summary import Summary
+from streamclust.engine.summary import Progress, Summary
 from streamclust.kafka import blobs
 from streamclust.kafka.checkpoints import Checkpoint, Store
 from streamclust.kafka.layout import ScatteredError
@@ -68,13 +69,15 @@ async def _gather(context: Context, summaries: dict[int, Summary]) -> None:
 async def _learn(
     context: Context, store: Store, model: Model | None, summaries: dict[int, Summary]
 ) -> None:
-    learner = Learner(context.settings, context.status)
+    learner, pace = Learner(context.settings, context.status), Pace(context.settings)
     while True:
-        started = time.monotonic()
-        if learnt := await learner.next_model(model, [summaries[n] for n in sorted(summaries)]):
+        started, latest = time.monotonic(), [summaries[n] for n in sorted(summaries)]
+        progress = Progress.total([summary.progress for summary in latest])
+        if learnt := await learner.next_model(model, latest, pace.due(progress, started)):
             await publish(store, context.topics, model := learnt)
+            pace.written(progress, started, store.written)
         own = context.engine.model  # which, under --freeze --model, is not the stored one
-        measured = await learner.measured(own, [summaries[n] for n in sorted(summaries)])
+        measured = await learner.measured(own, latest)
         if measured and context.engine.model is own:
             context.engine.model = measured
         await asyncio.sleep(max(_LOOK_SECONDS, _REST * (time.monotonic() - started)))

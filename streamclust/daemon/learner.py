@@ -19,18 +19,22 @@ class Learner:
     def __init__(self, settings: Settings, status: Status) -> None:
         self._schedule, self._status, self._frozen = Schedule(settings), status, settings.freeze
 
-    async def next_model(self, model: Model | None, summaries: list[Summary]) -> Model | None:
-        return None if self._frozen else await self._run(model, summaries)
+    async def next_model(
+        self, model: Model | None, summaries: list[Summary], may_refresh: bool = True
+    ) -> Model | None:
+        return None if self._frozen else await self._run(model, summaries, may_refresh)
 
     async def measured(self, model: Model | None, summaries: list[Summary]) -> Model | None:
         """A frozen model with its drift as of now, when that is due. It is not news."""
         return await self._run(model, summaries) if self._frozen else None
 
-    async def _run(self, model: Model | None, summaries: list[Summary]) -> Model | None:
+    async def _run(
+        self, model: Model | None, summaries: list[Summary], may_refresh: bool = True
+    ) -> Model | None:
         progress = Progress.total([summary.progress for summary in summaries])
         alarmed = any(model and summary.strange_to == model.digest for summary in summaries)
         request = self._schedule.next(model, progress, started := time.monotonic(), alarmed)
-        if request is None:
+        if request is None or (request.kind == "refresh" and not may_refresh):
             return None
         try:
             learnt = await in_thread(request.run, summaries)

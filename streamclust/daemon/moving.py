@@ -16,7 +16,7 @@ from streamclust.columns.events import Events
 from streamclust.daemon.context import Context
 from streamclust.daemon.runtime import in_thread
 from streamclust.engine.partition import Partition
-from streamclust.engine.storage.archive import unpack
+from streamclust.engine.storage.snapshot import unpack_snapshot
 from streamclust.kafka import blobs
 from streamclust.kafka.checkpoints import open_store
 from streamclust.kafka.clients import consumer
@@ -63,5 +63,5 @@ async def until_forwarded(context: Context, number: int) -> None:
 def opened(snapshot: bytes, settings: Settings, source: str) -> Partition:
     """With no model, only to look at its sequences."""
     partition = Partition(settings)
-    unpack("snapshot", snapshot, source, lambda stored: partition.restore(stored, None))
+    unpack_snapshot(snapshot, source, lambda stored: partition.restore(stored, None))
     return partition

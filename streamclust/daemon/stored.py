@@ -8,8 +8,8 @@ from aiokafka import TopicPartition
 
 from streamclust.daemon.context import Context
 from streamclust.daemon.runtime import in_thread
-from streamclust.engine.storage.archive import unpack
 from streamclust.engine.storage.model_format import load_model
+from streamclust.engine.storage.snapshot import unpack_snapshot
 from streamclust.errors import StreamclustError
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kafka import blobs
@@ -70,7 +70,7 @@ async def _in_snapshots(settings: Settings, state: dict[str, Shape]) -> dict[str
     for topic, shape in state.items():
         for number in range(shape.partitions):
             if snapshot := await blobs.fetch(settings, TopicPartition(topic, number)):
-                return unpack("snapshot", snapshot, topic, lambda old: old.get("settings")) or {}
+                return unpack_snapshot(snapshot, topic, lambda old: old.get("settings")) or {}
     return {}
 
 

@@ -37,3 +37,4 @@ def warm_up(settings: Settings, model: Model | None) -> None:
             json_lines(assignments)
         refresh(model, engine.summaries(), settings)
     restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")
+    engine.partition.save(since=1)

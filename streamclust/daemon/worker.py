@@ -188,10 +188,9 @@ class Worker:
         finish, on_loop = _with_cpu_time(stage.capture)
         note = copy.deepcopy(stage.note) | self._bookmark._asdict()
         checkpoint, off_loop = await in_thread(_with_cpu_time, finish)
-        self._cost = on_loop + off_loop
-        status.checkpoint_cpu += self._cost
-        # Or a large state would be written out again for every little pile of finals.
-        self._room = max(self._room, 8 * len(checkpoint.state))
+        status.checkpoint_cpu += on_loop + off_loop
+        if checkpoint.piece:  # a base is rare, and must not put off the finals that follow it
+            self._cost = on_loop + off_loop
         self.committing_since = self.committing_since or time.monotonic()
         await store.commit(checkpoint._replace(note=note), {self.source: note["offset"]})
         self.committing_since, self._failed = None, False

@@ -1,8 +1,11 @@
 """Blobs of any size on a compacted topic: numbered chunks, then a manifest, in one transaction.
 
-Each partition holds one blob at a time. The next one overwrites its chunks key by key.
+Each partition holds one blob at a time, in one piece or several. Their chunks are numbered on from
+piece to piece. A new piece takes the place of those from some number on: it overwrites their chunks
+key by key and deletes the rest, so compaction leaves nothing of them.
 """
 
+import itertools
 import zlib
 from collections.abc import AsyncIterator
 from typing import Any, NamedTuple
@@ -18,18 +21,27 @@ from streamclust.kafka.reading import bounds, read
 from streamclust.kafka.topics import where
 from streamclust.settings import Settings
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = b"manifest"
 
 
-class Manifest(NamedTuple):
-    """The last record of a blob: where its chunks are, and its writer's note."""
+class Piece(NamedTuple):
+    """Where the chunks are that one transaction wrote."""
 
-    format: int
-    first: int  # the offset of the first chunk
+    first: int  # the offset of the first
     chunks: int
     checksum: int
+
+
+class Manifest(NamedTuple):
+    """The last record of a blob: its pieces, and its writer's note."""
+
+    format: int
+    pieces: list[Piece]
     note: dict[str, Any]
+
+    def to_json(self) -> bytes:
+        return orjson.dumps(self._asdict(), default=list)
 
 
 def compress(data: bytes) -> bytes:
@@ -39,24 +51,22 @@ def compress(data: bytes) -> bytes:
 async def write(
     producer: Producer,
     topic_partition: TopicPartition,
-    blob: bytes,
+    data: bytes,
     note: dict[str, Any],
-    replaces: Manifest | None,
+    last: Manifest | None,
+    number: int = 0,
 ) -> Manifest:
-    """Write what `compress` gave, inside the caller's transaction."""
-    size = producer.message_bytes
-    chunks: list[bytes | None] = [blob[at : at + size] for at in range(0, len(blob), size)]
-    first = await producer.send_one(topic_partition, b"0", chunks[0])
-    manifest = Manifest(FORMAT, first, len(chunks), zlib.crc32(blob), note)
-    chunks += [None] * ((replaces.chunks if replaces else 0) - len(chunks))
-    keys = [b"%d" % number for number in range(1, len(chunks))]
-    await producer.send(
-        [
-            Messages(
-                topic_partition, [*keys, MANIFEST], [*chunks[1:], orjson.dumps(manifest._asdict())]
-            )
-        ]
-    )
+    """Write what `compress` gave as the piece of that number, inside the caller's transaction."""
+    pieces, size = last.pieces if last else [], producer.message_bytes
+    assert number <= len(pieces)
+    kept, replaced = (sum(p.chunks for p in part) for part in (pieces[:number], pieces[number:]))
+    chunks = [data[at : at + size] for at in range(0, len(data), size)]
+    keys = [b"%d" % (kept + n) for n in range(max(len(chunks), replaced))]
+    first = await producer.send_one(topic_partition, keys[0], chunks[0])
+    piece = Piece(first, len(chunks), zlib.crc32(data))
+    manifest = Manifest(FORMAT, [*pieces[:number], piece], note)
+    values = [*chunks[1:], *[None] * (len(keys) - len(chunks)), manifest.to_json()]
+    await producer.send([Messages(topic_partition, [*keys[1:], MANIFEST], values)])
     return manifest
 
 
@@ -79,11 +89,12 @@ async def latest(reader: Any, topic_partition: TopicPartition) -> Manifest | Non
 
 
 async def load(reader: Any, topic_partition: TopicPartition, manifest: Manifest) -> bytes:
+    """Its pieces, end to end."""
     start, end = await bounds(reader, topic_partition)
     chunks: dict[bytes, bytes] = {}
-    async for records in read(reader, topic_partition, max(start, manifest.first), end):
+    async for records in read(reader, topic_partition, max(start, manifest.pieces[0].first), end):
         for record in records:
-            if record.key == MANIFEST:
+            if record.key == MANIFEST and record.offset > manifest.pieces[-1].first:
                 return _joined(chunks, manifest, topic_partition)
             chunks[record.key] = record.value
     raise _damaged(topic_partition)
@@ -99,7 +110,10 @@ async def fetch(settings: Settings, topic_partition: TopicPartition) -> bytes | 
 async def follow(
     settings: Settings, topic: str, partitions: int
 ) -> AsyncIterator[dict[int, bytes]]:
-    """The present blob of every partition that has one, and from then on each new one."""
+    """The present blob of every partition that has one, and from then on each new one.
+
+    Only for blobs that are written in one piece.
+    """
     async with consumer(settings, fetch_max_wait_ms=20) as reader:
         topic_partitions, present, resume = (
             [TopicPartition(topic, n) for n in range(partitions)],
@@ -139,7 +153,10 @@ def _manifest(record: Any) -> Manifest:
                 f"{where(topic_partition)} has format {fields['format']} and this release reads "
                 f"up to {FORMAT}: upgrade streamclust"
             )
-        return Manifest(**fields)
+        if fields["format"] == 1:
+            fields["pieces"] = [[fields["first"], fields["chunks"], fields["checksum"]]]
+        pieces = [Piece(*piece) for piece in fields["pieces"]]
+        return Manifest(fields["format"], pieces, fields["note"])
     except (orjson.JSONDecodeError, KeyError, TypeError):
         raise _damaged(topic_partition) from None
 
@@ -147,10 +164,13 @@ def _manifest(record: Any) -> Manifest:
 def _joined(
     chunks: dict[bytes, bytes], manifest: Manifest, topic_partition: TopicPartition
 ) -> bytes:
-    blob = b"".join(chunks.get(b"%d" % number) or b"" for number in range(manifest.chunks))
-    if not blob or zlib.crc32(blob) != manifest.checksum:
-        raise _damaged(topic_partition)
-    return bytes(cramjam.zstd.decompress(blob))
+    keys, pieces = (b"%d" % number for number in itertools.count()), []
+    for piece in manifest.pieces:
+        data = b"".join(chunks.get(key) or b"" for key in itertools.islice(keys, piece.chunks))
+        if not data or zlib.crc32(data) != piece.checksum:
+            raise _damaged(topic_partition)
+        pieces.append(cramjam.zstd.decompress(data))
+    return b"".join(map(memoryview, pieces))
 
 
 def _damaged(topic_partition: TopicPartition) -> StreamclustError:

@@ -22,6 +22,7 @@ class Checkpoint(NamedTuple):
     state: bytes  # compressed, like the summary
     summary: tuple[TopicPartition, bytes] | None = None
     note: dict[str, Any] | None = None  # small, and kept in the manifest
+    piece: int = 0  # so many pieces of the stored state stay, and `state` follows them
 
 
 class Store:
@@ -32,6 +33,7 @@ class Store:
     ) -> None:
         self.topic_partition = topic_partition
         self.manifest: Manifest | None = None
+        self.written = 0  # bytes of state, by the last commit
         self.message_bytes = writer.message_bytes
         self._group, self._writer, self._reader = settings.name, writer, reader
         self._summary: Manifest | None = None
@@ -47,14 +49,14 @@ class Store:
         await _in_time(writer.client.begin_transaction())
         await writer.send(checkpoint.outputs)
         manifest = await blobs.write(
-            writer, self.topic_partition, checkpoint.state, note, self.manifest
+            writer, self.topic_partition, checkpoint.state, note, self.manifest, checkpoint.piece
         )
         if checkpoint.summary:
             self._summary = await blobs.write(writer, *checkpoint.summary, {}, self._summary)
         if read_up_to:  # for lag tools; the manifest's offset is the one that counts
             await _in_time(writer.client.send_offsets_to_transaction(read_up_to, self._group))
         await _in_time(writer.client.commit_transaction())
-        self.manifest = manifest
+        self.manifest, self.written = manifest, len(checkpoint.state)
         if writer.worn_out:
             raise WornOutError
 

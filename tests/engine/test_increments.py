@@ -101,7 +101,7 @@ def visits(keys, first):
 def test_increments_cost_what_changed_and_give_way_to_a_base_once_they_outweigh_it():
     partition = Partition(Settings(gap=10**6))
     for second in range(3):
-        partition.feed(visits(range(20_000), second))
+        partition.feed(visits(range(60_000), second))
     sizes, rng = [], np.random.default_rng(0)
 
     def weigh(_, piece):
@@ -111,7 +111,7 @@ def test_increments_cost_what_changed_and_give_way_to_a_base_once_they_outweigh_
     shelf = Shelf(partition, weigh)
     while shelf.numbers.count(0) < 2:
         shelf.checkpoint()
-        partition.feed(visits(rng.integers(20_000, size=10).tolist(), 3 + len(sizes)))
+        partition.feed(visits(rng.integers(60_000, size=10).tolist(), 3 + len(sizes)))
     base, *between, _ = sizes
     assert sum(between[:-1]) < base <= sum(between)
     assert np.median(between) < 4000
