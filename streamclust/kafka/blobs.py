@@ -155,9 +155,9 @@ def _manifest(record: Any) -> Manifest:
             )
         if fields["format"] == 1:
             fields["pieces"] = [[fields["first"], fields["chunks"], fields["checksum"]]]
-        pieces = [Piece(*piece) for piece in fields["pieces"]]
-        return Manifest(fields["format"], pieces, fields["note"])
-    except (orjson.JSONDecodeError, KeyError, TypeError):
+        base, *increments = (Piece(*piece) for piece in fields["pieces"])
+        return Manifest(fields["format"], [base, *increments], fields["note"])
+    except (ValueError, KeyError, TypeError):
         raise _damaged(topic_partition) from None
 
 

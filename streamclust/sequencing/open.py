@@ -208,7 +208,7 @@ class OpenSequences:
         listing, columns = self._gather(np.full(len(slots), NIL), slots["head"], starts)
         if since:
             places, tails = self.changes.tails(since, listing.nodes, starts)
-            listing = Listing(*(column[places] for column in listing))
+            listing = Listing._make(column[places] for column in listing)
             columns = generic.take(columns, places)
         fields = {name: slots[name].copy() for name in event_lists.STORED}
         return {
