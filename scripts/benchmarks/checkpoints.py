@@ -88,7 +88,7 @@ def caught_up(broker: Broker, traffic: Traffic, topic: str, name: str) -> Iterat
         fill(broker, *traffic.events(first, min(first + 500_000, traffic.history)), topic)
     with start(broker, topic, name, *traffic.flags) as daemon:
         eventually(lambda: broker.group_offset(name, topic) >= traffic.history, 600)
-        eventually(lambda: daemon.metric("clusters"), 300)
+        eventually(lambda: daemon.metric("model_number"), 300)
         yield daemon
 
 

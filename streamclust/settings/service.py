@@ -135,7 +135,7 @@ class DaemonSettings(BaseModel):
     outputs: TopicName | None = setting(
         None, "the prefix of the output topics, if not the name", Carrier.STATE
     )
-    checkpoint_interval: Duration = setting(2, "between checkpoints; longer when state is large")
+    checkpoint_interval: Duration = setting(2, "between checkpoints, which finals wait for")
     regroup: Regroup = setting(
         "auto", "pass events through an internal topic by key: auto, yes or no"
     )

@@ -1,4 +1,7 @@
-"""The daemon, killed as by `kill -9` after a given step of the first checkpoint with finals."""
+"""The daemon, killed as by `kill -9` after a given step of the first checkpoint past an offset.
+
+Every checkpoint has a summary, and all after the first have the kind of piece that is given.
+"""
 
 import os
 import signal
@@ -7,6 +10,8 @@ import sys
 from aiokafka import AIOKafkaProducer
 
 from streamclust.__main__ import run
+from streamclust.daemon.pacing import Pace
+from streamclust.engine.storage.increments import Chain
 from streamclust.kafka.checkpoints import Store
 from streamclust.kafka.producer import Producer
 
@@ -14,7 +19,7 @@ STEPS = [
     "begin",
     "finals",
     "snapshot chunk",
-    "snapshot manifest",
+    "snapshot manifest",  # with the deletion of what a base replaces
     "summary chunk",
     "summary manifest",
     "group offset",
@@ -23,12 +28,16 @@ STEPS = [
 
 
 def main():
-    remaining, armed = int(sys.argv.pop(1)), False
-    commit = Store.commit
+    kind, last_step, past = sys.argv[1:4]
+    del sys.argv[1:4]
+    remaining, armed = STEPS.index(last_step), False
+    commit, weigh = Store.commit, Chain.weigh
 
     async def arming(store, checkpoint, read_up_to):
         nonlocal armed
-        armed = bool(read_up_to and checkpoint.outputs and store.manifest)
+        if armed := max(read_up_to.values(), default=0) > int(past):
+            assert checkpoint.outputs
+            assert (checkpoint.piece > 0) == (kind == "increment")
         await commit(store, checkpoint, read_up_to)
 
     def counted(step):
@@ -48,6 +57,8 @@ def main():
         return client._txn_manager.transactional_id is not None
 
     Store.commit = arming
+    Chain.weigh = lambda chain, *_: weigh(chain, 0, kind == "increment")
+    Pace.due = lambda *_: True
     Producer.send, Producer.send_one = counted(Producer.send), counted(Producer.send_one)
     for name in "begin_transaction", "send_offsets_to_transaction", "commit_transaction":
         setattr(AIOKafkaProducer, name, counted(getattr(AIOKafkaProducer, name)))

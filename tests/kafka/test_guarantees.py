@@ -5,6 +5,7 @@ import random
 import signal
 import sys
 
+import orjson
 import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import NewPartitions, RecordsToDelete
@@ -14,45 +15,67 @@ from scripts.chaos import chaos
 from scripts.harness import eventually
 from streamclust.kafka import blobs
 from streamclust.kafka.checkpoints import Checkpoint, open_store
-from streamclust.kafka.producer import Messages
 from streamclust.kafka.topics import MESSAGE_BYTES
 from tests.kafka import crashing
 
 
-def test_a_crash_after_any_step_of_a_checkpoint_loses_and_repeats_nothing(service_of, shop):
-    service = service_of(1)
-    broker, state = service.broker, f"{service.name}.state"
-    # Each part is an hour after the one before, and so closes its sequences.
-    parts = [
-        [event | {"ts": event["ts"] + 3600 * hour} for event in shop.events[:500]]
-        for hour in range(3)
-    ]
-    keys = len({event["key"] for event in parts[0]})
-    broker.produce(service.topic, 0, parts[0])
-    daemon = service.start(*shop.frozen)
-    service.checkpointed(500)
-    daemon.kill()
-    broker.produce(service.topic, 0, parts[1])
-    for number, step in enumerate(crashing.STEPS):
-        program = [sys.executable, crashing.__file__, str(number)]
-        broker.evict(service.name)
-        daemon = service.start(*shop.frozen, program=program)
-        assert daemon.process.wait(120) == -signal.SIGKILL, daemon.log
-        if step != "commit":
-            manifests = [r for r in broker.records(state) if r.key == blobs.MANIFEST]
-            assert blobs._manifest(manifests[-1]).note["offset"] == 500, step
-            assert service.finals() == [], step
-    assert len(service.finals(keys)) == keys
+def last_manifest(broker, topic, partition=0):
+    records = broker.records(topic)
+    return [r for r in records if r.key == blobs.MANIFEST and r.partition == partition][-1]
 
-    broker.produce(service.topic, 0, parts[2])
-    broker.evict(service.name)
-    daemon = service.start(*shop.frozen)
-    finals = service.finals(2 * keys)
-    service.checkpointed(1500)
-    assert len({final["sequence"] for final in finals}) == len(finals) == 2 * keys
-    assert sum(final["length"] for final in finals) == 1000
-    assert daemon.metric("events_consumed_total") == 500
-    assert (daemon.metric("window_sequences"), daemon.metric("open_sequences")) == (2 * keys, keys)
+
+def test_a_crash_after_any_step_of_a_checkpoint_loses_and_repeats_nothing(service_of, shop):
+    service, part = service_of(1), shop.events[:300]
+    broker, keys, sent = service.broker, len({event["key"] for event in part}), 0
+
+    def send():
+        """Each part is an hour after the one before, and so closes its sequences."""
+        nonlocal sent
+        later = 3600 * sent // len(part)
+        broker.produce(service.topic, 0, [event | {"ts": event["ts"] + later} for event in part])
+        sent += len(part)
+
+    def start(kind, step, past):
+        program = [sys.executable, crashing.__file__, kind, step, str(past)]
+        return service.start(*shop.frozen, program=program)
+
+    def committed():
+        """The offset, once it is seen that the finals are just those of the events before it."""
+        offset = blobs._manifest(last_manifest(broker, f"{service.name}.state")).note["offset"]
+        closed = offset // len(part) - 1
+        finals = service.finals(closed * keys)
+        assert len({final["sequence"] for final in finals}) == len(finals) == closed * keys
+        assert sum(final["length"] for final in finals) == closed * len(part)
+        return offset
+
+    def crashed(daemon, step, before):
+        assert daemon.process.wait(120) == -signal.SIGKILL, daemon.log
+        broker.evict(service.name)
+        if step == "commit":
+            eventually(lambda: committed() > before)
+        else:
+            assert committed() == before, step
+
+    for step in crashing.STEPS:
+        daemon = start("increment", step, sent + 2 * len(part))
+        for _ in "a base", "an increment":
+            send()
+            service.checkpointed(sent)
+        before = sent
+        send()
+        crashed(daemon, step, before)
+        if step == "commit":
+            before = sent
+            send()
+        crashed(start("base", step, before), step, before)
+
+    daemon, before = service.start(*shop.frozen), sent
+    send()
+    service.checkpointed(sent)
+    eventually(lambda: committed() == sent)
+    assert daemon.metric("events_consumed_total") == sent - before
+    assert daemon.metric("open_sequences") == keys
+    assert daemon.metric("window_sequences") == len(service.finals())
 
 
 @pytest.mark.parametrize(("frozen", "regroup"), [(True, True), (False, False)])
@@ -82,34 +105,39 @@ def test_opening_a_store_fences_its_last_writer_and_aborts_its_transaction(broke
     asyncio.run(run())
 
 
-def test_compaction_keeps_the_last_committed_blob_whole(broker):
+def test_compaction_keeps_the_committed_pieces_and_nothing_that_they_replace(broker):
     eager = {"cleanup.policy": "compact", "segment.ms": "100", "min.cleanable.dirty.ratio": "0.001"}
-    topic_partition = TopicPartition(broker.topic(1, config=eager), 0)
-    noise = random.Random(0).randbytes
-    large, small = noise(5 * MESSAGE_BYTES), noise(2 * MESSAGE_BYTES)
+    topic = broker.topic(1, config=eager | {"delete.retention.ms": "1"})
+    topic_partition, noise = TopicPartition(topic, 0), random.Random(0).randbytes
+    base, merged, last = noise(2 * MESSAGE_BYTES), noise(100), noise(MESSAGE_BYTES)
+    old = [(0, noise(4 * MESSAGE_BYTES)), *((number, noise(100)) for number in range(1, 9))]
+    between = [(number, noise(100)) for number in range(1, 5)]
 
     async def write():
         async with open_store(broker.settings, topic_partition) as store:
-            for blob in large, large, small:
-                await store.commit(Checkpoint([], blobs.compress(blob)), {})
-            # A later blob that was never committed must not shadow it.
+            for number, data in *old, (0, base), *between, (1, merged), (2, last):
+                await store.commit(Checkpoint([], blobs.compress(data), piece=number), {})
+            # Later pieces that were never committed must not shadow them.
             writer = store._writer
-            await writer.client.begin_transaction()
-            await blobs.write(writer, topic_partition, blobs.compress(large), {}, None)
-            await writer.client.abort_transaction()
-            await asyncio.sleep(0.3)
-            async with writer.client.transaction():
-                await writer.send([Messages(topic_partition, [b"roll"], [b"a new segment"])])
+            for number in 0, 2:
+                await writer.client.begin_transaction()
+                data = blobs.compress(noise(100))
+                await blobs.write(writer, topic_partition, data, {}, store.manifest, number)
+                await writer.client.abort_transaction()
 
     async def load():
         async with open_store(broker.settings, topic_partition) as store:
             return await store.load()
 
+    def compacted():
+        broker.produce(topic, 0, [b""], [b"a new segment"])
+        kept = [r for r in broker.records(topic) if r.key != b"a new segment"]
+        return [r.key for r in kept] == [*(b"%d" % n for n in range(6)), blobs.MANIFEST]
+
     asyncio.run(write())
-    eventually(
-        lambda: [r.key for r in broker.records(topic_partition.topic)].count(blobs.MANIFEST) == 1
-    )
-    assert asyncio.run(load()) == small
+    assert asyncio.run(load()) == base + merged + last
+    eventually(compacted)
+    assert asyncio.run(load()) == base + merged + last
 
 
 def test_contradicting_settings_and_a_changed_topic_are_refused(stopped):
@@ -146,16 +174,14 @@ def test_of_two_instances_that_race_with_different_gaps_one_carries_on(service_o
 
 def test_a_damaged_newer_or_deleted_snapshot_is_refused(stopped):
     broker, state = stopped.broker, f"{stopped.name}.state"
-    manifest = [r for r in broker.records(state) if r.key == blobs.MANIFEST and r.partition == 0][
-        -1
-    ]
-    fields = blobs._manifest(manifest)._asdict()
-    broker.produce(
-        state, 0, [b"garbage", fields | {"first": manifest.offset + 1}], [b"0", blobs.MANIFEST]
-    )
+    manifest = last_manifest(broker, state)
+    fields = orjson.loads(manifest.value)
+    fields["pieces"].append([manifest.offset + 1, 1, 0])
+    key = b"%d" % sum(chunks for _, chunks, _ in fields["pieces"][:-1])
+    broker.produce(state, 0, [b"garbage", fields], [key, blobs.MANIFEST])
     assert f"partition 0 of {state} is damaged: start under a new --name" in stopped.refusal()
     broker.produce(state, 0, [fields | {"format": 99}], [blobs.MANIFEST])
-    assert "has format 99 and this release reads up to 1: upgrade" in stopped.refusal()
+    assert "has format 99 and this release reads up to 2: upgrade" in stopped.refusal()
     broker.administer(lambda client: client.delete_topics([state]))
     assert "there is no snapshot" in stopped.refusal()
 
