@@ -17,6 +17,7 @@ import orjson
 
 from scripts.harness import STREAMCLUST, Broker, Daemon, eventually, fresh_name
 from streamclust.demo.simulated import SCENARIOS, Feed
+from streamclust.kafka.blobs import MANIFEST
 
 PARTITIONS, INSTANCES = 6, 3
 GAP = ["--gap", "10m"]
@@ -135,12 +136,16 @@ def chaos(broker, folder, events, kills, frozen, seed, regroup=False):
     assert found == expected, (
         f"seed {seed}: {(expected - found).total()} missing, {(found - expected).total()} extra"
     )
+    manifests = [record for record in broker.records(f"{name}.state") if record.key == MANIFEST]
+    increments = sum(len(orjson.loads(record.value)["pieces"]) > 1 for record in manifests)
+    assert increments
     descriptions = broker.read(f"{name}.clusters")
     if not frozen:
         check_ids(descriptions)
     return (
         f"{events:,} events, {found.total():,} finals, each once; {len(faults)} faults "
-        f"({during} while events flowed); {len(descriptions)} descriptions published"
+        f"({during} while events flowed); {len(descriptions)} descriptions published; "
+        f"{increments} of the {len(manifests)} checkpoints still stored were increments"
     )
 
 
