@@ -27,7 +27,7 @@ class Pace:
         """Once it has much that is new to tell, or events and time have paid for its bytes."""
         then, written_at, size = self._last
         new = max(progress.sequences - then.sequences, progress.closed - then.closed)
-        described = max(then.window, min(then.open, self._sample_size))
+        described = max(progress.window, min(progress.open, self._sample_size))
         waited, events = now - written_at, max(progress.events - then.events, 0)
         return (
             new >= min(_TURNOVER * described, self._most_new)

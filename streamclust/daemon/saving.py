@@ -6,6 +6,7 @@ from collections.abc import Callable
 from aiokafka import TopicPartition
 
 from streamclust.daemon.pacing import Pace
+from streamclust.engine.alarm import Alarm
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.increments import Chain
 from streamclust.engine.storage.snapshot import dump_piece, dump_summary
@@ -25,6 +26,7 @@ class Saver:
         self._base: tuple[Progress, float] | None = None
         self._pace = Pace(partition.settings, of)
         self._summary_owed = False
+        self._alarm: Alarm | None = None  # that the last checkpoint found raised
 
     @property
     def overdue(self) -> bool:
@@ -46,8 +48,10 @@ class Saver:
         (number, stored), progress = self._chain.save(), partition.progress
         if number == 0:
             self._base = progress, now
-        # Finals wait for the first model, and that for the summaries.
-        due = partition.scoring is None or pace.due(progress, now)
+        # Finals wait for a first model, or for one after an alarm, and that for the summaries.
+        alarm = partition.alarm if partition.alarm.raised else None
+        due = partition.scoring is None or alarm is not self._alarm or pace.due(progress, now)
+        self._alarm = alarm
         summary, self._summary_owed = partition.summary() if due else None, not due
 
         def finish() -> Checkpoint:

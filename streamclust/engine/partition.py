@@ -179,9 +179,10 @@ class Partition:
         self.alarm = Alarm(**stored["alarm"])
         if stored["waiting"]:
             self.waiting = [SequenceBatch.restore(stored["waiting"], names)]
-        if model and stored["stats"] and stored["digest"] == model.digest:
+        if model and stored["digest"] == model.digest:
             self.scoring = Scoring(model, self._map)
-            self.scoring.stats.restore(stored["stats"])
+            if stored["stats"]:
+                self.scoring.stats.restore(stored["stats"])
         return self.install(model) if model else []
 
     def _stand_ins(self, size: int, rng: Generator) -> SequenceBatch:

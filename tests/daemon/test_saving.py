@@ -2,6 +2,7 @@
 
 from types import SimpleNamespace
 
+import cramjam
 import pytest
 from aiokafka import TopicPartition
 
@@ -9,6 +10,8 @@ from streamclust.daemon import saving
 from streamclust.daemon.pacing import Pace
 from streamclust.daemon.saving import OLDEST_BASE_SECONDS, Saver
 from streamclust.engine.engine import Engine
+from streamclust.engine.partition import Partition
+from streamclust.engine.storage.snapshot import restore_partition
 from streamclust.engine.summary import Progress
 from streamclust.settings import Settings
 from tests.engine.test_increments import visits
@@ -51,6 +54,18 @@ def test_an_outdated_base_is_replaced_after_an_hour_and_then_left_alone(saved):
     assert saved.saver.capture()().piece == 0
     saved.now *= 10
     assert not saved.saver.overdue
+
+
+def test_an_alarm_is_told_at_once_and_outlasts_a_restore(saved):
+    engine, pieces = saved.engine, []
+    saved.saver.start_afresh()
+    for raised, told in (False, True), (False, False), (True, True), (True, False):
+        engine.partition.alarm.raised = raised
+        checkpoint = saved.saver.capture()()
+        pieces.append(cramjam.zstd.decompress(checkpoint.state).read())
+        assert bool(checkpoint.summary) == told
+    restore_partition(restored := Partition(engine.settings), b"".join(pieces), engine.model, "it")
+    assert restored.alarm.raised
 
 
 def test_starting_afresh_replaces_the_snapshot_and_the_summary(saved):

@@ -20,7 +20,7 @@ from streamclust.columns.ragged import starts_of
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.engine.partition import Partition
-from streamclust.engine.window import Window
+from streamclust.engine.window import UNCOUNTED, Window
 
 FAN_IN = 16  # so many increments of one level become one of the next, which keeps them few
 _GROWING = "keys", "names"
@@ -91,10 +91,9 @@ def folded(pieces: list[Stored]) -> Stored:
     window = Window(0)
     for piece in pieces:
         window.restore(piece["window"], texts["names"])
-    return last | {
-        "sequencer": last["sequencer"] | {"open": whole},
-        "window": window.save(last["window_size"]),
-    }
+    kept = window.save(last["window_size"])
+    kept["labels"][:] = UNCOUNTED
+    return last | {"sequencer": last["sequencer"] | {"open": whole}, "window": kept}
 
 
 def _open(stored: Stored) -> Stored:
