@@ -102,8 +102,7 @@ class Partition:
             if self.alarm.raised:  # what came long before the change would only drown it
                 self.window.keep_latest(self._relevant())
             self.alarm = Alarm()
-            for chunk in self.window.chunks:
-                chunk.labels[:] = UNCOUNTED
+            self.window.uncount()
         return [] if self.holding else self.release()
 
     def release(self, for_good: bool = False) -> list[Assignments]:
@@ -183,6 +182,8 @@ class Partition:
             self.scoring = Scoring(model, self._map)
             if stored["stats"]:
                 self.scoring.stats.restore(stored["stats"])
+            else:
+                self.window.uncount()
         return self.install(model) if model else []
 
     def _stand_ins(self, size: int, rng: Generator) -> SequenceBatch:

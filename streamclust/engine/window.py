@@ -67,6 +67,10 @@ class Window:
         for rows, batch in chunk.batch.blocks(_CHUNK_ITEMS):
             self.chunks.append(Chunk(batch, chunk.ends[rows], chunk.labels[rows]))
 
+    def uncount(self) -> None:
+        for chunk in self.chunks:
+            chunk.labels[:] = UNCOUNTED
+
     def renumber(self, numbers: Int32s, names: Texts) -> None:
         self.chunks = deque(
             chunk._replace(batch=chunk.batch.renumbered(numbers, names)) for chunk in self.chunks

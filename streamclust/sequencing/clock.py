@@ -98,10 +98,10 @@ class Clock:
         return Report(number, self.newest, self.silence, self.crowd, panel)
 
     def save(self) -> Stored:
-        return {"state": self.state.copy().view(np.uint8)}
+        return {"state": self.state.view(np.uint8).copy()}  # or its padding would be random
 
     def restore(self, stored: Stored) -> None:
-        self.state = stored["state"].view(self.state.dtype).copy()
+        self.state = stored["state"].copy().view(self.state.dtype)
 
 
 class OrderedClock(Clock):

@@ -102,7 +102,7 @@ def visits(keys, first):
 def test_increments_cost_what_changed_and_give_way_to_a_base_once_they_outweigh_it():
     partition = Partition(Settings(gap=10**6))
     for second in range(3):
-        partition.feed(visits(range(60_000), second))
+        partition.feed(visits(range(20_000), second))
     sizes, rng = [], np.random.default_rng(0)
 
     def weigh(_, piece):
@@ -112,11 +112,20 @@ def test_increments_cost_what_changed_and_give_way_to_a_base_once_they_outweigh_
     shelf = Shelf(partition, weigh)
     while shelf.numbers.count(0) < 2:
         shelf.checkpoint()
-        partition.feed(visits(rng.integers(60_000, size=10).tolist(), 3 + len(sizes)))
+        partition.feed(visits(rng.integers(20_000, size=10).tolist(), 3 + len(sizes)))
     base, *between, _ = sizes
     assert sum(between[:-1]) < base <= sum(between)
     assert np.median(between) < 4000
-    assert len(between) > increments.FAN_IN >= max(shelf.numbers) - 4
+
+
+@pytest.mark.parametrize(("size", "most"), [(0, 30), (10**6, 16)])
+def test_small_increments_are_merged_and_large_ones_are_not_written_again(size, most):
+    chain, numbers = Chain(Partition(Settings(gap=100))), []
+    for _ in range(256):
+        numbers.append(chain.save()[0])
+        chain.weigh(numbers[-1], size if numbers[-1] else 16 * 10**6)
+    assert max(numbers) == most
+    assert numbers[:17] == [*range(16), 16 if size else 1]
 
 
 def test_an_event_of_a_long_sequence_is_saved_without_the_others():

@@ -20,9 +20,11 @@ from streamclust.columns.ragged import starts_of
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.engine.partition import Partition
-from streamclust.engine.window import UNCOUNTED, Window
+from streamclust.engine.window import Window
 
 FAN_IN = 16  # so many increments of one level become one of the next, which keeps them few
+_MOST_PIECES = 128  # a restore takes a few milliseconds for each
+_SEALED = -1  # the level of a piece that is too large to be worth writing again in a later one
 _GROWING = "keys", "names"
 
 
@@ -41,7 +43,7 @@ class Chain:
         self._partition = partition
         self._marks: list[_Mark] = []
         self._vocabularies: dict[str, Vocabulary] = {}
-        self._credit = 0  # the bytes of the base, less those of all increments since
+        self._base_bytes = self._increment_bytes = 0  # those since replaced count too
 
     def start_afresh(self) -> None:
         """Make the next piece a base. Call it after any change that is not an event or a close."""
@@ -51,24 +53,30 @@ class Chain:
         """A copy of the next piece, and its number. It replaces all pieces from that number on."""
         partition, marks = self._partition, self._marks
         vocabularies = {name: getattr(partition.open, name) for name in _GROWING}
+        outweighed = self._increment_bytes >= self._base_bytes or len(marks) == _MOST_PIECES
         # Compaction makes a new vocabulary, and what is stored has the numbers of the old one.
-        if self._credit <= 0 or vocabularies != self._vocabularies:
+        if outweighed or vocabularies != self._vocabularies:
             marks.clear()
         level = 0
-        while [mark.level for mark in marks[1:][1 - FAN_IN :]] == [level] * (FAN_IN - 1):
+        while [mark.level for mark in marks[1 - FAN_IN :]] == [level] * (FAN_IN - 1):
             del marks[1 - FAN_IN :]
             level += 1
         number = len(marks)
         stored = self._increment(number, marks[-1]) if marks else partition.save()
         partition.open.changes.saved(number)
         sizes = {name: vocabulary.size for name, vocabulary in vocabularies.items()}
-        marks.append(_Mark(level, sizes, partition.window.entered))
+        marks.append(_Mark(level if number else _SEALED, sizes, partition.window.entered))
         self._vocabularies = vocabularies
         return number, stored
 
     def weigh(self, number: int, size: int) -> None:
         """That piece took so many bytes. Once the increments outweigh the base, a base is next."""
-        self._credit = self._credit - size if number else size
+        if number == 0:
+            self._base_bytes, self._increment_bytes = size, 0
+        else:
+            self._increment_bytes += size
+        if size * FAN_IN >= self._base_bytes and number < len(self._marks):
+            self._marks[number] = self._marks[number]._replace(level=_SEALED)
 
     def _increment(self, number: int, mark: _Mark) -> Stored:
         partition = self._partition
@@ -92,7 +100,6 @@ def folded(pieces: list[Stored]) -> Stored:
     for piece in pieces:
         window.restore(piece["window"], texts["names"])
     kept = window.save(last["window_size"])
-    kept["labels"][:] = UNCOUNTED
     return last | {"sequencer": last["sequencer"] | {"open": whole}, "window": kept}
 
 
