@@ -179,7 +179,8 @@ class MergedClock(Clock):
 
     def restore(self, stored: Stored) -> None:
         super().restore(stored)
-        self.sources, self._prepaid = stored["sources"].copy(), stored["prepaid"]
+        if "sources" in stored:  # a snapshot from before a move to regrouping has none
+            self.sources, self._prepaid = stored["sources"].copy(), stored["prepaid"]
 
     def _end_silence(self, time: int) -> None:
         passed = min(self.idle, max(time - self.newest - self._prepaid, 0))
