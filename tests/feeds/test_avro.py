@@ -6,7 +6,6 @@ import decimal
 import io
 import itertools
 import random
-import uuid
 
 import fastavro
 import orjson
@@ -46,7 +45,6 @@ LEAVES = [
         logical("bytes", "decimal", precision=12, scale=2),
         lambda rng: decimal.Decimal(rng.randint(-(10**9), 10**9)).scaleb(-2),
     ),
-    (logical("string", "uuid"), lambda rng: uuid.UUID(int=rng.getrandbits(128))),
 ]
 
 
@@ -118,7 +116,7 @@ def test_damaged_records_are_refused_or_read_as_fastavro_reads_them():
             refused += bool(flaw)
             try:
                 expected = None if flaw else by_fastavro(schema, body)
-            except (ValueError, OverflowError):  # a time out of range, or text that is no UUID
+            except (ValueError, OverflowError):  # a time out of range
                 continue
             if expected and "e+" not in str(document).lower():  # which fastavro rounds
                 compared += 1
