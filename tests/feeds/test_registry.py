@@ -167,6 +167,15 @@ def test_protobuf_as_kafka_connect_writes_it():
     assert decoded.documents == [{"cost": "-1.06", "day": "2026-03-02"}]
 
 
+def test_protobuf_times_that_are_absent_or_out_of_range(files):
+    kind = proto_type(EVENT_PROTO, "shop.Event")
+    times = [None, {"seconds": 2**62}, {"seconds": -1, "nanos": 5000}]
+    sent = [kind(key="k", item="x", ts=time).SerializeToString() for time in times]
+    events, ledger, _ = read_messages(sent, schema=files["protobuf"])
+    assert (events.times.tolist(), ledger.skipped) == ([STAMP * 1000, -999_995], {"bad_time": 1})
+    assert read_messages(sent[:1], schema=files["protobuf"])[0].size == 1
+
+
 def test_a_schema_cannot_write_outside_its_folder():
     with pytest.raises(ValueError, match="no relative path"):
         compile_text(EVENT_PROTO, {"../elsewhere.proto": COMMON})

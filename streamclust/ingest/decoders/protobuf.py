@@ -24,6 +24,7 @@ from streamclust.ingest.times.parsing import EARLIEST, LATEST
 from streamclust.kernels import Int64s
 
 _WRAPPERS = {"google/protobuf/wrappers.proto", "google/protobuf/struct.proto"}
+_TIMESTAMP = "google.protobuf.Timestamp"
 _LONGEST_DECIMAL = 1000  # bytes
 
 
@@ -57,24 +58,40 @@ class _Parsed(Decoded):
         self._decoder, self._messages = decoder, messages
 
     def column(self, field: str) -> Texts:
-        """A field goes by its own name, or by its name in JSON."""
         blank, rows = Texts.blank(len(self.flaws)), np.arange(len(self.flaws))
-        values, kind, rest = self._messages, self._decoder.descriptor, field
-        while True:
-            name, _, rest = rest.partition(".")
-            found = (each for each in kind.fields if name in (each.name, each.json_name))
-            if not (part := next(found, None)):
-                return blank
+        parts, rest = _resolved(field, self._decoder.descriptor)
+        if not parts:
+            return blank
+        values, last = self._messages, parts[-1]
+        is_single = not (rest or last.is_repeated)
+        if is_single and last.type == FieldDescriptor.TYPE_STRING and not last.default_value:
+            # What is not set reads as empty, which is missing, so presence need not be asked.
+            values = list(map(operator.attrgetter(".".join(part.name for part in parts)), values))
+            return as_texts(_converted(values, last))
+        for part in parts:
             values, rows = _present(values, rows, part)
-            kind = part.message_type
-            if not (rest and kind and _is_plain(kind) and not part.is_repeated):
-                break
-        values = _converted(values, part)
+        if is_single and last.message_type and last.message_type.full_name == _TIMESTAMP:
+            return columns.put(blank, rows, _timestamps(values))
+        values = _converted(values, last)
         if rest:
             values = values_at([{"": value} for value in values], f".{rest}")
-        elif not part.has_presence and field in self._decoder.zero_is_unset:
+        elif not last.has_presence and field in self._decoder.zero_is_unset:
             values = [value or None for value in values]
         return columns.put(blank, rows, as_texts(values))
+
+
+def _resolved(path: str, kind: Any) -> tuple[list[Any], str]:
+    """The fields along a path, by their own names or those in JSON, and what is left of it."""
+    parts = []
+    while True:
+        name, _, path = path.partition(".")
+        found = (each for each in kind.fields if name in (each.name, each.json_name))
+        if not (part := next(found, None)):
+            return [], path
+        parts.append(part)
+        kind = part.message_type
+        if not (path and kind and _is_plain(kind) and not part.is_repeated):
+            return parts, path
 
 
 def _present(messages: list[Any], rows: Int64s, field: Any) -> tuple[list[Any], Int64s]:
@@ -138,7 +155,7 @@ def _only(document: Document) -> Any:
     return None if name == "null_value" else value
 
 
-def _timestamps(times: list[Any]) -> list[str]:
+def _timestamps(times: list[Any]) -> Texts:
     seconds, nanos = (
         np.fromiter(map(operator.attrgetter(name), times), np.int64)
         for name in ("seconds", "nanos")
@@ -149,10 +166,10 @@ def _timestamps(times: list[Any]) -> list[str]:
     texts = texts_from(
         pa.Array.from_buffers(pa.timestamp("us"), len(times), buffers).cast("string")
     )
-    spelt = [f"{text[:10]}T{text[11:]}Z" for text in texts.to_list()]
-    for row in np.flatnonzero((microseconds < EARLIEST) | (microseconds > LATEST)):
-        spelt[row] = "infinity"
-    return spelt
+    texts = columns.side_by_side([texts, columns.repeated("Z", len(times))])
+    texts.data[texts.starts[:-1] + len("2026-03-02")] = ord("T")
+    in_range = (microseconds >= EARLIEST) & (microseconds <= LATEST)
+    return columns.where(in_range, texts, columns.repeated("infinity", len(times)))
 
 
 def _dates(dates: list[Any]) -> list[str]:
@@ -169,7 +186,7 @@ def _decimals(numbers: list[Any]) -> list[str | None]:
 
 
 _SPELLINGS: dict[str, Callable[[list[Any]], list[Any]]] = {
-    "google.protobuf.Timestamp": _timestamps,
+    _TIMESTAMP: lambda times: _timestamps(times).to_list(),
     "google.type.Date": _dates,
     "confluent.type.Decimal": _decimals,
 }

@@ -49,7 +49,10 @@ class LocalSchemaDecoder:
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
         if not bodies or isinstance(self._bare, TextDecoder):
             return self._bare.decode(bodies, fields)
-        bare = decode_each(bodies, list(map(self._as_bare, bodies)), fields)
+        if all(bodies) and max(map(len, bodies)) <= MAX_BATCH_BYTES:
+            bare = self._bare.decode(bodies, fields)
+        else:
+            bare = decode_each(bodies, list(map(self._as_bare, bodies)), fields)
         failed = np.flatnonzero(bare.flaws == FLAW["malformed"]).tolist()
         retries = {row: how for row in failed if (how := self._as_prefixed(bodies[row]))}
         if not retries:
