@@ -2,6 +2,7 @@
 
 import base64
 import decimal
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Collection, Sequence
@@ -11,6 +12,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from google.protobuf.descriptor import FieldDescriptor
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
@@ -36,18 +38,39 @@ class ProtobufDecoder:
     zero_is_unset: Collection[str] = ()
 
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
-        parse, messages = GetMessageClass(self.descriptor).FromString, []
         flaws = np.zeros(len(bodies), np.int8)
-        for body in bodies:
-            try:
-                messages.append(parse(body))
-            except DecodeError:
-                flaws[len(messages)] = FLAW["malformed"]
-                messages.append(parse(b""))
+        try:  # as one message, which takes half the time
+            joined = b"".join([_entry_start(len(body)) + body for body in bodies])
+            messages = list(self._batch_type.FromString(joined).entries)
+        except DecodeError:
+            parse, messages = GetMessageClass(self.descriptor).FromString, []
+            for body in bodies:
+                try:
+                    messages.append(parse(body))
+                except DecodeError:
+                    flaws[len(messages)] = FLAW["malformed"]
+                    messages.append(parse(b""))
         if fields is not None:
             return _Parsed(self, messages, flaws)
         documents = _documents(messages, self.descriptor)
         return Decoded([{} if f else d for d, f in zip(documents, flaws, strict=True)], flaws)
+
+    @functools.cached_property
+    def _batch_type(self) -> Any:
+        own, name = self.descriptor, f"StreamclustBatch_{self.descriptor.full_name.encode().hex()}"
+        file = FileDescriptorProto(name=name, dependency=[own.file.name])
+        entries = file.message_type.add(name=name).field.add(name="entries", number=1)
+        entries.label, entries.type_name = entries.LABEL_REPEATED, f".{own.full_name}"
+        entries.type = entries.TYPE_MESSAGE
+        added = own.file.pool.AddSerializedFile(file.SerializeToString())
+        return GetMessageClass(added.message_types_by_name[name])
+
+
+@functools.lru_cache(1 << 14)
+def _entry_start(size: int) -> bytes:
+    """The tag of field 1, and a size in groups of seven bits."""
+    groups = [size >> shift & 0x7F for shift in range(0, max(size.bit_length(), 1), 7)]
+    return bytes([0x0A, *(group | 0x80 for group in groups[:-1]), groups[-1]])
 
 
 class _Parsed(Decoded):
