@@ -23,7 +23,7 @@ from streamclust.web.status import Status
 
 if TYPE_CHECKING:
     from streamclust.daemon.clustering import Clustering
-    from streamclust.daemon.succession import Unpublished
+    from streamclust.daemon.unpublished import Unpublished
 
 
 log = logging.getLogger(__name__)

@@ -15,7 +15,7 @@ from streamclust.daemon.resuming import refuse_if_read_before, resume
 from streamclust.daemon.runtime import in_thread
 from streamclust.daemon.stage import Stage
 from streamclust.daemon.stored import fenced, stored_model
-from streamclust.daemon.succession import Unpublished, unpublished
+from streamclust.daemon.succession import unpublished
 from streamclust.kafka.blobs import Manifest
 from streamclust.kafka.bookmarks import Bookmark
 from streamclust.kafka.checkpoints import Store
@@ -36,7 +36,6 @@ class Restored(NamedTuple):
     store: Store
     stage: Stage
     bookmark: Bookmark
-    unpublished: Unpublished | None  # while it reads what a predecessor has read too
 
 
 @contextlib.asynccontextmanager
@@ -72,15 +71,16 @@ async def restored(
         if not (manifest or note):
             await refuse_if_read_before(context, member, source, kept_in)
 
-        bookmark, inherited = Bookmark.of(note) if note else None, None
+        bookmark = Bookmark.of(note) if note else None
         taking_over = not note or note["offset"] < note.get("takeover_ends", 0)
         if is_input and context.settings.predecessor and taking_over:
-            inherited, stage.changed = await unpublished(context, source), True
+            inherited = stage.unpublished = await unpublished(context, source)
+            stage.changed = True
             stage.note["takeover_ends"] = inherited.rest.offset if inherited else 0
             bookmark = bookmark or (inherited.first if inherited else None)
         start = await resume(context, source, bookmark, counted=bool(note.get("received")))
         stage.changed |= bookmark not in (None, start)
-        yield Restored(store, stage, start, inherited)
+        yield Restored(store, stage, start)
 
 
 async def _loaded(stage: Stage, store: Store) -> Stage:

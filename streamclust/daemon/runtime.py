@@ -16,6 +16,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 RETRY_SECONDS = 2
+_INSIST_SECONDS = 5  # longer than a client may take to close
 _MOST_REPEATS = 5  # in a row, of an error that Kafka does not call passing
 _RECOVERED_SECONDS = 60  # an attempt that lasted so long had got somewhere
 
@@ -54,9 +55,17 @@ async def first_of(*jobs: Awaitable[Any]) -> None:
 
 
 async def cancel(*tasks: asyncio.Future[Any]) -> None:
-    for task in tasks:
-        task.cancel()
-    await asyncio.gather(*tasks, return_exceptions=True)
+    """Until they have ended: a library can swallow a cancellation that comes with its result."""
+    ended = asyncio.gather(*tasks, return_exceptions=True)
+
+    def insist() -> None:
+        if not ended.done():
+            for task in tasks:
+                task.cancel()
+            asyncio.get_running_loop().call_later(_INSIST_SECONDS, insist)
+
+    insist()
+    await asyncio.shield(ended)
 
 
 async def persistently(what: str, attempt: Callable[[], Coroutine[Any, Any, Result]]) -> Result:

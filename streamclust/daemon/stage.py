@@ -9,6 +9,7 @@ from typing import Any
 
 from streamclust.columns.events import Events
 from streamclust.daemon.context import Context
+from streamclust.daemon.unpublished import Unpublished
 from streamclust.kafka.checkpoints import Checkpoint
 from streamclust.kafka.layout import check_keys
 from streamclust.kafka.producer import Messages
@@ -23,6 +24,7 @@ class Stage(ABC):
         self.context, self.number = context, number
         self.changed = False
         self.held = 0
+        self.unpublished: Unpublished | None = None  # if it reads what a predecessor has read too
         self.note: dict[str, Any] = {}  # small facts that a checkpoint keeps beside the state
         self._dead: list[Messages] = []
 
@@ -63,6 +65,7 @@ class Stage(ABC):
         if context.settings.dead_letters and reasons:
             self._bury([(r, reasons[r.offset]) for r in records if r.offset in reasons])
         self.changed = True
+        events = self.unpublished.events(events) if self.unpublished else events
         return context.pseudonyms.apply(events)
 
     def _bury(self, letters: list[tuple[Any, str]]) -> None:

@@ -22,6 +22,7 @@ from streamclust.daemon.stored import (
     store_settings,
     stored_model,
 )
+from streamclust.daemon.unpublished import ANY_TIME, Unpublished
 from streamclust.errors import StreamclustError
 from streamclust.kafka import blobs
 from streamclust.kafka.bookmarks import Bookmark
@@ -37,19 +38,15 @@ from streamclust.sequencing.handover import open_events
 from streamclust.settings import Settings
 from streamclust.settings.carried import Carrier
 
+_TIME_SETTINGS = "time", "timezone", "time_format", "time_unit", "date_order"
 
-class Unpublished(NamedTuple):
-    """What a predecessor left of one partition of the input: these offsets, and all from `rest`."""
 
-    offsets: frozenset[int]
-    rest: Bookmark
+class _Held(NamedTuple):
+    """Events that are in no final yet."""
 
-    @property
-    def first(self) -> Bookmark:
-        return self.rest._replace(offset=min(self.offsets, default=self.rest.offset))
-
-    def has(self, offset: int) -> bool:
-        return offset >= self.rest.offset or offset in self.offsets
+    sources: Int64s
+    offsets: Int64s
+    times: Int64s
 
 
 async def as_successor(settings: Settings) -> tuple[Settings, Model | None]:
@@ -76,7 +73,7 @@ async def take_over(context: Context) -> None:
         return  # only a leader stores one, so an instance has been here before
     old = await _predecessor(settings)
     if "successor" not in old.decided:  # refuse while it still runs, if there will be a reason to
-        for source, left in (await _unpublished(old, context.layout.sources, fence=False)).items():
+        for source, left in (await _unpublished(old, context, fence=False)).items():
             await resume(context, source, left.first)
     await store_settings(context)
     heir = await decide(old.settings, old.topics, "successor", {"name": settings.name})
@@ -93,7 +90,7 @@ async def unpublished(context: Context, source: TopicPartition) -> Unpublished |
     async with context.taking_over:
         if context.unpublished is None:
             old = await _predecessor(context.settings)
-            context.unpublished = await _unpublished(old, context.layout.sources, fence=True)
+            context.unpublished = await _unpublished(old, context, fence=True)
     return context.unpublished.get(source)
 
 
@@ -107,10 +104,10 @@ async def _predecessor(settings: Settings) -> Service:
 
 
 async def _unpublished(
-    old: Service, sources: int, fence: bool
+    old: Service, context: Context, fence: bool
 ) -> dict[TopicPartition, Unpublished]:
-    layout, topics = Layout.of(old.decided, sources), old.topics
-    held: list[tuple[Int64s, Int64s]] = []  # the partition and the offset of each event
+    layout, topics = Layout.of(old.decided, context.layout.sources), old.topics
+    held = [_Held(*np.zeros((3, 0), np.int64))]
     notes = {}
     if layout.regrouped:  # first, so that nothing more comes to the regrouped topic
         for number in range(old.shapes[topics.forwarded].partitions):
@@ -119,19 +116,22 @@ async def _unpublished(
     for number in range(layout.partitions):
         unread = 0
         if last := await _last(old, TopicPartition(topics.state, number), fence):
-            positions = await in_thread(_positions, last[1], old)
+            positions, times = await in_thread(_in_snapshot, last[1], old)
             if reads_input(layout, last[0]):
-                held.append((np.full(len(positions), number), positions))
+                held.append(_Held(np.full(len(positions), number), positions, times))
                 notes.setdefault(number, last[0].note)
             else:
-                held.append(origins(positions))
+                held.append(_Held(*origins(positions), times))
                 unread = last[0].note["offset"]
         if layout.regrouped:
             held += await _on_the_way(old, TopicPartition(topics.regrouped, number), unread)
+    sources, offsets, times = map(np.concatenate, zip(*held, strict=True))
+    if any(getattr(old.settings, n) != getattr(context.settings, n) for n in _TIME_SETTINGS):
+        times[:] = ANY_TIME
     left = {}
     for number, note in notes.items():
-        offsets = frozenset(at for source, ats in held for at in ats[source == number].tolist())
-        left[layout.source(number, topics)] = Unpublished(offsets, Bookmark.of(note))
+        its, source = sources == number, layout.source(number, topics)
+        left[source] = Unpublished(offsets[its], times[its], Bookmark.of(note))
     if old.settings.predecessor and any(
         number not in notes or notes[number]["offset"] < notes[number].get("takeover_ends", 0)
         for number in range(layout.partitions)
@@ -151,20 +151,22 @@ async def _last(
         return manifest and (manifest, await blobs.load(reader, store, manifest))
 
 
-def _positions(snapshot: bytes, old: Service) -> Int64s:
+def _in_snapshot(snapshot: bytes, old: Service) -> tuple[Int64s, Int64s]:
+    """The positions and times of the events that are open, or wait for a model."""
     partition = opened(snapshot, old.settings, old.topics.state)
     waiting = [batch.positions for batch in partition.waiting if batch.positions is not None]
-    return np.concatenate([open_events(partition.open).positions, *waiting])
+    events, untimed = open_events(partition.open), [np.full_like(w, ANY_TIME) for w in waiting]
+    return np.concatenate([events.positions, *waiting]), np.concatenate([events.times, *untimed])
 
 
-async def _on_the_way(
-    old: Service, source: TopicPartition, first: int
-) -> list[tuple[Int64s, Int64s]]:
+async def _on_the_way(old: Service, source: TopicPartition, first: int) -> list[_Held]:
     """The events that were forwarded, and had not reached a snapshot."""
     found = []
     async with consumer(old.settings, fetch_max_wait_ms=20) as reader:
         oldest, end = await bounds(reader, source)
         async for records in read(reader, source, max(first, oldest), end):
             parcels = (unwrap(record, old.settings.attributes)[0] for record in records)
-            found += [origins(events.positions) for events in parcels if events]
+            found += [
+                _Held(*origins(events.positions), events.times) for events in parcels if events
+            ]
     return found

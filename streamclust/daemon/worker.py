@@ -17,7 +17,6 @@ from streamclust.daemon.restoring import Parked, restored
 from streamclust.daemon.runtime import in_thread, persistently
 from streamclust.daemon.stage import Stage
 from streamclust.daemon.stored import store_settings
-from streamclust.daemon.succession import Unpublished
 from streamclust.kafka.bookmarks import Bookmark
 from streamclust.kafka.checkpoints import Store
 from streamclust.kafka.schemas import fetch_schemas
@@ -43,7 +42,6 @@ class Worker:
         self.committing_since: float | None = None  # kept through failures, until one succeeds
         self._context, self._consumer = context, consumer
         self._bookmark = Bookmark(0)
-        self._unpublished: Unpublished | None = None
         self._leaving = self._failed = False
         self._wake = asyncio.Event()
         self._idle_since: int | None = None
@@ -89,10 +87,8 @@ class Worker:
         # Records that come while there is no stage are read again from the restored offset.
         if self.stage is None or self._leaving or not self._can_decode(records):
             return
-        wanted, left = records, self._unpublished
-        if left and records[0].offset < left.rest.offset:
-            wanted = [record for record in records if left.has(record.offset)]
-        if wanted:
+        left = self.stage.unpublished
+        if wanted := left.records(records) if left else records:
             self.stage.take(wanted)
         self._bookmark, self._idle_since = Bookmark.after(records[-1]), None
         if self.held_back:
@@ -134,7 +130,7 @@ class Worker:
         status, consumer, started = self._context.status, self._consumer, time.monotonic()
         parked, self.parked = self.parked, None
         async with restored(self._context, consumer, self.source, parked) as ready:
-            store, stage, self._bookmark, self._unpublished = ready
+            store, stage, self._bookmark = ready
             if self._leaving:
                 return
             status.restores.observe(time.monotonic() - started)

@@ -80,4 +80,5 @@ async def open_store(
 
 
 async def _in_time(step: Any) -> None:
-    await asyncio.wait_for(step, DEADLINE_SECONDS)
+    async with asyncio.timeout(DEADLINE_SECONDS):  # `wait_for` can swallow a cancellation
+        await step

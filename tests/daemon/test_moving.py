@@ -1,12 +1,16 @@
 """Open sequences leave one partition as events, and go on in another as they were."""
 
+from types import SimpleNamespace
+
 import numpy as np
 
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.daemon.moving import opened
+from streamclust.daemon.unpublished import ANY_TIME, Unpublished
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.snapshot import restore_partition, snapshot_of
+from streamclust.kafka.bookmarks import Bookmark
 from streamclust.sequencing.clock import live_clock
 from streamclust.sequencing.handover import open_events
 from streamclust.settings import Settings
@@ -36,6 +40,15 @@ def test_open_events_come_out_of_a_snapshot_as_they_went_in():
     partition.feed(events())
     stored = opened(snapshot_of(partition)(), SETTINGS, "the test")
     assert plain(open_events(stored.open)) == plain(events())
+
+
+def test_a_successor_takes_only_the_unpublished_events_of_a_message():
+    left = Unpublished(np.array([3, 5]), np.array([2_000_000, ANY_TIME]), Bookmark(7))
+    records = [SimpleNamespace(offset=offset) for offset in range(2, 9)]
+    assert (left.first.offset, [r.offset for r in left.records(records)]) == (3, [3, 5, 7, 8])
+    pairs = Events.of([("k", item, 1 + n % 2) for n, item in enumerate("abcdef")])
+    pairs = pairs._replace(positions=np.repeat([3, 5, 7], 2))
+    assert left.events(pairs).items.to_list() == list("bcdef")
 
 
 def test_a_regrouped_partition_takes_an_earlier_snapshot_without_its_open_sequences():

@@ -1,18 +1,23 @@
 """What the daemon relies on that needs no broker."""
 
 import asyncio
+import contextlib
 import logging
 import subprocess
 import sys
 
 import orjson
+import pytest
+from aiokafka import errors
 
 from scripts.harness import ROOT
 from streamclust.columns.events import Events
+from streamclust.daemon import runtime
 from streamclust.daemon.learner import Learner
 from streamclust.daemon.logs import _JsonFormatter
 from streamclust.engine import schedule
 from streamclust.engine.partition import Partition
+from streamclust.errors import StreamclustError
 from streamclust.kafka.outbox import CAPACITY, Outbox
 from streamclust.kafka.producer import Messages
 from streamclust.settings import Settings
@@ -36,6 +41,39 @@ def test_a_failed_recluster_is_counted_and_logged_without_its_data(monkeypatch, 
     assert (status.counts["learning_failures"], orjson.loads(line)["error"]) == (1, "ValueError")
     assert "secret" not in line
     assert partition.waiting
+
+
+def test_a_job_that_swallows_its_cancellation_does_not_hide_a_failure(monkeypatch):
+    async def deaf():
+        with contextlib.suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+        await asyncio.Event().wait()
+
+    async def failing():
+        await asyncio.sleep(0.01)
+        raise StreamclustError("the cause")
+
+    monkeypatch.setattr(runtime, "_INSIST_SECONDS", 0.01)
+    with pytest.raises(StreamclustError, match="the cause"):
+        asyncio.run(runtime.first_of(runtime.first_of(deaf()), failing()))
+
+
+def test_an_error_that_is_not_retriable_stops_the_retries_and_an_outage_does_not(monkeypatch):
+    def failing(error, times):
+        failures = iter(range(times))
+
+        async def attempt():
+            if next(failures, None) is not None:
+                raise error
+            return "done"
+
+        return asyncio.run(runtime.persistently("the work", attempt))
+
+    monkeypatch.setattr(runtime, "RETRY_SECONDS", 0)
+    assert failing(errors.KafkaConnectionError(), 50) == "done"
+    assert failing(errors.InvalidTimestampError(), 2) == "done"
+    with pytest.raises(StreamclustError, match="refuses the work: InvalidTimestampError"):
+        failing(errors.InvalidTimestampError(), 50)
 
 
 def test_provisionals_that_cannot_be_sent_are_bounded_and_counted():

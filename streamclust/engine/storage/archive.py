@@ -1,6 +1,7 @@
 """The container of everything stored: a zip of NumPy arrays and one JSON header, never a pickle."""
 
 import io
+import threading
 import zipfile
 import zlib
 from collections.abc import Callable
@@ -18,6 +19,8 @@ FORMAT = 2
 Restored = TypeVar("Restored")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError)
 _INCONSISTENCY = (LookupError, ValueError, TypeError, AttributeError)
+# NumPy parses each array's header with `ast`, which in Python 3.11 can fail on two threads at once.
+_READING = threading.Lock()
 
 
 def pack(kind: str, stored: Stored) -> bytes:
@@ -42,7 +45,7 @@ def pack(kind: str, stored: Stored) -> bytes:
 def unpack(kind: str, data: bytes, source: str, restore: Callable[[Stored], Restored]) -> Restored:
     """Whatever format it was stored in, `restore` is given the present one."""
     try:
-        with np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
+        with _READING, np.lib.npyio.NpzFile(io.BytesIO(data), allow_pickle=False) as archive:
             arrays: Arrays = dict(archive)
         header = orjson.loads(arrays.pop("header").tobytes())
         found, version = header.pop("streamclust"), header.pop("format")
