@@ -65,7 +65,8 @@ class OneModel:
 
         def watched(events: Events) -> Events:
             nonlocal newest
-            newest, self._events = max(newest, int(events.times.max())), self._events + events.size
+            times = events.times if (dropped := events.dropped) is None else events.times[~dropped]
+            newest, self._events = int(times.max(initial=newest)), self._events + len(times)
             return events
 
         def pieces() -> Iterator[Events]:

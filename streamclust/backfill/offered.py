@@ -6,6 +6,7 @@ from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
+from streamclust.settings.outcomes import OutcomeSettings
 from streamclust.settings.service import KafkaSettings, ReplaySettings
 from streamclust.settings.tables import (
     FOR_TABLES_ALONE,
@@ -17,6 +18,7 @@ from streamclust.settings.tables import (
 GROUPS: tuple[type[BaseModel], ...] = (
     InputSettings,
     ReplaySettings,
+    OutcomeSettings,
     AlgorithmSettings,
     ModelSettings,
     SequenceSettings,

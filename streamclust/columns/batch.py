@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.columns import generic
+from streamclust.columns import details, generic
 from streamclust.columns.delays import Delays
+from streamclust.columns.details import KEY_HASH, PERSON, Details
 from streamclust.columns.events import SECOND
 from streamclust.columns.ragged import starts_of, take_rows
 from streamclust.columns.sequences import Sequences
@@ -21,7 +22,7 @@ OPEN, GAP, END_ITEM, LENGTH, DURATION, IDLE, CAPACITY, END_OF_INPUT = range(len(
 FACTS = np.dtype(
     [
         ("id", "u8"),
-        ("owner", "u8"),  # a hash of the key
+        ("owner", "u8"),  # a hash of the person, or else of the key
         ("start", "i8"),
         ("end", "i8"),
         ("length", "i4"),  # in events; the items are fewer where repeats are folded together
@@ -49,6 +50,7 @@ class SequenceBatch(NamedTuple):
     # Whether each item is in the same step as the one before it. A step is a set, in order of name.
     tied: Bools | None = None
     delays: Delays | None = None  # of each item, if timing is to count
+    details: Details | None = None  # of each sequence
 
     @staticmethod
     def of(rows: Iterable[Iterable[str]]) -> "SequenceBatch":
@@ -89,6 +91,7 @@ class SequenceBatch(NamedTuple):
             joined([part.positions for part in parts]),
             tied=np.concatenate([part.ties() for part in parts]) if has_sets else None,
             delays=joined([part.delays for part in parts]),
+            details=details.joined([p.details for p in parts], [p.size for p in parts]),
         )
 
     @staticmethod
@@ -110,6 +113,11 @@ class SequenceBatch(NamedTuple):
     @property
     def owners(self) -> Hashes:
         return self.facts["owner"]
+
+    @property
+    def key_hashes(self) -> Hashes:
+        hashes = (self.details or {}).get(KEY_HASH)
+        return self.owners if hashes is None else np.where(hashes, hashes, self.owners)
 
     @property
     def closed(self) -> Bools:
@@ -173,6 +181,7 @@ class SequenceBatch(NamedTuple):
             generic.take(self.copies, rows),
             ragged(self.tied, self.sequences.starts),
             ragged(self.delays, self.sequences.starts),
+            generic.take(self.details, rows),
         )
 
     def between(self, first: int, stop: int) -> "SequenceBatch":
@@ -196,6 +205,7 @@ class SequenceBatch(NamedTuple):
             generic.between(self.copies, first, stop),
             generic.between(self.tied, *items),
             generic.between(self.delays, *items),
+            generic.between(self.details, first, stop),
         )
 
     def blocks(self, items: int) -> Iterator[tuple[slice, "SequenceBatch"]]:
@@ -214,8 +224,9 @@ class SequenceBatch(NamedTuple):
         return self._replace(sequences=sequences, **columns)
 
     def anonymous(self) -> "SequenceBatch":
-        """Without the keys and positions, which only output needs."""
-        return self._replace(keys=Texts.blank(self.size), positions=None)
+        """Without the keys, persons and positions, which only output needs."""
+        kept = {name: each for name, each in (self.details or {}).items() if name != PERSON}
+        return self._replace(keys=Texts.blank(self.size), positions=None, details=kept or None)
 
     def renumbered(self, numbers: Int32s, names: Texts) -> "SequenceBatch":
         return self._replace(sequences=self.sequences.renumbered(numbers), names=names)
@@ -260,6 +271,7 @@ class SequenceBatch(NamedTuple):
             "positions": self.positions,
             "tied": self.tied,
             "delays": self.delays,
+            "details": self.details and details.save_columns(self.details),
         }
 
     @staticmethod
@@ -279,6 +291,7 @@ class SequenceBatch(NamedTuple):
             stored["positions"],
             tied=stored["tied"],
             delays=stored["delays"],
+            details=stored["details"] and details.restore_columns(stored["details"]),
         )
 
 

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.columns import generic
+from streamclust.columns.details import Details
 from streamclust.columns.texts import Texts
-from streamclust.kernels import Float64s, Hashes, Int64s
+from streamclust.kernels import Bools, Float64s, Hashes, Int64s
 
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 NEVER = -(1 << 62)  # before any time, with room for arithmetic
@@ -26,6 +27,7 @@ class Events(NamedTuple):
     ids: Hashes | None = None  # a second event with an id is dropped from its sequence; 0 is no id
     values: Float64s | None = None  # NaN where there is none
     attributes: dict[str, Texts] | None = None  # by field; an empty text where there is none
+    details: Details | None = None
 
     @staticmethod
     def of(events: Iterable[tuple[str, str, float]], first_position: int = 0) -> "Events":
@@ -53,6 +55,14 @@ class Events(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.times)
+
+    @property
+    def dropped(self) -> Bools | None:
+        """Which are there only for outcomes to see, and have no item; None if there are none."""
+        if self.details is None:
+            return None
+        blank = np.diff(self.items.starts) == 0
+        return blank if blank.any() else None
 
     def columns(self) -> dict[str, Any]:
         """Those that are present, flat: an attribute's is named like "attributes.age"."""

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from streamclust.columns.details import PERSON, RATE, TIME
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
@@ -28,12 +29,19 @@ def warm_up(settings: Settings, model: Model | None) -> None:
     rng = np.random.default_rng(0)
     rows = [(f"{n // 6}", f"{n // 6 % 3}{rng.integers(3)}", n / 20) for n in range(600)]
     engine = Engine(settings)
-    engine.feed(Events.of(rows[:300]))
+
+    def events(first: int, stop: int) -> Events:
+        plain = Events.of(rows[first:stop], first)
+        marks = np.ones(plain.size, np.uint8)
+        details = {PERSON: plain.keys, f"{RATE}.any": marks, f"{TIME}.none": marks}
+        return plain._replace(details=details if settings.person or settings.outcome else None)
+
+    engine.feed(events(0, 300))
     for first in 300, 450:
         model = recluster(engine.model, engine.summaries(), settings)
         engine.install(load_model(dump_model(model), "the warm-up"))
         engine.partition.catch_up()
-        for assignments in engine.feed(Events.of(rows[first : first + 150], first)):
+        for assignments in engine.feed(events(first, first + 150)):
             json_lines(assignments)
         refresh(model, engine.summaries(), settings)
     restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")

@@ -143,7 +143,7 @@ class Partition:
         members, progress = SequenceBatch.join(self.window.batches()), self.progress
         keys = np.zeros(0, np.int64)
         if self._of > 1:
-            everyone = np.append(members.owners, self.open.keys.texts.hashes())
+            everyone = np.append(members.key_hashes, self.open.keys.texts.hashes())
             keys = distinct(everyone)[:_KEYS_COMPARED]
         members = members.between(max(members.size - self._relevant(), 0), members.size)
         if progress.window < min(progress.open, size) and not self.alarm.raised:

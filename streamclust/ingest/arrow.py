@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.typing import NDArray
 
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
@@ -24,9 +25,19 @@ def texts_from(array: pa.Array) -> Texts:
     return Texts(np.frombuffer(data, np.uint8)[starts[0] : starts[-1]].copy(), starts - starts[0])
 
 
-def strings_from(texts: Texts) -> pa.Array:
-    buffers = [None, pa.py_buffer(texts.starts), pa.py_buffer(texts.data)]
-    return pa.Array.from_buffers(pa.large_string(), texts.size, buffers)
+def strings_from(texts: Texts, present: Bools | None = None) -> pa.Array:
+    return array_of(pa.large_string(), texts.size, present, texts.starts, texts.data)
+
+
+def numbers_from(values: NDArray[Any], present: Bools | None = None) -> pa.Array:
+    kind = pa.from_numpy_dtype(values.dtype)
+    return array_of(kind, len(values), present, np.ascontiguousarray(values))
+
+
+def array_of(kind: pa.DataType, size: int, present: Bools | None, *data: Any) -> pa.Array:
+    """Null where it is not `present`."""
+    valid = None if present is None else pa.py_buffer(np.packbits(present, bitorder="little"))
+    return pa.Array.from_buffers(kind, size, [valid, *map(pa.py_buffer, data)])
 
 
 def as_strings(array: pa.Array) -> pa.Array:
@@ -50,8 +61,7 @@ def to_arrow(events: Events) -> pa.RecordBatch:
     def array(column: Any) -> pa.Array:
         if isinstance(column, Texts):
             return strings_from(column).view(pa.large_binary())
-        kind = pa.from_numpy_dtype(column.dtype)
-        return pa.Array.from_buffers(kind, len(column), [None, pa.py_buffer(column)])
+        return numbers_from(column)
 
     columns = {name: array(each) for name, each in events.columns().items()}
     return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))

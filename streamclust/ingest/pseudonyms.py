@@ -1,8 +1,9 @@
-"""Keys replaced by keyed hashes, before the engine or any topic sees them."""
+"""Keys and persons replaced by keyed hashes, before the engine or any topic sees them."""
 
 import hashlib
 import hmac
 
+from streamclust.columns.details import PERSON
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.settings import Settings
@@ -18,10 +19,19 @@ class Pseudonyms:
         return self._secret and "#" + hashlib.sha256(self._secret.encode()).hexdigest()[:4]
 
     def apply(self, events: Events) -> Events:
-        """The first 32 hexadecimal digits of each key's HMAC-SHA-256, if there is a secret."""
+        """With keys and persons hashed, if there is a secret."""
         if self._secret is None:
             return events
-        keys, secret = Vocabulary(), self._secret.encode()
-        which = keys.add(events.keys)
-        digests = (hmac.digest(secret, key, hashlib.sha256)[:16] for key in keys.texts.to_bytes())
-        return events._replace(keys=Texts.of(digest.hex() for digest in digests).take(which))
+        if events.details and PERSON in events.details:
+            persons = {PERSON: self.hashed(events.details[PERSON])}
+            events = events._replace(details=events.details | persons)
+        return events._replace(keys=self.hashed(events.keys))
+
+    def hashed(self, texts: Texts) -> Texts:
+        """The first 32 hexadecimal digits of each one's HMAC-SHA-256. An empty one stays empty."""
+        if self._secret is None:
+            return texts
+        distinct, secret = Vocabulary(), self._secret.encode()
+        which = distinct.add(texts)
+        digests = (t and hmac.digest(secret, t, hashlib.sha256) for t in distinct.texts.to_bytes())
+        return Texts.of(digest[:16].hex() for digest in digests).take(which)

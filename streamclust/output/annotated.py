@@ -10,9 +10,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from streamclust.ingest.arrow import numbers_from
 from streamclust.ingest.source import Source
 from streamclust.model.assignments import Assignments
-from streamclust.output.assignments import numbers, sequence_ids
+from streamclust.output.assignments import sequence_ids
 from streamclust.output.tables import TableWriter, with_columns
 
 _MARK = np.dtype([("used", "?"), ("sequence", ">u8"), ("cluster", "i4")])
@@ -44,6 +45,6 @@ def _annotated(batch: pa.RecordBatch, marks: NDArray[Any]) -> pa.Table:
     used, clusters = marks["used"], marks["cluster"]
     added = {
         "sequence": sequence_ids(marks["sequence"], present=used),
-        "cluster": numbers(clusters, present=used & (clusters >= 0)),
+        "cluster": numbers_from(clusters, present=used & (clusters >= 0)),
     }
     return with_columns(batch, added)

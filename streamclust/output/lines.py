@@ -4,19 +4,24 @@ import functools
 from typing import Any
 
 import numpy as np
+import orjson
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from streamclust.columns.batch import OPEN, REASONS
 from streamclust.columns.events import SECOND
 from streamclust.columns.texts import Texts
+from streamclust.ingest import columns
+from streamclust.ingest.arrow import bools_from, texts_from
 from streamclust.kernels import Bytes, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import copy
 from streamclust.model.assignments import Answers, Assignments
+from streamclust.output.fields import optional_fields
 
 _HEX = np.frombuffer(b"0123456789abcdef", np.uint8)
 _QUOTE, _BACKSLASH, _ZERO, _POINT, _U, _Z = b'"\\0.uZ'
 _DATE_MARKS = np.frombuffer(b"--T::", np.uint8)
-_LONGEST_LINE = 300  # without its key
+_LONGEST_LINE = 300  # without its key and its optional fields
 _LONGEST_TIME = len("2026-03-02T09:30:00.000001Z")
 
 _WORDS = Texts.of(
@@ -29,18 +34,22 @@ _WORDS = Texts.of(
         ',"cluster":',
         ',"score":',
         "null",
+        "}\n",
+        ',"late":true}\n',
     ]
 )
-_SEQUENCE, _KEY, _START, _END, _LENGTH, _CLUSTER, _SCORE, _NULL = range(_WORDS.size)
+_SEQUENCE, _KEY, _START, _END, _LENGTH, _CLUSTER, _SCORE, _NULL, _CLOSE, _LATE = range(_WORDS.size)
 
 
 def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
     """One line each, ending in a newline. Input without times has null for start and end."""
-    traces, answers, final, model = assignments
-    endings = _endings(final, model)
-    room = _LONGEST_LINE * traces.size + 6 * len(traces.keys.data)
+    traces, answers = assignments.traces, assignments.answers
+    endings = _endings(assignments.final, assignments.model)
+    fields = [_member(f",{_name(n)}", each) for n, each in optional_fields(assignments).items()]
+    tails = columns.side_by_side(fields or [Texts.blank(traces.size)])
+    room = _LONGEST_LINE * traces.size + 6 * len(traces.keys.data) + len(tails.data)
     lines = Texts(np.empty(room, np.uint8), np.zeros(traces.size + 1, np.int64))
-    _write_lines(traces.keys, traces.facts, answers, timed, _WORDS, endings, lines)
+    _write_lines(traces.keys, traces.facts, answers, timed, _WORDS, endings, tails, lines)
     return Texts(lines.data[: lines.starts[-1]], lines.starts)
 
 
@@ -56,13 +65,47 @@ def iso_times(times: Int64s) -> Texts:
     return Texts(texts.data[: texts.starts[-1]], texts.starts)
 
 
+def _name(name: str) -> str:
+    return f"{orjson.dumps(name).decode()}:"
+
+
+def _member(prefix: str, column: pa.Array) -> Texts:
+    """Each value as JSON, after the prefix."""
+    kind, size = column.type, len(column)
+    if pa.types.is_dictionary(kind):
+        members = Texts.join([_member(prefix, column.dictionary), Texts.of([f"{prefix}null"])])
+        which = np.full(size, members.size - 1)
+        which[bools_from(column.indices.is_valid())] = np.from_dlpack(column.indices.drop_null())
+        return members.take(which)
+    if pa.types.is_struct(kind):
+        names = (f"{',' if n else '{'}{_name(field.name)}" for n, field in enumerate(kind))
+        parts = map(_member, names, column.flatten())
+        values = columns.side_by_side([*parts, columns.repeated("}", size)])
+    elif pa.types.is_nested(kind):
+        values = Texts.of(orjson.dumps(value).decode() for value in column.to_pylist())
+    elif pa.types.is_primitive(kind):
+        values = texts_from(column.cast(pa.string()))
+    else:
+        values = _quoted(texts_from(column))
+    if column.null_count:
+        values = columns.where(
+            bools_from(column.is_valid()), values, columns.repeated("null", size)
+        )
+    return columns.side_by_side([columns.repeated(prefix, size), values])
+
+
+def _quoted(texts: Texts) -> Texts:
+    room = 6 * len(texts.data) + 2 * texts.size
+    quoted = Texts(np.empty(room, np.uint8), np.zeros(texts.size + 1, np.int64))
+    _write_quoted(texts, quoted)
+    return Texts(quoted.data[: quoted.starts[-1]], quoted.starts)
+
+
 @functools.lru_cache(4)
 def _endings(final: bool, model: int) -> Texts:
     """The last fields have few combinations, so each is spelt out once."""
     return Texts.of(
         f',"outlier":{outlier},"final":{str(final).lower()},"reason":{reason},"model":{model}'
-        f"{late}}}\n"
-        for late in ("", ',"late":true')
         for outlier in ("false", "true")
         for reason in ("null" if code == OPEN else f'"{name}"' for code, name in enumerate(REASONS))
     )
@@ -76,6 +119,7 @@ def _write_lines(
     timed: bool,
     words: Texts,
     endings: Texts,
+    tails: Texts,
     lines: Texts,
 ) -> None:
     out, at = lines.data, 0
@@ -96,9 +140,17 @@ def _write_lines(
         at = _integer(out, _word(out, at, words, _SCORE), score // 1000, 1)
         out[at] = _POINT
         at = _integer(out, at + 1, score % 1000, 3)
-        flags = 2 * fact.late + answers.outliers[row]
-        at = _word(out, at, endings, flags * len(REASONS) + fact.reason)
+        at = _word(out, at, endings, answers.outliers[row] * len(REASONS) + fact.reason)
+        at = _word(out, _word(out, at, tails, row), words, _LATE if fact.late else _CLOSE)
         lines.starts[row + 1] = at
+
+
+@lean_kernel
+def _write_quoted(texts: Texts, quoted: Texts) -> None:
+    for row in range(len(texts.starts) - 1):
+        end = _escaped(quoted.data, quoted.starts[row] + 1, texts, row)
+        quoted.data[quoted.starts[row]] = quoted.data[end] = _QUOTE
+        quoted.starts[row + 1] = end + 1
 
 
 @lean_kernel

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.columns import generic
-from streamclust.columns.batch import END_ITEM, END_OF_INPUT, LENGTH, SequenceBatch
+from streamclust.columns.batch import EMPTY, END_ITEM, END_OF_INPUT, LENGTH, SequenceBatch
 from streamclust.columns.events import FOREVER, NEVER, Events
 from streamclust.columns.ragged import row_numbers, starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Int32s, Int64s, lean_kernel
+from streamclust.sequencing.dropped import DroppedRecords
 from streamclust.sequencing.optional_columns import OptionalColumns, optional_columns
 from streamclust.sequencing.rules import Rules, deadline, is_fragment, rules_and_names
 from streamclust.sequencing.shaping import RawSequences, shape
@@ -42,7 +43,10 @@ def cut(
     (rules, names), keys = rules_and_names(settings), Vocabulary()
     if not settings.cuts_sequences:
         rules = rules._replace(max_length=FOREVER)
-    starts, columns = _by_key(batches, keys, names)
+    dropped = DroppedRecords(rules)
+    starts, columns = _by_key(map(dropped.set_aside, batches), keys, names)
+    if not keys.size:
+        return Cut(EMPTY, Counter())
     rules = rules._replace(sets=rules.sets and "ties" not in columns)
     columns = _in_time_order(starts, columns, names.texts, rules)
     items, times, positions = (columns.pop(name) for name in ("items", "times", "positions"))
@@ -60,7 +64,7 @@ def cut(
         splits["ordinal"].copy(),
         splits["late"],
     )
-    batch, _, skipped = shape(raw, settings)
+    batch, _, skipped = shape(dropped.attached(raw), settings)
     return Cut(batch if timed else batch._replace(times=None), skipped)
 
 

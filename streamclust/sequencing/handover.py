@@ -31,4 +31,7 @@ def open_events(store: OpenSequences) -> Events:
     }
     for name, column in raw.columns.items():
         columns[name] = raw.names.take(column) if column.dtype == np.int32 else column
-    return Events.from_columns(columns).take(np.argsort(raw.positions, kind="stable"))
+    events = Events.from_columns(columns)
+    if dropped := store.dropped.held:
+        events = Events.join([dropped, events]) if events.size else dropped
+    return events.take(np.argsort(events.positions, kind="stable"))

@@ -18,6 +18,7 @@ from streamclust.sequencing import event_lists
 from streamclust.sequencing.changes import Changes
 from streamclust.sequencing.clock import Clock
 from streamclust.sequencing.crowd import Readings
+from streamclust.sequencing.dropped import DroppedRecords
 from streamclust.sequencing.event_lists import (
     BLANK,
     NIL,
@@ -52,6 +53,7 @@ class OpenSequences:
         self.keys = Vocabulary()
         self.names = names  # of items, and of the texts in the optional columns
         self.late = 0
+        self.dropped = DroppedRecords(rules)
         self.changes = Changes()
         self._lists = EventLists(
             np.zeros(0, SLOT),
@@ -169,7 +171,7 @@ class OpenSequences:
         self._spare = with_room(self._spare, self._n_spare + len(listed))
         self._spare[self._n_spare :][: len(listed)] = listed
         self._n_spare += len(listed)
-        return raw
+        return self.dropped.attached(raw)
 
     def peek(self, slots: Int64s) -> tuple[RawSequences, Int64s]:
         """The open sequences of these slots, and the slot of each."""
@@ -214,6 +216,7 @@ class OpenSequences:
         return {
             "clock": self.clock.save(),
             "late": self.late,
+            "dropped": self.dropped.save(),
             "names": self.names.texts.save(),
             "keys": self.keys.texts.save(),
             "slots": fields | {"seen": self._lists.seen[rows].copy()},
@@ -227,6 +230,7 @@ class OpenSequences:
 
     def restore(self, stored: Stored) -> None:
         self.clock.restore(stored["clock"])
+        self.dropped.restore(stored.get("dropped"))
         self.late, self.names = stored["late"], Vocabulary(Texts.restore(stored["names"]))
         self.slots_for(Texts.restore(stored["keys"]))
         slots = self.slots
@@ -247,7 +251,7 @@ class OpenSequences:
         event_lists.settle_all(self._lists, self.rules)
 
     def _write_columns(self, nodes: Int32s, columns: OptionalColumns) -> None:
-        write_rows(self._columns, nodes, columns, self._nodes_made)
+        write_rows(self._columns, nodes, columns, self._nodes_made, self.names)
         self._lists = self._lists._replace(ties=self._columns.get("ties", NO_TIES))
         self.rules = self.rules._replace(sets=self.rules.sets and "ties" not in self._columns)
 

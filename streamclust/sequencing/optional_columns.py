@@ -24,11 +24,22 @@ def optional_columns(events: Events, names: Vocabulary) -> OptionalColumns:
     }
 
 
-def write_rows(held: OptionalColumns, rows: Int32s, new: OptionalColumns, size: int) -> None:
-    """Grow the columns to `size`, and write the new values at the rows."""
-    for name in held.keys() | new.keys():
-        held[name] = with_room(held.get(name, new.get(name, NO_TIES)[:0]), size)
-        held[name][rows] = new.get(name, 0)
+def write_rows(
+    held: OptionalColumns, rows: Int32s, new: OptionalColumns, size: int, names: Vocabulary
+) -> None:
+    """Grow the columns to `size`, and write the new values at the rows.
+
+    Events from before or after a column was asked for have nothing in it.
+    """
+
+    def nothing(column: NDArray[Any]) -> int:
+        return int(names.add(Texts.blank(1))[0]) if column.dtype == np.int32 else 0
+
+    for name, column in (held | new).items():
+        if name not in held:
+            held[name] = np.full(size, nothing(column), column.dtype)
+        held[name] = with_room(held[name], size)
+        held[name][rows] = new[name] if name in new else nothing(column)
 
 
 def text_columns(columns: OptionalColumns) -> list[Int32s]:

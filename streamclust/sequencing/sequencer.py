@@ -5,6 +5,7 @@ from collections import Counter
 import numpy as np
 
 from streamclust.columns.batch import CAPACITY, END_OF_INPUT, SequenceBatch
+from streamclust.columns.details import DROP, KEEP
 from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import distinct
 from streamclust.columns.stored import Stored
@@ -36,6 +37,10 @@ class Sequencer:
         """Closing a few sequences costs nearly as much as closing many, so those that fall due
         may be left until `patience` events have come, or until the next `wait`."""
         store, limits = self.open, self._limits
+        if not (events := store.dropped.set_aside(events)).size and events.details:
+            self._touched = self._lengths = np.zeros(0, np.int64)
+            store.dropped.prune(store.keys, store.clock.watermark, limits[1])
+            return []
         store.compact(max_remembered=limits[0])
         slots = store.slots_for(events.keys)
         self._touched = distinct(slots)
@@ -47,6 +52,7 @@ class Sequencer:
             closed += self._release(np.concatenate([spans, self._close_due()]))
         if store.exceeds(*limits):
             closed += self._release(store.force(store.excess(*limits), CAPACITY))
+        store.dropped.prune(store.keys, store.clock.watermark, limits[1])
         return closed
 
     def wait(self, seconds: float = 0) -> list[SequenceBatch]:
@@ -60,6 +66,8 @@ class Sequencer:
     def peek(self, slots: Int64s) -> tuple[SequenceBatch, Int64s]:
         """The open sequences of these slots, and the slot of each."""
         raw, slots = self.open.peek(slots)
+        if f"details.{KEEP}.0" in raw.columns or f"details.{DROP}.0" in raw.columns:
+            raw = self.open.dropped.attached(raw, for_good=False)
         batch, rows, _ = shape(raw, self._settings)
         return batch, slots[rows]
 

@@ -9,15 +9,18 @@ from numpy.typing import NDArray
 from streamclust.columns import generic
 from streamclust.columns.batch import FACTS, SequenceBatch
 from streamclust.columns.delays import delays_of
+from streamclust.columns.details import KEY_HASH, PERSON, of_kinds
+from streamclust.columns.events import Events
 from streamclust.columns.ragged import starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import TABLE_SEED, Texts, mix
 from streamclust.kernels import Bools, Hashes, Int64s, kernel, lean_kernel
 from streamclust.sequencing import steps
+from streamclust.sequencing.details import apply_tests, details_of, first_filled
 from streamclust.sequencing.optional_columns import OptionalColumns
 from streamclust.settings.engine import SequenceSettings
 
-SKIP_REASONS = ("duplicate", "too_short")
+SKIP_REASONS = ("duplicate", "too_short", "filtered_sequence")
 
 
 class RawSequences(NamedTuple):
@@ -32,6 +35,7 @@ class RawSequences(NamedTuple):
     reasons: NDArray[Any]
     ordinals: Int64s  # tell apart sequences of one key that start at the same time
     late: NDArray[Any]
+    dropped: tuple[Events, Int64s] | None = None  # for outcomes to see, each with its row
 
     def at(self, places: Int64s, starts: Int64s) -> "RawSequences":
         """With these of its events, in this order."""
@@ -72,6 +76,9 @@ def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     batch = SequenceBatch(
         sequences, raw.names, raw.keys, facts, raw.times, values, attributes, raw.positions
     )
+    wanted = np.ones(batch.size, bool)
+    if of_kinds(raw.columns, "details"):
+        batch, wanted = _with_details(batch, raw)
     if settings.timing:
         batch = batch._replace(delays=delays_of(raw.times, sequences.starts))
     if has_sets:
@@ -81,23 +88,28 @@ def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     if settings.collapse_repeats and batch.size:
         batch = steps.without_repeated_steps(batch)
         sequences = batch.sequences
-    rows = np.flatnonzero(sequences.lengths >= settings.min_length)
+    rows = np.flatnonzero(wanted & (sequences.lengths >= settings.min_length))
     if len(rows) < batch.size:
         batch = batch.take(rows)
-        skipped["too_short"] = len(raw.positions) - int(batch.facts["length"].sum())
+        skipped["filtered_sequence"] = int(facts["length"][~wanted].sum())
+        skipped["too_short"] = int(facts["length"][wanted].sum() - batch.facts["length"].sum())
     return Shaped(batch, rows, +skipped)
 
 
 def _attributes(raw: RawSequences) -> dict[str, Texts]:
-    """Each field's first value that is not empty."""
-    attributes, bounds = {}, raw.sequences.starts
-    for name, texts in raw.columns.items():
-        kind, _, field = name.partition(".")
-        if kind == "attributes":
-            filled = np.flatnonzero(raw.names.starts[texts + 1] > raw.names.starts[texts])
-            firsts = np.append(filled, len(texts))[np.searchsorted(filled, bounds[:-1])]
-            attributes[field] = raw.names.take(texts[np.minimum(firsts, bounds[1:] - 1)])
-    return attributes
+    fields = of_kinds(raw.columns, "attributes").items()
+    return {field: first_filled(texts, raw.names, raw.sequences.starts) for field, texts in fields}
+
+
+def _with_details(batch: SequenceBatch, raw: RawSequences) -> tuple[SequenceBatch, Bools]:
+    """And which sequences pass the tests. A sequence's owner is its person, if it names one."""
+    columns, starts = of_kinds(raw.columns, "details"), raw.sequences.starts
+    details = details_of(columns, raw.names, starts, raw.times, raw.dropped)
+    details, kept = apply_tests(details, batch.size)
+    if persons := details.get(PERSON):
+        details[KEY_HASH] = batch.owners.copy()
+        np.copyto(batch.owners, persons.hashes(), where=np.diff(persons.starts) > 0)
+    return batch._replace(details=details or None), kept
 
 
 def _first_of_each_id(raw: RawSequences) -> Bools:

@@ -88,6 +88,9 @@ class InputSettings(BaseModel):
     time: Choice = setting(
         "ts", "when, given like the key; none for row order or Kafka's time", Carrier.STATE
     )
+    person: Choice | None = setting(
+        None, "whose key it is, if a person has several, such as a patient's stays", Carrier.STATE
+    )
     value: Choice | None = setting(
         None, "a number that goes with each event", Carrier.STATE, only=[_FOR_COHORTS]
     )
@@ -125,7 +128,7 @@ class InputSettings(BaseModel):
         Carrier.MODEL,
     )
     rewrite: Names = setting([], "change items by 'REGEX => REPLACEMENT'", Carrier.MODEL)
-    rewrite_key: Names = setting([], "change keys likewise", Carrier.STATE)
+    rewrite_key: Names = setting([], "change keys and persons likewise", Carrier.STATE)
 
     timezone: Annotated[str, AfterValidator(_zone)] = setting(
         "UTC", "of times that name no zone", Carrier.STATE, only=[_TIMED]

@@ -18,6 +18,7 @@ from streamclust.settings.conditions import Condition, Use
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import NONE, InputSettings
+from streamclust.settings.outcomes import OutcomeSettings
 from streamclust.settings.service import (
     DaemonSettings,
     DemoSettings,
@@ -47,6 +48,7 @@ class Settings(
     BaseSettings,
     InputSettings,
     SequenceSettings,
+    OutcomeSettings,
     AlgorithmSettings,
     MiningSettings,
     TableSettings,

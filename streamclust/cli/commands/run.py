@@ -8,6 +8,7 @@ from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
+from streamclust.settings.outcomes import OutcomeSettings
 from streamclust.settings.service import DaemonSettings, KafkaSettings, ServiceSettings
 from streamclust.settings.tables import (
     FOR_TABLES_ALONE,
@@ -26,6 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         DaemonSettings,
         ServiceSettings,
         *groups,
+        OutcomeSettings,
         ColumnSettings,
         RecordSettings,
         PClusterSettings,

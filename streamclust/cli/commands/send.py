@@ -9,13 +9,14 @@ from streamclust.errors import StreamclustError
 from streamclust.output.account import skips
 from streamclust.settings import Settings
 from streamclust.settings.input import InputSettings
+from streamclust.settings.outcomes import OutcomeSettings
 from streamclust.settings.service import KafkaSettings, SendSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
     add_flags(parser, "threads")
-    add_settings(parser, KafkaSettings, SendSettings, InputSettings)
+    add_settings(parser, KafkaSettings, SendSettings, InputSettings, OutcomeSettings)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

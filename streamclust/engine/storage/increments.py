@@ -94,7 +94,7 @@ def folded(pieces: list[Stored]) -> Stored:
     last, opens = pieces[-1], [_open(piece) for piece in pieces]
     texts = {n: Texts.join([Texts.restore(each[n]) for each in opens]) for n in _GROWING}
     whole = opens[-1] | {name: each.save() for name, each in texts.items()}
-    whole |= _open_sequences(opens, texts["keys"].size)
+    whole |= _open_sequences(opens, texts["keys"].size, texts["names"])
     del whole["tails"]
     window = Window(0)
     for piece in pieces:
@@ -108,7 +108,7 @@ def _open(stored: Stored) -> Stored:
     return part
 
 
-def _open_sequences(pieces: list[Stored], keys: int) -> Stored:
+def _open_sequences(pieces: list[Stored], keys: int, texts: Texts) -> Stored:
     """A key's events are a stack. Each piece pops those that it repeats, and pushes its tail.
 
     What is open in the end is the top of the stack, as many as the key's last slot counts.
@@ -146,7 +146,10 @@ def _open_sequences(pieces: list[Stored], keys: int) -> Stored:
     def optional(name: str) -> NDArray[Any]:
         def column_of(piece: Stored) -> Any:
             names = piece["column_names"]
-            return piece["columns"][str(names.index(name))] if name in names else 0
+            if name in names:
+                return piece["columns"][str(names.index(name))]
+            is_text = column_of(pieces[-1]).dtype == np.int32  # then the empty one is among them
+            return np.argmin(np.diff(texts.starts)) if is_text else 0
 
         return laid_out(column_of)
 

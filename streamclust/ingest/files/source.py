@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust import s3
+from streamclust.columns.details import TIME
 from streamclust.columns.events import Events
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
@@ -26,6 +27,7 @@ from streamclust.ingest.times.dates import settle_order
 from streamclust.ingest.times.reader import TimeReader
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.input import NONE
+from streamclust.settings.outcomes import PERIODS
 
 _LIFECYCLE = "lifecycle:transition"
 _NEED_TIMES = "gap", "max_duration", "since", "until"
@@ -163,6 +165,13 @@ class FileSource:
                 raise lacking(file, "time", settings.time, settings)
         if timed_by and not self.timed:
             raise StreamclustError(f"{flag_for(timed_by)} needs times, and --time is {NONE}")
+        if not self.timed:
+            for name in (n for n, each in settings.outcomes.items() if each.kind == TIME):
+                raise StreamclustError(f"the outcome {name} needs times: see --time")
+            for period in (each for each in settings.by if each in PERIODS):
+                raise StreamclustError(
+                    f"--by {period} needs times; for a field of that name, give '{{{period}}}'"
+                )
 
     def _better_preset(self) -> list[str]:
         preset = fitting_preset(self._seen())

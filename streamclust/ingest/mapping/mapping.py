@@ -6,23 +6,26 @@ from typing import TypeVar
 
 import numpy as np
 
+from streamclust.columns.details import BY, DROP, KEEP, PERSON, Details
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
 from streamclust.ingest.mapping.expressions import Condition, Expression, Parser
+from streamclust.ingest.mapping.measures import Measurer
 from streamclust.ingest.mapping.rewrites import parse_pattern, parse_rule, rewritten
 from streamclust.ingest.mapping.urls import url_paths
 from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records
 from streamclust.ingest.times.parsing import BAD
 from streamclust.ingest.times.reader import UNSETTLED, TimeReader
 from streamclust.kernels import Bools, Float64s, Hashes, Int64s
-from streamclust.settings import flag_for
-from streamclust.settings.input import NONE, InputSettings
+from streamclust.settings import Settings, flag_for
+from streamclust.settings.input import NONE
+from streamclust.settings.outcomes import PERIODS, Measure
 
 MAX_TEXT_BYTES = 4096  # of a key or an item
 _ITEM = "item"  # as a tie-break
-_ROLES = ("key", "item", "time", "event_id")  # what placeholders apply to
+_ROLES = ("key", "item", "time", "event_id", "person")  # what placeholders apply to
 
 Parsed = TypeVar("Parsed")
 
@@ -30,13 +33,18 @@ Parsed = TypeVar("Parsed")
 class Mapping:
     """Makes events of records, as the settings say, and gives the others a reason."""
 
-    def __init__(self, settings: InputSettings) -> None:
+    def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self.needs: list[tuple[str, str, Expression]] = []  # a setting, its text and its meaning
         [self._key], [self._item] = self._expressions("key"), self._expressions("item")
         self.time = None if settings.time == NONE else self._expressions("time")[0]
         self._value = self._expressions("value")
         self._attributes = self._expressions("attributes")
+        self._person = [] if settings.person == settings.key else self._expressions("person")
+        self._breakdowns = {
+            text: self._expression("by", text) for text in settings.by if text not in PERIODS
+        }
+        self._measurers = self._all_measurers()
         self._ids = self._expressions("event_id")
         self._ties = self._parse(
             "tie_break", lambda text: None if text == _ITEM else self._expression("tie_break", text)
@@ -63,6 +71,7 @@ class Mapping:
             names, which = columns.distinct(items)
             flaws = _marked(flaws, columns.matching(names, self._drop).take(which), "dropped")
         times = records.positions
+        details = self._details(records, items)
         if read_times:
             times, flaws = self._times(records, flaws, read_times)
         ledger.enter(flaws, records.positions)
@@ -75,8 +84,16 @@ class Mapping:
             self._identities(records) if self._ids else None,
             self._values(records, flaws) if self._value else None,
             self._attribute_columns(records) if self._attributes else None,
+            details or None,
         )
-        return events.take(np.flatnonzero(flaws == USABLE)) if np.count_nonzero(flaws) else events
+        if not np.count_nonzero(flaws):
+            return events
+        usable = flaws == USABLE
+        if self._drop and self._measurers:  # a dropped record that matters goes on with no item
+            matters = np.logical_or.reduce([details[name] != 0 for name in self._measurers])
+            events = events._replace(items=columns.only(usable, items))
+            usable |= matters & (flaws == FLAW["dropped"]) & (times > UNSETTLED)
+        return events.take(np.flatnonzero(usable))
 
     def notes(self) -> list[str]:
         if not self.not_numbers:
@@ -120,11 +137,44 @@ class Mapping:
         return times, _marked(flaws, times == UNSETTLED, "ambiguous_date")
 
     def _values(self, records: Records, flaws: Flaws) -> Float64s:
-        texts = self._value[0](records)
+        return self._numbers(columns.only(flaws == USABLE, self._value[0](records)))
+
+    def _numbers(self, texts: Texts) -> Float64s:
         values = columns.numbers(texts)
-        unread = np.isnan(values) & columns.present(texts) & (flaws == USABLE)
-        self.not_numbers += int(np.count_nonzero(unread))
+        self.not_numbers += int(np.count_nonzero(np.isnan(values) & columns.present(texts)))
         return values
+
+    def _details(self, records: Records, items: Texts) -> Details:
+        def text(expression: Expression) -> Texts:
+            texts = columns.composed(expression(records))
+            return columns.only(columns.sizes(texts) <= MAX_TEXT_BYTES, texts)
+
+        details: Details = {}
+        if self._person:
+            details[PERSON] = rewritten(text(self._person[0]), self._key_rules)
+        details |= {f"{BY}.{name}": text(each) for name, each in self._breakdowns.items()}
+        return details | {name: each(records, items) for name, each in self._measurers.items()}
+
+    def _all_measurers(self) -> dict[str, Measurer]:
+        """By the name of their detail."""
+
+        def measurer(setting: str, text: str, measure: Measure) -> Measurer:
+            made = Measurer(measure, Parser(self._settings.envelope), self._numbers)
+            if made.subject:
+                self.needs.append((setting, text, made.subject))
+            return made
+
+        outcomes = dict(zip(self._settings.outcome, self._settings.outcomes.items(), strict=True))
+        names = [f"{measure.kind}.{name}" for name, measure in outcomes.values()]
+        made = self._parse("outcome", lambda text: measurer("outcome", text, outcomes[text][1]))
+
+        def tests(setting: str) -> list[Measurer]:
+            return self._parse(setting, lambda t: measurer(setting, t, Measure.parse_test(t)))
+
+        measurers = dict(zip(names, made, strict=True))
+        for kind, setting in (KEEP, "keep_sequence_if"), (DROP, "drop_sequence_if"):
+            measurers |= {f"{kind}.{n}": each for n, each in enumerate(tests(setting))}
+        return measurers
 
     def _tie_order(self, records: Records, items: Texts) -> Texts:
         parts = [tie(records) if tie else items for tie in self._ties]
