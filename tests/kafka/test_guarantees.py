@@ -24,6 +24,7 @@ def last_manifest(broker, topic, partition=0):
     return [r for r in records if r.key == blobs.MANIFEST and r.partition == partition][-1]
 
 
+@pytest.mark.timeout(900)  # it starts seventeen daemons
 def test_a_crash_after_any_step_of_a_checkpoint_loses_and_repeats_nothing(service_of, shop):
     service, part = service_of(1), shop.events[:300]
     broker, keys, sent = service.broker, len({event["key"] for event in part}), 0
