@@ -1,6 +1,7 @@
 """Agreement with the labels of twelve public sets, with one configuration for all."""
 
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -9,12 +10,14 @@ from sklearn.decomposition import TruncatedSVD
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 from sklearn.preprocessing import normalize
-from streamclust.engine.whole import answer_all, fit_whole, group
 
 from scripts.benchmarks._data import labelled
 from scripts.benchmarks._measure import Row, verdict
 from streamclust.columns.events import Events
 from streamclust.engine.engine import Engine
+from streamclust.model.fitting import fit
+from streamclust.model.sampling import by_hash
+from streamclust.sequencing.cutting import cut
 from streamclust.settings import Settings
 
 SEEDS = range(3)
@@ -27,14 +30,16 @@ def one_after_another(sequences: list[list[str]]) -> Events:
 
 def ours(sequences: list[list[str]], k: int | None, seed: int) -> np.ndarray:
     """As `replay` without a gap does it."""
-    settings = Settings(k=k, seed=seed)
-    traces, names, _ = group([one_after_another(sequences)], settings)
-    return answer_all(fit_whole(None, traces, names, settings), traces.batch(names)).clusters
+    settings = Settings(k=k, seed=seed, ties="rows")
+    batch = cut([one_after_another(sequences)], settings).batch
+    return (
+        fit(None, by_hash(batch, settings.sample_size), batch.size, settings).label(batch).clusters
+    )
 
 
 def streamed(sequences: list[list[str]], k: int, seed: int) -> np.ndarray:
     """The finals as they were given, each by the model of its moment."""
-    settings = Settings(k=k, seed=seed, gap=5, recluster_every=len(sequences) // 15)
+    settings = Settings(k=k, seed=seed, gap=5, ties="rows", recluster_every=len(sequences) // 15)
     engine = Engine(settings, ordered=True, thorough=False)
     events, finals, fits = one_after_another(sequences), [], set()
     for first in range(0, events.size, step := events.size // 100):
@@ -59,23 +64,30 @@ def _sets(seed: int) -> list[tuple[str, list[list[str]], list[str]]]:
     return list(labelled(seed))
 
 
-def mean_scores(method: Method, more_than: int = 0) -> tuple[float, float]:
-    """NMI and ARI, on the sets of more than so many sequences."""
-    scores = []
+def scores(method: Method, more_than: int = 0) -> dict[str, np.ndarray]:
+    """Mean NMI and ARI on each set of more than so many sequences."""
+    found = defaultdict(list)
     for seed in SEEDS:
-        for _, sequences, labels in _sets(seed):
+        for name, sequences, labels in _sets(seed):
             if len(labels) > more_than:
-                found = method(sequences, len(set(labels)), seed)
+                clusters = method(sequences, len(set(labels)), seed)
                 measures = normalized_mutual_info_score, adjusted_rand_score
-                scores.append([measure(labels, found) for measure in measures])
-    nmi, ari = np.mean(scores, axis=0)
-    return nmi, ari
+                found[name].append([measure(labels, clusters) for measure in measures])
+    return {name: np.mean(each, axis=0) for name, each in found.items()}
+
+
+def mean_scores(method: Method, more_than: int = 0) -> np.ndarray:
+    return np.mean(list(scores(method, more_than).values()), axis=0)
 
 
 def rows() -> Iterator[Row]:
-    found, peer = mean_scores(ours), mean_scores(best_peer)
-    for name, a, b, target in zip(("NMI", "ARI"), found, peer, (0.50, 0.44), strict=True):
-        goal = verdict(f"{target:.2f}", a >= target)
+    each, peers = scores(ours), scores(best_peer)
+    for name in each:
+        a, b = each[name][0], peers[name][0]
+        yield Row(f"{name}: NMI, true k", f"{a:.3f}", f"{b:.3f}", f"{a - b:+.3f}")
+    found, peer = (np.mean(list(sets.values()), axis=0) for sets in (each, peers))
+    for name, a, b, target in zip(("NMI", "ARI"), found, peer, (0.505, 0.455), strict=True):
+        goal = verdict(f"{target:.3f}", a >= target)
         yield Row(f"mean {name}, true k", f"{a:.3f}", f"{b:.3f}", f"{a - b:+.3f}", goal)
 
     def with_k(k: int | None) -> float:

@@ -69,8 +69,7 @@ class AsLive:
         self._census.skipped += engine.partition.skipped
         self.held = engine.partition.window.batches()
         if self.model and self._settings.freeze:  # its own descriptions are of other sequences
-            size, seed = self._settings.sample_size, self._settings.seed
-            sample = by_hash(SequenceBatch.join(self.held), size, seed)
+            sample = by_hash(SequenceBatch.join(self.held), self._settings.sample_size)
             self.model = described(self.model, sample, self._settings)
         yield from last
 

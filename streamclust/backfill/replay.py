@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from streamclust.algorithms.registry import algorithm_named
 from streamclust.backfill.as_live import AsLive
 from streamclust.backfill.behind import behind
 from streamclust.backfill.local import OneModel, OnProgress
@@ -21,8 +22,10 @@ from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.ingest.source import Source
 from streamclust.kernels.cores import usable_cores
 from streamclust.model.assignments import Assignments
+from streamclust.model.comparing import Quality, qualities
 from streamclust.model.fitting import elaborate
 from streamclust.model.model import Model
+from streamclust.model.sampling import by_hash
 from streamclust.output.annotated import annotating
 from streamclust.output.atomic import writing
 from streamclust.output.clusters import clusters_of
@@ -93,6 +96,16 @@ class Replay:
         assert self.model
         sized = tuple(map(self.census.sized, self.model.descriptions))
         return clusters_of(dataclasses.replace(self.model, descriptions=sized))
+
+    def qualities(self) -> list[Quality]:
+        """Of each k of `--compare-k`."""
+        settings = self.settings
+        if not (settings.compare_k and self.model):
+            return []
+        sample = by_hash(SequenceBatch.join(self._held), settings.sample_size)
+        algorithm = algorithm_named(self.model.algorithm, settings.model_dump())
+        first, last = settings.compare_k
+        return list(qualities(sample, algorithm, range(first, last + 1), settings.seed))
 
     def _label(self, outputs: contextlib.ExitStack, *sinks: Sink) -> None:
         """Set the model, count every final, and give it to the outputs that take each one."""

@@ -43,7 +43,7 @@ class Survey(NamedTuple):
         total = NOTHING
         for each in surveys:
             both = SequenceBatch.merge([total.sample, each.sample])
-            sample = by_hash(both, settings.sample_size, settings.seed)
+            sample = by_hash(both, settings.sample_size)
             total = Survey(sample, total.sequences + each.sequences, total.skipped + each.skipped)
         return total
 
@@ -70,7 +70,7 @@ def cut_piece(
 ) -> tuple[SequenceBatch, Survey]:
     """A piece has all the events of its keys. `newest` is the latest time of the whole input."""
     batch, skipped = cut([piece], settings, timed, newest)
-    survey = Survey(by_hash(batch, settings.sample_size, settings.seed), batch.size, skipped)
+    survey = Survey(by_hash(batch, settings.sample_size), batch.size, skipped)
     rows = handed_over(batch, settings, newest, skipped)
     return batch if rows is None else batch.take(rows), survey
 

@@ -27,6 +27,10 @@ def summary_lines(replay: Replay) -> list[str]:
         lines.append(f"Closed by: {closings}.{reclusters}")
     if warning := mostly_null(census.sizes[-1], census.sizes.total()):
         lines.append(f"Warning: {warning}.")
+    lines += [
+        f"k = {k:>2}: explains {explained:.0%}, halves agree {agreed:.2f}, smallest {smallest:.1%}"
+        for k, explained, agreed, smallest in replay.qualities()
+    ]
     for cohort in replay.model.cohorts if replay.model else ():
         lines.append(
             f"Cohort: {', '.join(cohort.items)} move together in {cohort.sequences:,} of the "

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from streamclust.algorithms.common.starts import number_of_clusters
 from streamclust.algorithms.protocol import Algorithm, cluster_sizes
 from streamclust.algorithms.registry import DEFAULT, algorithm_named
 from streamclust.columns.batch import SequenceBatch
@@ -31,6 +32,9 @@ from streamclust.settings import Settings
 from streamclust.settings.carried import Carrier
 
 log = logging.getLogger(__name__)
+
+_ENOUGH_TO_CHOOSE = 400  # sequences; a k from as many gives way only to one that is
+_CLEARLY_MORE = 1.4  # times as large
 
 
 def fit(
@@ -88,7 +92,8 @@ def cluster(
     start = start_from(previous, seen, algorithm, k, seed).of_different(rows)
     learnt = np.flatnonzero(~start.junk)
     warm = None if start.labels is None else start.labels[learnt]
-    clusterer = algorithm.fit(different.take(learnt), k, seed, warm)
+    wanted = k or _grown_k(previous, different, seed)
+    clusterer = algorithm.fit(different.take(learnt), wanted, seed, warm)
     matched = Matched.of(different, clusterer.patterns)
     scored = clusterer.assign(matched)
     labels, weights = scored.labels, different.weights
@@ -121,6 +126,17 @@ def elaborate(model: Model, settings: Settings) -> Model:
     forecast = learn_forecast(batch.marked(), hints, labels, k, batch.alphabet)
     prefixes = learn_prefix_rule(batch.sequences, batch.alphabet, settings.outlier_share)
     return dataclasses.replace(model, forecast=forecast, prefixes=prefixes, sample=None)
+
+
+def _grown_k(previous: Model | None, sample: SequenceBatch, seed: int) -> int | None:
+    """A k that was chosen from few sequences is chosen again each time that the sample doubles."""
+    if previous is None or previous.fit.columns:  # the trees of records decide theirs at every fit
+        return None
+    if int(sample.weights.sum()).bit_length() <= previous.fit.sample_size.bit_length():
+        return None
+    chosen = number_of_clusters(sample, None, seed, None)
+    margin = 1 if previous.fit.sample_size < _ENOUGH_TO_CHOOSE else _CLEARLY_MORE
+    return chosen if chosen > margin * previous.fit.clusterer.k else None
 
 
 def _digest(*arrays: NDArray[Any]) -> str:

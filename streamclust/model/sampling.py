@@ -14,13 +14,14 @@ def shuffled(batch: SequenceBatch, size: int, rng: Generator) -> SequenceBatch:
     return first(batch.take(rng.choice(batch.size, min(size, batch.size), replace=False)), size)
 
 
-def by_hash(batch: SequenceBatch, size: int, seed: int) -> SequenceBatch:
+def by_hash(batch: SequenceBatch, size: int) -> SequenceBatch:
     """The sequences whose ids rank first, so that how the input was ordered makes no difference.
 
     Nor does how it was divided: the sample of the parts' samples is the sample of the whole.
+    Nor does the seed, which would otherwise change the clusters by changing what they are of.
     """
     batch = without_late(batch)
-    ranks = batch.facts["id"] ^ np.random.default_rng(seed).integers(1 << 63, dtype=np.uint64)
+    ranks = batch.facts["id"]
     rows = np.argpartition(ranks, min(size, batch.size) - 1)[:size]
     return first(batch.take(rows[np.argsort(ranks[rows])]), size)
 

@@ -56,7 +56,9 @@ def start_from(
     labels, groups = scored.labels.copy(), list(_lodgers(sample, recognised, previous.identity))
     if strangers.mean() >= fit.outliers.expected_share + _AUDIENCE:
         labels = recognised.copy()
-        groups += _newcomers(sample, strangers & ~junk, algorithm, seed)
+        groups += _newcomers(
+            sample, strangers & ~junk, fit.outliers.expected_share, algorithm, seed
+        )
     labels[junk] = UNASSIGNED
     room = (k or _MOST_CLUSTERS) - len(np.unique(labels[labels != UNASSIGNED]))
     for label, members in enumerate(groups[: max(room, 0)], fit.clusterer.k):
@@ -86,11 +88,12 @@ def _lodgers(sample: SequenceBatch, labels: Int32s, identity: Identity) -> Itera
 
 
 def _newcomers(
-    sample: SequenceBatch, strange: Bools, algorithm: Algorithm, seed: int
+    sample: SequenceBatch, strange: Bools, usual_share: float, algorithm: Algorithm, seed: int
 ) -> list[Bools]:
     """The groups among the strangers that are large and alike enough, the largest first."""
     strangers = sample.take(np.flatnonzero(strange)).canonical()
-    fewest = max(_AUDIENCE * strangers.size, _FEWEST)
+    # The old behaviours' usual strangers can be alike too, so a group must outnumber those.
+    fewest = max(_AUDIENCE * strangers.size, 2 * usual_share * sample.size, _FEWEST)
     if strangers.size < fewest or not len(strangers.sequences.items):
         return []
     different, rows = merged_for(algorithm.columns, strangers)

@@ -56,6 +56,16 @@ _CREATING = Condition(
 )
 
 
+def _range(text: Any) -> Any:
+    found = re.fullmatch(r"(\d+) *- *(\d+)", text) if isinstance(text, str) else None
+    if not (found and 1 <= int(found[1]) <= int(found[2]) <= 64):
+        raise ValueError("expected a range such as 2-12, within 1-64")
+    return int(found[1]), int(found[2])
+
+
+Range = Annotated[tuple[int, int], BeforeValidator(_range)]
+
+
 @only(_CONNECTING)
 class KafkaSettings(BaseModel):
     """Kafka"""
@@ -171,6 +181,9 @@ class ReplaySettings(BaseModel):
     report: Path | None = setting(None, "write a page about the clusters to this .html file")
     since: Moment | None = setting(None, "leave out events before this ISO time (UTC if no offset)")
     until: Moment | None = setting(None, "and those from this time on")
+    compare_k: Range | None = setting(
+        None, "also print the quality of each k in a range, such as 2-12"
+    )
     as_live: bool = setting(False, "label as the daemon would have, with the model of each moment")
     threads: int | None = setting(None, "threads to use (default: one a core)", ge=1, le=1024)
 

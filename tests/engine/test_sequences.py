@@ -271,7 +271,7 @@ def test_what_trails_after_an_end_item_is_marked_late_and_not_learnt_from(after,
     assert engine.partition.window.size == 2 - late
     batch, _ = cutting.cut([Events.of(STAY + after)], engine.settings)
     assert batch.facts["late"].tolist() == [False, late]
-    assert sampling.by_hash(batch, 10, 0).size == 2 - late
+    assert sampling.by_hash(batch, 10).size == 2 - late
 
 
 def test_a_result_dated_within_a_stay_that_has_closed_is_late_even_while_open():

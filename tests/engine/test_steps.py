@@ -101,7 +101,7 @@ def stays(rng, count):
         yield from ((str(key), item, 3600 * hour) for item, hour in hours.items())
 
 
-@pytest.mark.parametrize("algorithm", ["bottleneck", "scwsps", "kspam"])
+@pytest.mark.parametrize("algorithm", ["bottleneck", "scwsps", "kspam", "popc"])
 def test_timing_splits_equal_paths_by_their_delays(algorithm):
     rng = np.random.default_rng(0)
     settings = Settings(gap="30d", k=2, timing=True, algorithm=algorithm)

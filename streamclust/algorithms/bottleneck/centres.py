@@ -1,11 +1,12 @@
 """The default algorithm: an information bottleneck over short patterns.
 
 A sequence becomes a distribution over the patterns of `Grams`: each occurring pattern weighs
-sqrt(count * (1 + ln(N / support))), and each block has an equal share. A centre is its members'
-mean distribution, mixed with a little of the overall mean, and a sequence goes to the centre under
-which it is likeliest. So centres are running sums, and assigning is one sparse product.
+sqrt(count * (1 + ln(N / support))), and each block has an equal share. A count below 1, from steps
+of several items, takes no root. A centre is its members' mean distribution, mixed with a little of
+the overall mean, and a sequence goes to the centre under which it is likeliest. So centres are
+running sums, and assigning is one sparse product.
 
-Members count by their length: a one-page visit says less than a long one. In the search, copies
+Members count by their steps: a one-page visit says less than a long one. In the search, copies
 of one sequence count for less than as many different ones, or bounces would take the clusters.
 """
 
@@ -44,8 +45,10 @@ class Bottleneck:
         counts = grams.count(sample)
         supports = counts.supports(sample.weights, grams.size)
         rarities = np.sqrt(1 + np.log(sample.weights.sum() / supports))
+        # What shares a step tells how events were recorded. It describes clusters, and makes none.
+        rarities[_blocks(grams) == TOGETHER] = 0
         rows = _distributions(counts, _blocks(grams), rarities, np.ones(counts.size))
-        length_weights = _length_weight(sample.sequences.lengths)
+        length_weights = _length_weight(sample.step_counts)
         known = np.flatnonzero(np.diff(rows.starts))
         weights, items = (
             length_weights * sample.weights**DAMPING,
@@ -104,7 +107,7 @@ class Centres:
         return scored
 
     def vectors(self, matched: Matched) -> Rows:
-        length_weights = _length_weight(matched.sequences.lengths)
+        length_weights = _length_weight(matched.batch.step_counts)
         return _distributions(matched.counts, self._blocks, self.rarities, length_weights)
 
     def recentred(self, sums: Float64s, sizes: Float64s, recent: Matched) -> Self:
@@ -137,13 +140,13 @@ def _weigh(counts: Rows, blocks: Int32s, rarities: Float64s, masses: Float64s) -
         for block in range(len(scales)):
             scales[block] = 0
         for at in range(starts[row], starts[row + 1]):
-            weights[at] = np.sqrt(values[at]) * rarities[columns[at]]
+            weights[at] = min(values[at], np.sqrt(values[at])) * rarities[columns[at]]
             scales[blocks[columns[at]]] += weights[at]
         present = 0
         for block in range(len(scales)):
             present += scales[block] > 0
         for block in range(len(scales)):
-            scales[block] = masses[row] / (present * scales[block])
+            scales[block] = masses[row] / (present * scales[block]) if scales[block] else 0
         for at in range(starts[row], starts[row + 1]):
             weights[at] *= scales[blocks[columns[at]]]
     return weights

@@ -1,8 +1,9 @@
 """Where the bottleneck's search starts, and how many clusters it ends with.
 
 A fresh fit starts with too many clusters and merges its way down, which escapes the poor optima
-that a random start at k falls into. A warm fit starts from the previous labels and changes k only
-by a split or a merge that is clearly worth it, so that the other clusters keep their meaning.
+that a random start at k falls into. A first fit is the consensus of several of those. A warm fit
+starts from the previous labels and changes k only by a split or a merge that is clearly worth it,
+so that the other clusters keep their meaning.
 """
 
 import operator
@@ -12,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.random import Generator
 
+from streamclust.algorithms.bottleneck.consensus import agreement, consensus
 from streamclust.algorithms.bottleneck.information import (
     Lifts,
     Partition,
@@ -21,11 +23,16 @@ from streamclust.algorithms.bottleneck.information import (
     weighted_entropy,
 )
 from streamclust.algorithms.protocol import UNASSIGNED, clearly_better
-from streamclust.kernels import Float32s, Int32s, Int64s
+from streamclust.kernels import Float32s, Float64s, Int32s, Int64s
+from streamclust.kernels.lanes import LANES
 
 MOST_CHOSEN = 12  # the largest k of a first fit
 MOST_GROWN = 24  # the largest k that splits may lead to
-ENOUGH_GAIN = 0.9  # the share of the best held-out gain that the chosen k must reach
+# The share of the best held-out gain that each k must reach. Where a few clusters hold most of it,
+# more would be variants of those; where it takes many, there is no such border to stop at.
+ENOUGH_GAIN = np.interp(np.arange(MOST_CHOSEN + 1), [5, 8], [0.85, 0.95])
+ENOUGH_AGREEMENT = 0.52  # of the fits for that k; or else a smaller k will do, with
+FAIR_GAIN = 0.6
 WORTH_A_SPLIT = 0.15  # as shares of the information that the clusters already hold
 NOT_WORTH_KEEPING = 0.005
 CLEAR_BY_PATTERNS, CLEAR_BY_ITEMS = 0.65, 0.5  # variants of one behaviour still share its items
@@ -34,11 +41,14 @@ FEWEST_IN_AUDIENCE = 12
 _RARE = 5  # sequences
 ELBOW = 0.3  # a cluster that gains less than this share of what the one before it did is too many
 START_VALUES = 400_000  # trial fits see about so many stored values
-STARTS = 3
-FEW_ROWS, STARTS_IF_FEW = 500, 10  # few rows leave many poor optima, and are quick to fit
+VOTING_VALUES = 3_200_000  # and all the fits of a consensus together
+FEWEST_FITS, MOST_FITS = 3, 16
+MOST_HALVINGS = 4
 
 
 class _Split(NamedTuple):
+    """The labels after halving one cluster, and what that brings."""
+
     labels: Int32s
     gain: float  # in information
     clarity: float  # over 1 if the halves have clearly little in common
@@ -48,20 +58,60 @@ class _Split(NamedTuple):
 _gain = operator.attrgetter("gain")
 
 
-def fresh(problem: Problem, k: int, rng: Generator) -> Partition:
-    starts = STARTS_IF_FEW if problem.rows.size < FEW_ROWS else STARTS
-    return _extended(problem, *_trial(problem, k, rng, starts))
+def first(problem: Problem, k: int | None, rng: Generator) -> Partition:
+    rows = _some_rows(problem, rng, at_least=20 * (k or MOST_CHOSEN))
+    part = problem.take(rows)
+    ks = [k] if k else _worthwhile_ks(part, rng)
+    votes = _votes(part, ks, rng)
+    if len(ks) > 1 and agreement(votes[-1], part.copies) < ENOUGH_AGREEMENT:
+        chosen = max(votes, key=lambda each: agreement(each, part.copies))
+    else:
+        chosen = votes[-1]
+    partition = _extended(problem, rows, consensus(part, chosen))
+    # Laxer than later, so that no borderline split is left to be born on a steady stream.
+    while k is None and (split := _split_if_worthwhile(problem, partition, rng, strictness=0.95)):
+        partition = split
+    return partition
 
 
-def choose_k(problem: Problem, rng: Generator) -> int:
-    """The smallest k that gets most of the likelihood gain on held-out sequences, or that
-    is followed only by much smaller gains."""
-    part = problem.take(_some_rows(problem, rng, at_least=20 * MOST_CHOSEN))
+def _votes(problem: Problem, ks: list[int], rng: Generator) -> Int32s:
+    """For each k, the labels of each of several fits."""
+    cost = len(problem.rows.values) * -(-_top_of_ladder(ks[-1]) // LANES)
+    fits = int(np.clip(VOTING_VALUES // cost, FEWEST_FITS, MOST_FITS))
+    votes = np.empty((len(ks), fits, problem.rows.size), np.int32)
+    for fit in range(fits):
+        order = rng.permutation(problem.rows.size)
+        ladder = _ladder(problem.take(order), ks[-1], rng)
+        partition = next(ladder)
+        for at, k in reversed(list(enumerate(ks))):
+            while partition.k > k:
+                partition = next(ladder)
+            votes[at, fit, order] = partition.labels
+    return votes
+
+
+def _worthwhile_ks(part: Problem, rng: Generator) -> list[int]:
+    """From the first k with a fair share of the likelihood gain on held-out sequences, up to the
+    first that gets most of it, or that is followed only by much smaller gains."""
+    halvings = int(np.clip(START_VALUES // len(part.rows.values), 1, MOST_HALVINGS))
+    gains = sum(_held_out_gains(part, rng) for _ in range(halvings)) + np.zeros(MOST_CHOSEN + 1)
+    if gains.max() < 1e-6 * part.weights.sum():
+        return [1]
+    steps = np.diff(gains, append=gains[-1])  # what one more cluster gains
+    at_elbow = (gains >= gains.max() / 2) & (
+        np.maximum.accumulate(steps[::-1])[::-1] < ELBOW * np.roll(steps, 1)
+    )
+    most = int(np.argmax(at_elbow | (gains >= ENOUGH_GAIN * gains.max())))
+    return [*range(int(np.argmax(gains >= FAIR_GAIN * gains.max())), most), most]
+
+
+def _held_out_gains(part: Problem, rng: Generator) -> Float64s:
+    """For each k, of each random half under a fit to the other."""
+    gains = np.zeros(MOST_CHOSEN + 1)
     # A row that stands for many sequences is on both sides, as its copies would be.
     training = rng.binomial(part.copies, 0.5) / part.copies
     if not training.any() or training.min() == 1:
-        return 1
-    gains = np.zeros(MOST_CHOSEN + 1)
+        return gains
     for share in training, 1 - training:
         seen = part._replace(weights=part.weights * share).take(np.flatnonzero(share))
         gain = np.zeros_like(gains)
@@ -69,21 +119,7 @@ def choose_k(problem: Problem, rng: Generator) -> int:
             best = Lifts(partition.sums).gains(part.rows).max(axis=1)
             gain[partition.k] = (best * part.weights * (1 - share)).sum()
         gains += np.maximum.accumulate(gain)
-    if gains.max() < 1e-6 * part.weights.sum():
-        return 1
-    steps = np.diff(gains, append=gains[-1])  # what one more cluster gains
-    at_elbow = (gains >= gains.max() / 2) & (
-        np.maximum.accumulate(steps[::-1])[::-1] < ELBOW * np.roll(steps, 1)
-    )
-    return int(np.argmax(at_elbow | (gains >= ENOUGH_GAIN * gains.max())))
-
-
-def first(problem: Problem, k: int | None, rng: Generator) -> Partition:
-    partition = fresh(problem, k or choose_k(problem, rng), rng)
-    # Laxer than later, so that no borderline split is left to be born on a steady stream.
-    while k is None and (split := _split_if_worthwhile(problem, partition, rng, strictness=0.95)):
-        partition = split
-    return partition
+    return gains
 
 
 def warm(problem: Problem, k: int | None, rng: Generator, start: Int32s) -> Partition:
@@ -101,12 +137,12 @@ def warm(problem: Problem, k: int | None, rng: Generator, start: Int32s) -> Part
         while partition.k < min(k, problem.rows.size):
             partition = refine(problem, max(_splits(problem, partition, rng), key=_gain).labels)
     # A rival has the edge on the rows that it was fitted on, so one that loses there is out.
-    rows, trial = _trial(problem, partition.k, rng, starts=1)
+    rows, trial = _trial(problem, partition.k, rng)
     held = partition.labels[rows]
     there = Partition(held, problem.take(rows).sums(held, partition.k))
     if not clearly_better(trial.information, there.information):
         return partition
-    rival = _extended(problem, rows, trial)
+    rival = _extended(problem, rows, trial.labels)
     return rival if clearly_better(rival.information, partition.information) else partition
 
 
@@ -126,28 +162,32 @@ def _split_if_worthwhile(
     return refine(problem, max(worthwhile, key=_gain).labels) if worthwhile else None
 
 
-def _trial(problem: Problem, k: int, rng: Generator, starts: int) -> tuple[Int32s, Partition]:
-    """Some of the rows, and the best of several fits to them."""
+def _trial(problem: Problem, k: int, rng: Generator) -> tuple[Int32s, Partition]:
+    """Some of the rows, and a fit to them."""
     rows = _some_rows(problem, rng, at_least=20 * k)
     part = problem.take(rows)
-    fits = (next(p for p in _ladder(part, k, rng) if p.k <= k) for _ in range(starts))
-    return rows, max((refine(part, fit.labels) for fit in fits), key=lambda p: p.information)
+    return rows, refine(part, next(p for p in _ladder(part, k, rng) if p.k <= k).labels)
 
 
-def _extended(problem: Problem, rows: Int32s, trial: Partition) -> Partition:
+def _extended(problem: Problem, rows: Int32s, theirs: Int32s) -> Partition:
     labels = np.full(problem.rows.size, UNASSIGNED, np.int32)
-    labels[rows] = trial.labels
+    labels[rows] = theirs
     return refine(problem, labels)
 
 
 def _ladder(problem: Problem, k: int, rng: Generator) -> Iterator[Partition]:
     """Partitions into ever fewer clusters, from well above `k` down to one."""
-    most = min(max(MOST_CHOSEN, k + min(k, 8)), problem.rows.size)
+    most = min(_top_of_ladder(k), problem.rows.size)
     partition = refine(problem, rng.permutation(problem.rows.size) % most, sweeps=5)
     yield partition
     while partition.k > 1:
         partition = merge_closest(problem, partition)
         yield partition
+
+
+def _top_of_ladder(k: int) -> int:
+    """Up to LANES clusters cost the same to sweep."""
+    return max(MOST_CHOSEN, min(2 * k, LANES), k + min(k // 3, 8))
 
 
 def _splits(problem: Problem, partition: Partition, rng: Generator) -> Iterator[_Split]:
