@@ -70,6 +70,7 @@ def test_the_pieces_amount_to_the_whole_state_at_every_checkpoint(seed, monkeypa
     events.insert(400, ("wrong", "a", 10**9))
     engine = Engine(settings)
     shelf, restored = Shelf(engine.partition), None
+    shelf.checkpoint()
     for number, batch in enumerate(batches(rng, events)):
         if seed % 3 == 0 and number > 3:  # columns that the base does not have
             ids = rng.integers(40, size=batch.size).astype(np.uint64)
