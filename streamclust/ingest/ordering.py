@@ -39,7 +39,6 @@ def _merge_sorted(batches: Iterator[Events], path: Path) -> Iterator[Events]:
     """Sorted runs are stored in blocks, which are read back in the order of their first events.
 
     All before the next block's first event is then complete, and at most a block a run must wait.
-    DuckDB's sort is as quick, but takes over 200 MB more.
     """
     firsts: list[tuple[int, int]] = []
 

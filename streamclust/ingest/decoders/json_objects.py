@@ -18,6 +18,7 @@ from streamclust.ingest.records import FLAW, Flaws
 
 # A scan has a cost to start, and a small input should not wait for its kernel to be compiled.
 WORTH_SCANNING = 1 << 15  # bytes
+_PARSED_AT_ONCE = 100  # values; more would live long enough to set off the garbage collector
 
 
 class JsonDecoder:
@@ -83,8 +84,15 @@ def _column(bodies: Texts, found: Found, nodes: list[int]) -> Texts:
     if verbatim.all():
         return texts
     rows = np.flatnonzero(~verbatim)
-    written = b"[%s]" % b",".join(texts.take(rows).to_bytes())
+    unparsed = texts.take(rows)
+    parts = (
+        unparsed.between(at, at + _PARSED_AT_ONCE) for at in range(0, len(rows), _PARSED_AT_ONCE)
+    )
+    return columns.put(texts, rows, Texts.join(list(map(_respelt, parts))))
+
+
+def _respelt(texts: Texts) -> Texts:
+    written = b"[%s]" % b",".join(texts.to_bytes())
     values = orjson.loads(written)
-    if {list, float}.issuperset(map(type, values)) and orjson.dumps(values) == written:
-        return texts  # spelt already as each would be
-    return columns.put(texts, rows, as_texts(values))
+    unchanged = {list, float}.issuperset(map(type, values)) and orjson.dumps(values) == written
+    return texts if unchanged else as_texts(values)
