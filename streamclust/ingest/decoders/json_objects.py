@@ -85,10 +85,10 @@ def _column(bodies: Texts, found: Found, nodes: list[int]) -> Texts:
         return texts
     rows = np.flatnonzero(~verbatim)
     unparsed = texts.take(rows)
-    parts = (
+    slices = (
         unparsed.between(at, at + _PARSED_AT_ONCE) for at in range(0, len(rows), _PARSED_AT_ONCE)
     )
-    return columns.put(texts, rows, Texts.join(list(map(_respelt, parts))))
+    return columns.put(texts, rows, Texts.join(list(map(_respelt, slices))))
 
 
 def _respelt(texts: Texts) -> Texts:
