@@ -1,14 +1,16 @@
 """The events of files as messages for a topic."""
 
+import time
 from collections.abc import Iterator
 
 import numpy as np
 import orjson
 
-from streamclust.columns.events import Events
+from streamclust.columns.events import Events, microseconds
 from streamclust.columns.texts import Texts
 from streamclust.ingest.files.source import FileSource
 from streamclust.settings import Settings
+from streamclust.settings.input import NONE
 
 
 def as_messages(source: FileSource, settings: Settings) -> Iterator[Events]:
@@ -20,14 +22,17 @@ def as_messages(source: FileSource, settings: Settings) -> Iterator[Events]:
     A body is flat, and holds the fields that the settings name just as the file had them, so that
     they are mapped only once. The time alone is written anew, as the file may have been needed to
     read it. Where their names are free, `key`, `item` and `ts` serve a reader without settings.
+    A file without times is dated now, a microsecond a row: Kafka's milliseconds would make sets.
     """
+    epoch = 0 if source.timed else microseconds(time.time())
     for records, events in source.records_and_events():
         rows = events.positions - records.positions[0]
         fields = {"key": events.keys.to_list(), "item": events.items.to_list()}
-        times = np.datetime_as_string(events.times.view("datetime64[us]"), timezone="UTC").tolist()
-        fields |= {"ts": times} if source.timed else {}
+        moments = (epoch + events.times).view("datetime64[us]")
+        times = np.datetime_as_string(moments, timezone="UTC").tolist()
+        fields |= {"ts": times}
         fields |= {name: records.column(name).take(rows).to_list() for name in source.fields}
-        fields |= {settings.time: times} if source.timed else {}
+        fields |= {settings.time: times} if settings.time != NONE else {}
         bodies = (
             {name: value for name, value in zip(fields, row, strict=True) if value}
             for row in zip(*fields.values(), strict=True)

@@ -77,6 +77,14 @@ def test_sending_carries_what_only_the_file_could_tell(file, time):
     assert again.attributes["age"].to_list() == ["60", ""]
 
 
+def test_sending_a_file_without_times_keeps_its_order_and_its_sets(file):
+    source = FileSource([file("3 -1 1 2 -1 -2\n")], Settings(format="spmf"))
+    [messages] = as_messages(source, Settings())
+    again, _, _ = read_messages(messages.items.to_bytes())
+    assert pairs(again) == [("1", "3"), ("1", "1"), ("1", "2")]
+    assert np.sign(np.diff(again.times)).tolist() == [1, 0]
+
+
 def test_web_presets_template_ids():
     events, _ = read_files(SHAPES / "access_combined.log", preset="access-log")
     assert sequences(events) == EXPECTED["access_combined.log"]["templated"]
