@@ -26,12 +26,17 @@ def fitted(seed):
     return sample, centres, Matched.of(sample, centres.patterns)
 
 
+def test_a_pattern_that_has_left_the_window_favours_no_cluster():
+    lifts = Lifts(np.array([[900, 100, 0], [1, 9, 0]], np.float32))
+    assert lifts.gains(twin.sparse(np.array([[0, 0, 1.0]]))).tolist() == [[0, 0]]
+
+
 def test_the_fast_logarithm_is_close():
     numbers = np.geomspace(1e-20, 1e20, 2001).astype(np.float32)
     assert np.allclose(list(map(information.log2, numbers)), np.log2(numbers), 0, 3e-4)
 
 
-def test_surprise_is_weight_times_entropy():
+def test_weighted_entropy_is_weight_times_entropy():
     sums = np.append(np.random.default_rng(0).exponential(size=100), [0, 0]).astype("f4")
     assert weighted_entropy(sums) == pytest.approx(sums.sum() * entropy(sums, base=2), rel=1e-3)
 

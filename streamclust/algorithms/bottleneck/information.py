@@ -76,6 +76,7 @@ class Lifts:
     def __init__(self, sums: Float32s) -> None:
         totals = sums.astype(np.float64) + 1e-12
         lifts = (totals / totals.sum(axis=1, keepdims=True)) / (totals.sum(axis=0) / totals.sum())
+        lifts[:, ~sums.any(axis=0)] = 1  # or a pattern that none has would favour the smallest
         self._k, self._table = len(sums), in_lanes(np.log((1 - SMOOTHING) * lifts + SMOOTHING))
 
     def gains(self, rows: Rows) -> Float64s:
