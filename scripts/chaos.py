@@ -36,7 +36,7 @@ def write_events(path, count, seed):
 
 
 def comparable(finals, frozen):
-    left_out = {"reason"} if frozen else {"reason", "cluster", "score", "outlier", "model"}
+    left_out = {"reason", "name"} | (set() if frozen else {"cluster", "score", "outlier", "model"})
     return Counter(
         tuple(value for name, value in final.items() if name not in left_out)
         for final in finals

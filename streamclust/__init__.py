@@ -11,6 +11,7 @@ _EXPORTS = {
     "columns.events": ["Events"],
     "estimators.mining": ["mine_patterns"],
     "estimators.sequences": ["Bottleneck", "KSPAM", "POPC", "PSClu", "SCWSPS"],
+    "model.editing": ["merge", "pin", "rename", "reset", "split"],
     "notebook.clustering": ["cluster"],
     "settings": ["Settings"],
     "tabular.estimators": ["ExDetective", "ModEx", "PCluster", "SeedDetective"],

@@ -16,7 +16,8 @@ from streamclust.web.metrics import COUNTS
 from tests.support import write_lines
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-PUBLIC = {"sepsis_pm4py.csv.gz": "clinical", "labevents.csv.gz": "clinical/mimic-iv-demo"}
+PUBLIC = {"sepsis_pm4py.csv.gz": "clinical"}
+PUBLIC |= dict.fromkeys(["labevents.csv.gz", "d_labitems.csv.gz"], "clinical/mimic-iv-demo")
 
 
 def commands_in(page):

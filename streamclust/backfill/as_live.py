@@ -1,6 +1,6 @@
 """`replay --as-live`: a finite source through the live engine, the same way every time."""
 
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 
 from streamclust.backfill.local import OnProgress
@@ -10,7 +10,7 @@ from streamclust.columns.events import NEVER, Events
 from streamclust.engine.engine import Engine
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.model.assignments import Assignments
-from streamclust.model.fitting import described
+from streamclust.model.fitting import recounted
 from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
 from streamclust.output.terminal import Census
@@ -29,6 +29,7 @@ class AsLive:
         self.model = model
         self.held: list[SequenceBatch] = []  # what a report looks at
         self._settings, self._census, self._pool = settings, census, pool
+        self.displays: Mapping[str, str] = {}  # what the input calls its items, once it is read
         self._events, self._newest = 0, NEVER
 
     def finals(
@@ -49,6 +50,7 @@ class AsLive:
         engine = Engine(
             self._settings, self.model, ordered=True, thorough=False, map_blocks=self._pool.map
         )
+        engine.displays, self.model = self.displays, engine.model
         learning: Future[Model] | None = None
         ready_at = 0
         with in_time_order(events) as ordered:
@@ -68,9 +70,9 @@ class AsLive:
         self.model = engine.model
         self._census.skipped += engine.partition.skipped
         self.held = engine.partition.window.batches()
-        if self.model and self._settings.freeze:  # its own descriptions are of other sequences
+        if self.model and (self._settings.freeze or self.model.outdated):  # of other sequences
             sample = by_hash(SequenceBatch.join(self.held), self._settings.sample_size)
-            self.model = described(self.model, sample, self._settings)
+            self.model = recounted(self.model, sample, self._settings)
         yield from last
 
     def _install(self, engine: Engine, model: Model) -> list[Assignments]:

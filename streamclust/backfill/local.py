@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 
 from streamclust.backfill.pieces import in_pieces
@@ -31,6 +31,7 @@ class OneModel:
         self.held: list[SequenceBatch] = []  # what a report looks at
         self._settings, self._census, self._pool = settings, census, pool
         self._events = 0
+        self.displays: Mapping[str, str] = {}  # what the input calls its items, once it is read
         self._map = functools.partial(in_parallel, threads=min(threads, _MOST_PIECES_AT_ONCE))
 
     def finals(
@@ -47,7 +48,7 @@ class OneModel:
             survey = Survey.total(surveys(), settings)
             self._census.skipped += survey.skipped
             progress("Clustering", 0, self._events)
-            self.model = model = model_for(survey, self.model, settings)
+            self.model = model = model_for(survey, self.model, settings, self.displays)
             self.held = [survey.sample]
             # The threads share out the pieces, or the blocks of the only one.
             blocks = map if offsets[1:] else self._pool.map

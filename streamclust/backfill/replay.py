@@ -117,6 +117,7 @@ class Replay:
                 labeller = AsLive(settings, self.model, self.census, pool)
             else:
                 labeller = OneModel(settings, self.model, self.census, pool, threads)
+            labeller.displays = self.source.ledger.displays
             everything = labeller.finals(self._events(), self.source.timed, self._progress)
             with contextlib.closing(everything):
                 for finals in everything:

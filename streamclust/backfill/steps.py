@@ -5,7 +5,7 @@ they count can be added up, so no result depends on how the input was divided.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -21,6 +21,7 @@ from streamclust.model.assignments import Assignments
 from streamclust.model.drift import with_drift
 from streamclust.model.fit import Map
 from streamclust.model.fitting import described, fit
+from streamclust.model.labels import NO_LABELS
 from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
 from streamclust.output.assignments import assignment_table
@@ -97,13 +98,18 @@ def check_handover(settings: Settings) -> None:
         raise StreamclustError("--until is before --handover: nobody would write what lies between")
 
 
-def model_for(survey: Survey, previous: Model | None, settings: Settings) -> Model:
+def model_for(
+    survey: Survey,
+    previous: Model | None,
+    settings: Settings,
+    displays: Mapping[str, str] = NO_LABELS,
+) -> Model:
     """The one model that labels every sequence. Even a frozen one is described on this input."""
     require_sequences(survey.sequences, settings)
     if previous and settings.freeze:
         previous = with_drift(previous, survey.sample)
-        return described(previous, survey.sample, settings)
-    return fit(previous, survey.sample, survey.sequences, settings)
+        return described(previous, survey.sample, settings, displays)
+    return fit(previous, survey.sample, survey.sequences, settings, displays)
 
 
 def labelled(
@@ -114,7 +120,7 @@ def labelled(
         return []
     answers = model.label(batch, map_blocks)
     blocks = batch.blocks(_ITEMS_AT_ONCE)
-    return [Assignments(block, answers.take(rows), True, model.number) for rows, block in blocks]
+    return [model.assignments(block, answers.take(rows)) for rows, block in blocks]
 
 
 def as_table(finals: Assignments, timed: bool, settings: Settings) -> pa.Table:

@@ -105,7 +105,11 @@ class Clustering(Stage):
     def capture(self) -> Callable[[], Checkpoint]:
         self._pass_time(0)
         self._unsaved_silence = 0.0
-        context, saved, finals = self.context, self._saver.capture(), self._finals
+        context, saved, finals = (
+            self.context,
+            self._saver.capture(self.context.status.ledger.displays),
+            self._finals,
+        )
         outputs, self._finals = self._hand_over(), []
 
         def finish() -> Checkpoint:

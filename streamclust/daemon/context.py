@@ -70,6 +70,6 @@ class Context:
         self.status.counts["records_lost"] += records
 
     def install(self, model: Model) -> None:
-        self.status.note_model(model)
+        self.status.note_model(model := model.shown_under(self.settings))
         for number, released in self.engine.install_by_partition(model).items():
             self.stages[number].publish(released)

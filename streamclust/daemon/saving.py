@@ -1,7 +1,7 @@
 """What each checkpoint stores of a partition: a piece of its snapshot, and perhaps a summary."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from aiokafka import TopicPartition
 
@@ -13,6 +13,7 @@ from streamclust.engine.storage.snapshot import dump_piece, dump_summary
 from streamclust.engine.summary import Progress
 from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
+from streamclust.model.labels import NO_LABELS
 
 OLDEST_BASE_SECONDS = 3600  # it keeps the keys and events of sequences that have since closed
 
@@ -40,7 +41,7 @@ class Saver:
         self._chain.start_afresh()
         self._pace = Pace(self._partition.settings, self._of)
 
-    def capture(self) -> Callable[[], Checkpoint]:
+    def capture(self, displays: Mapping[str, str] = NO_LABELS) -> Callable[[], Checkpoint]:
         """Copies at once. Packing takes longer, and can be done on any thread."""
         partition, pace, now = self._partition, self._pace, time.monotonic()
         if self._base_is_old():
@@ -52,7 +53,8 @@ class Saver:
         alarm = partition.alarm if partition.alarm.raised else None
         due = partition.scoring is None or alarm is not self._alarm or pace.due(progress, now)
         self._alarm = alarm
-        summary, self._summary_owed = partition.summary() if due else None, not due
+        summary = partition.summary().with_displays(displays) if due else None
+        self._summary_owed = not due
 
         def finish() -> Checkpoint:
             piece = compress(dump_piece(number, stored))

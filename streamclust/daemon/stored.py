@@ -22,6 +22,7 @@ from streamclust.kafka.topics import Shape, Topics
 from streamclust.model.model import Model
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.carried import Carrier
+from streamclust.settings.loading import brief
 
 _SECRET = "key_secret_file"  # stored as a fingerprint, so it can be compared but not inherited
 _WAY_OUT = "start a successor, with a new --name and --handover"
@@ -95,8 +96,8 @@ def refuse_misfit(model: Model, settings: Settings, kept: dict[str, Any]) -> Non
     for name in sorted(model.carried.keys() & kept.keys() & needed.keys()):
         if needed[name] != kept[name]:
             raise StreamclustError(
-                f"the model was made with {flag_for(name)} {needed[name]!r}, and the service "
-                f"{settings.name} with {kept[name]!r}: fit it likewise, or {_WAY_OUT}"
+                f"the model was made with {flag_for(name)} {brief(needed[name])}, and the service "
+                f"{settings.name} with {brief(kept[name])}: fit it likewise, or {_WAY_OUT}"
             )
 
 

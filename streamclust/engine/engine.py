@@ -3,7 +3,7 @@
 import functools
 import warnings
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from streamclust.algorithms.registry import DEFAULT
 from streamclust.columns.events import Events
@@ -40,13 +40,15 @@ class Engine:
         map_blocks: Map = map,
         partitions: int = 1,
     ) -> None:
-        self.model = model or starting_model(settings)
-        self.settings = settings = self.model.inherited(settings) if self.model else settings
+        model = model or starting_model(settings)
+        self.settings = settings = model.inherited(settings) if model else settings
+        self.model = model and model.shown_under(settings)
         if not settings.has_use:
             for warning in settings.put_to(Use("Engine", FOR_ENGINE, self.algorithm)):
                 warnings.warn(warning, stacklevel=2)
         self.partitions: dict[int, Partition] = {}
         self.counts = Counts()
+        self.displays: Mapping[str, str] = {}  # what the feed calls its items
         self._thorough, self._schedule = thorough, Schedule(settings, thorough)
         for number in range(partitions):
             clock = ordered_clock(settings) if ordered else None
@@ -104,7 +106,8 @@ class Engine:
         return functools.partial(request.run, self.summaries())
 
     def summaries(self) -> list[Summary]:
-        return [self.partitions[number].summary() for number in sorted(self.partitions)]
+        partitions = (self.partitions[number] for number in sorted(self.partitions))
+        return [partition.summary().with_displays(self.displays) for partition in partitions]
 
     def finish(self) -> list[Assignments]:
         """The input has ended: close every sequence, with a new model if any waits for one."""
@@ -123,7 +126,7 @@ class Engine:
         return [a for released in self.install_by_partition(model).values() for a in released]
 
     def install_by_partition(self, model: Model) -> dict[int, list[Assignments]]:
-        self.model, finals = model, self.counts.finals
+        self.model, finals = model.shown_under(self.settings), self.counts.finals
         self.counts.finals = Counter({id_: finals[id_] for id_ in model.ids.tolist()})
         return {number: self.add(number, each) for number, each in self.partitions.items()}
 

@@ -21,7 +21,8 @@ def recluster(
     population = sum(summary.progress.sequences for summary in summaries)
     # A partition that has not noticed a change yet would drown it in what came before.
     drawn = [s for s in summaries if previous and s.strange_to == previous.digest] or summaries
-    model = fit(previous, merge_samples(drawn, settings.sample_size), population, settings)
+    sample = merge_samples(drawn, settings.sample_size)
+    model = fit(previous, sample, population, settings, _displays(summaries))
     return elaborate(model, settings) if thorough else model
 
 
@@ -53,4 +54,9 @@ def refresh(
     outliers = previous.fit.outliers.moved(clusterer, moved, recent, sums, sizes)
     fitted = dataclasses.replace(previous.fit, clusterer=moved, outliers=outliers)
     model = dataclasses.replace(previous, number=previous.number + 1, fit=fitted, drift=score)
-    return described(model, merge_samples(summaries, settings.sample_size), settings)
+    sample = merge_samples(summaries, settings.sample_size)
+    return described(model, sample, settings, _displays(summaries))
+
+
+def _displays(summaries: list[Summary]) -> dict[str, str]:
+    return {item: text for summary in summaries for item, text in summary.displays.items()}

@@ -111,9 +111,9 @@ class Partition:
         if not (self.scoring and self.waiting):
             return []
         closed, self.waiting, model = SequenceBatch.join(self.waiting), [], self.scoring.model
-        answers = model.label(self.scoring.numbered(closed))
+        answers = model.label(closed)
         if for_good or self.alarm.raised or self._held_again:
-            finals = [Assignments(closed, answers, True, model.number)]
+            finals = [model.assignments(closed, answers)]
         else:
             finals = self._answered(closed, answers, model)
         self._held_again = bool(self.waiting)
@@ -224,7 +224,7 @@ class Partition:
             if self.holding and count < closed.size:
                 self.waiting.append(closed.between(count, closed.size))
                 closed, answers = closed.between(0, count), answers.take(slice(count))
-        return [Assignments(closed, answers, True, model.number)] if closed.size else []
+        return [model.assignments(closed, answers)] if closed.size else []
 
     def _relevant(self) -> int:
         """How many of the window's latest sequences the learner is to look at."""
@@ -246,14 +246,14 @@ class Partition:
         prefixes, slots = self.sequencer.grown()
         if not prefixes.size:
             return []
-        answers = scoring.model.predict_prefix(scoring.numbered(prefixes))
+        answers = scoring.model.predict_prefix(prefixes, scoring.numbered(prefixes))
         unusual = answers.outliers & (answers.clusters != UNASSIGNED)
         said = (answers.clusters + (unusual.astype(np.int64) << 32)).astype(np.uint64)
         news = self.sequencer.news(slots, prefixes.facts["id"] + said)
         if not len(news):
             return []
         changed = prefixes._replace(positions=None).take(news)
-        return [Assignments(changed, answers.take(news), False, scoring.model.number)]
+        return [scoring.model.assignments(changed, answers.take(news), final=False)]
 
     def _compact_names(self) -> None:
         """Now and then, forget the names that nothing held has any more."""

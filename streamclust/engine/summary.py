@@ -1,5 +1,6 @@
 """What a partition tells whoever learns: its progress, a sample, and its running sums."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from streamclust.columns.batch import SequenceBatch
@@ -36,6 +37,11 @@ class Summary(NamedTuple):
     sums: Int64s
     sizes: Int64s
     strange_to: str | None = None  # the digest of a fit under which its alarm is raised
+    displays: Mapping[str, str] = {}  # what the feed calls the items of the sample
+
+    def with_displays(self, displays: Mapping[str, str]) -> "Summary":
+        items = self.sample.names.to_list() if displays else []
+        return self._replace(displays={item: displays[item] for item in items if item in displays})
 
     def save(self) -> Stored:
         return {
@@ -47,6 +53,7 @@ class Summary(NamedTuple):
             "sums": self.sums,
             "sizes": self.sizes,
             "strange_to": self.strange_to,
+            "displays": list(self.displays.items()),
         }
 
     @staticmethod
@@ -58,6 +65,7 @@ class Summary(NamedTuple):
             stored["sums"],
             stored["sizes"],
             stored["strange_to"],
+            dict(stored["displays"]),
         )
         return Summary(Progress(*stored["progress"]), sample, *rest)
 

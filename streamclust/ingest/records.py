@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.columns.texts import Texts
+from streamclust.ingest.displays import Displays
 from streamclust.kernels import Int64s
 
 SKIP_REASONS = (
@@ -67,6 +68,7 @@ class Ledger:
         self.read = 0
         self.skipped: Counter[str] = Counter()
         self.first_skipped: dict[str, int] = {}  # the position of each reason's first record
+        self.displays = Displays()
         self._latest = np.zeros(0, np.int8), np.zeros(0, np.int64)
 
     @property
@@ -88,6 +90,7 @@ class Ledger:
         """Add the account of records that were read elsewhere, and numbered there from 0."""
         self.read += other.read
         self.skipped += other.skipped
+        self.displays.merge(other.displays)
         for reason, position in other.first_skipped.items():
             position += first_position
             self.first_skipped[reason] = min(self.first_skipped.get(reason, position), position)

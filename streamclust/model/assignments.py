@@ -1,5 +1,6 @@
 """What a model says of sequences."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ class Assignments(NamedTuple):
     answers: Answers
     final: bool
     model: int
+    names: Mapping[int, str] = {}  # that model's, by cluster
 
     def take(self, rows: NDArray[Any]) -> "Assignments":
         return self._replace(traces=self.traces.take(rows), answers=self.answers.take(rows))

@@ -28,7 +28,7 @@ def drift(model: Model, recent: Matched) -> float:
         (model.fit.baseline[top], supports[top]),
     ]
     scores = [_SHIFT_WEIGHT * _shift(*pair, min(size, model.fit.sample_size)) for pair in shifts]
-    flagged = model.answers(scored, recent.sequences).outliers
+    flagged = model.fit.outliers.apply(scored, recent.sequences)[1]
     outliers = float(flagged.mean()) - model.fit.outliers.expected_share
     return float(np.clip(max(*scores, _OUTLIER_WEIGHT * outliers), 0, 1))
 

@@ -1,8 +1,8 @@
 """A fitted algorithm, and what it takes to apply it to sequences."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -16,6 +16,7 @@ from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Float32s, Float64s, Int32s
 from streamclust.model.outliers import OutlierRule
 from streamclust.patterns.protocol import Matched
+from streamclust.settings.lookups import readable
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or a thread pool's
 Result = TypeVar("Result")
@@ -36,6 +37,7 @@ class Fit:
     baseline: Float32s  # the share of its sample that contained each pattern
     sample_size: int
     population: int  # the sequences seen until then
+    item_labels: Mapping[str, str] = field(default_factory=dict)  # only ever shown
 
     @cached_property
     def items(self) -> Vocabulary:
@@ -48,7 +50,16 @@ class Fit:
 
     @cached_property
     def _name_list(self) -> list[str]:
-        return self.names.to_list()
+        return self.readable(self.names)
+
+    @cached_property
+    def _shown_as(self) -> dict[str, str]:
+        items = list(self.item_labels)
+        return dict(zip(items, readable(items, self.item_labels), strict=True))
+
+    def readable(self, items: Texts) -> list[str]:
+        """As people are to see them."""
+        return [self._shown_as.get(item, item) for item in items.to_list()]
 
     def pattern_text(self, index: int) -> str:
         return self.clusterer.patterns.pattern(index).text(self._name_list)
@@ -89,6 +100,7 @@ class Fit:
             "baseline": self.baseline,
             "sample_size": self.sample_size,
             "population": self.population,
+            "item_labels": list(self.item_labels.items()),
         }
 
     @staticmethod
@@ -103,6 +115,7 @@ class Fit:
             baseline=stored["baseline"],
             sample_size=stored["sample_size"],
             population=stored["population"],
+            item_labels=dict(stored["item_labels"]),
         )
 
 

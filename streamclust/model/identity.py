@@ -5,9 +5,9 @@ also keeps a profile of the behaviour that it was given to. That stops it from s
 unrelated one, and lets it sleep while nobody behaves so and wake when they do again.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass
-from typing import Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -20,9 +20,19 @@ SAME_CLUSTER = 0.3  # the Jaccard overlap at which a new cluster inherits an old
 RELATED, SAME_BEHAVIOUR = 0.35, 0.75  # likenesses of profiles
 MOST_DORMANT = 64  # past it, the id that has slept longest is retired
 
-Kind = Literal["birth", "split", "merge", "sleep", "wake", "retirement"]
-KINDS: tuple[Kind, ...] = get_args(Kind)
-_VERBS = "is new", "split from", "merged into", "is dormant", "is back", "retired"
+Kind = Literal["birth", "split", "merge", "sleep", "wake", "retirement", "rename", "pin", "reset"]
+KINDS: tuple[Kind, ...] = "birth", "split", "merge", "sleep", "wake", "retirement"  # of reclusters
+_VERBS = {
+    "birth": "is new",
+    "split": "split from",
+    "merge": "merged into",
+    "sleep": "is dormant",
+    "wake": "is back",
+    "retirement": "retired",
+    "rename": "renamed",
+    "pin": "pinned",
+    "reset": "reset",
+}
 
 
 @dataclass(frozen=True)
@@ -35,7 +45,7 @@ class Change:
 
     def __str__(self) -> str:
         other = "" if self.other is None else f" {self.other}"
-        return f"cluster {self.cluster} {_VERBS[KINDS.index(self.kind)]}{other}"
+        return f"cluster {self.cluster} {_VERBS[self.kind]}{other}"
 
 
 class Identity(NamedTuple):
@@ -51,10 +61,16 @@ class Identity(NamedTuple):
         return np.where(labels == UNASSIGNED, np.int32(UNASSIGNED), self.ids[labels])
 
     def matched(
-        self, old: Int32s, new: Int32s, weights: Int64s, profiles: list[Profile]
+        self,
+        old: Int32s,
+        new: Int32s,
+        weights: Int64s,
+        profiles: list[Profile],
+        edited: Collection[int] = (),
     ) -> "Identity":
         """For the next fit, given the labels that this one and that one give the same rows, and
         the profiles of that one's clusters. A row that a fit does not recognise has the label -1.
+        An `edited` id is never retired for having slept too long.
         """
         table = np.zeros((len(self.ids) + 1, len(profiles) + 1))
         np.add.at(table, (old, new), weights)
@@ -88,8 +104,9 @@ class Identity(NamedTuple):
                 alone: Kind = "sleep" if sleeps else "retirement"
                 changes.append(Change(alone if heir is None else "merge", id_, heir))
                 dormant += [id_] * sleeps
-        changes += [Change("retirement", id_) for id_ in dormant[:-MOST_DORMANT]]
-        dormant = dormant[-MOST_DORMANT:]
+        retired = [id_ for id_ in dormant if id_ not in edited][:-MOST_DORMANT]
+        changes += [Change("retirement", id_) for id_ in retired]
+        dormant = [id_ for id_ in dormant if id_ not in retired]
 
         given = np.array(ids, np.int32)
         kept = {id_: self.profiles[id_] for id_ in dormant}

@@ -1,23 +1,26 @@
 """A model: one immutable, numbered state of the clusters."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
-from streamclust.columns.batch import SequenceBatch
-from streamclust.columns.sequences import Sequences
+from streamclust.columns.batch import EMPTY, SequenceBatch
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import UNKNOWN
 from streamclust.kernels import Bools, Int32s
-from streamclust.model.assignments import Answers
+from streamclust.model.assignments import Answers, Assignments
+from streamclust.model.catalogue import NO_EDITS, Catalogue
 from streamclust.model.cohorts import Cohort
 from streamclust.model.descriptions import Description, LabelledSample
 from streamclust.model.fit import Fit, Map
 from streamclust.model.forecast import Forecast
 from streamclust.model.identity import Change, Identity
+from streamclust.model.labels import item_labels
 from streamclust.model.prefixes import PrefixRule
+from streamclust.model.profiles import Profile
 from streamclust.settings import Settings
 
 
@@ -26,7 +29,7 @@ class Model:
     """A fit, the ids of its clusters, and what is said of them."""
 
     number: int
-    recluster: int  # the number of the model that chose these patterns; refreshes keep it
+    recluster: int  # the number of the model that last chose or edited the clusters
     k: int | None  # as asked for; None if it is chosen
     fit: Fit
     identity: Identity
@@ -38,6 +41,9 @@ class Model:
     forecast: Forecast | None = None
     prefixes: PrefixRule | None = None
     sample: LabelledSample | None = None  # until it has been elaborated from it
+    catalogue: Catalogue = NO_EDITS
+    min_keys: int = 1  # that its cards and names were held to
+    period: tuple[str, ...] = ()  # the first and the last day of its sample, if it has times
 
     @property
     def algorithm(self) -> str:
@@ -47,13 +53,35 @@ class Model:
     def digest(self) -> str:
         return self.fit.digest
 
-    @property
+    @cached_property
     def ids(self) -> Int32s:
-        return self.identity.ids
+        """Of the clusters that it publishes. Once it is edited, they are not one for each label."""
+        return self.catalogue.ids(self.identity.ids)
+
+    @property
+    def dormant(self) -> list[int]:
+        every = self.catalogue.ids(np.array(self.identity.dormant, np.int32))
+        return [id_ for id_ in every.tolist() if id_ not in self.ids]
+
+    @cached_property
+    def names(self) -> dict[int, str]:
+        """Of the clusters, by id."""
+        return {each.cluster: each.name for each in self.descriptions}
+
+    @property
+    def outdated(self) -> bool:
+        """Whether an edit has left cards to be counted again."""
+        return any(each.outdated for each in self.descriptions)
 
     @property
     def lineage(self) -> tuple[Change, ...]:
-        return self.identity.lineage
+        edits = self.catalogue.edits
+        return self.identity.lineage + edits[len(edits) - self.catalogue.news :]
+
+    def profiles(self, cluster: int) -> list[Profile]:
+        """Of the behaviours that make up a cluster. A segment has none."""
+        live, profiles = self.identity.ids.tolist(), self.identity.profiles
+        return [profiles[i] for i in live if i in profiles and self.catalogue.merged(i) == cluster]
 
     def inherited(self, settings: Settings, source: str = "the model") -> Settings:
         """The settings under which events become the items that this model knows."""
@@ -62,6 +90,20 @@ class Model:
             carried.pop("attributes", None)
         return settings.inheriting(carried, source, "fit a new model")
 
+    def shown_under(self, settings: Settings) -> "Model":
+        """Its cards are outdated by new labels, and may not be shown under a higher threshold."""
+        cards, public, labels = self.descriptions, self.public_patterns, self.fit.item_labels
+        if settings.min_keys > self.min_keys:
+            given, public = self.catalogue.names, np.zeros_like(public)
+            cards = tuple(Description(i, 0, name=given.get(i, f"cluster {i}")) for i in self.names)
+        elif (
+            not settings.labels
+            or labels.items() >= item_labels(self.fit, EMPTY, settings.labels, {}).items()
+        ):
+            return self
+        cards = tuple(replace(card, outdated=True) for card in cards)
+        return replace(self, descriptions=cards, public_patterns=public)
+
     def top_patterns(self, count: int) -> dict[int, str]:
         """The commonest of its sample that enough keys share, by index."""
         public = self.public_patterns
@@ -69,28 +111,48 @@ class Model:
         return {index: self.fit.pattern_text(index) for index in top[public[top]].tolist()}
 
     def label(self, batch: SequenceBatch, map_blocks: Map = map) -> Answers:
-        batch = self.fit.numbered(batch)
-        return self.answers(self.fit.predict(batch, map_blocks), batch.sequences)
+        numbered = self.fit.numbered(batch)
+        return self.answers(self.fit.predict(numbered, map_blocks), batch, numbered)
 
-    def answers(self, scored: LabelScores, sequences: Sequences) -> Answers:
-        """Of sequences in the fit's item numbers, given what its clusterer says of them."""
-        return Answers(self.identity.of(scored.labels), *self.fit.outliers.apply(scored, sequences))
+    def answers(
+        self, scored: LabelScores, batch: SequenceBatch, numbered: SequenceBatch
+    ) -> Answers:
+        """Given what the clusterer says of a batch, and that batch in the fit's item numbers."""
+        scores, outliers = self.fit.outliers.apply(scored, numbered.sequences)
+        return self._edited(Answers(self.identity.of(scored.labels), scores, outliers), batch)
 
-    def predict_prefix(self, prefixes: SequenceBatch) -> Answers:
+    def assignments(
+        self, batch: SequenceBatch, answers: Answers, final: bool = True
+    ) -> Assignments:
+        return Assignments(batch, answers, final, self.number, self.names)
+
+    def clusters_of(self, labels: Int32s, batch: SequenceBatch) -> Int32s:
+        """The ids that are published, given the fit's labels of a batch with its own item names."""
+        return self.catalogue.apply(self.identity.of(labels), batch)[0]
+
+    def predict_prefix(
+        self, batch: SequenceBatch, numbered: SequenceBatch | None = None
+    ) -> Answers:
         """The clusters that these are likeliest to end in, and which are on an unusual path."""
         if self.forecast is None:
-            clusters, scores, _ = self.label(prefixes)
+            clusters, scores, _ = self.label(batch)
             return Answers(clusters, scores, clusters == UNASSIGNED)
-        prefixes = self.fit.numbered(prefixes)
+        prefixes = numbered or self.fit.numbered(batch)
         sequences, hints = prefixes.sequences, self.hints(prefixes)
         labels, chances = self.forecast.predict(prefixes.marked(), hints)
         known = np.maximum.reduceat(sequences.items, sequences.starts[:-1]) != UNKNOWN
         known |= hints != UNASSIGNED
-        clusters = np.where(known, self.ids[labels], np.int32(UNASSIGNED))
+        clusters = np.where(known, self.identity.ids[labels], np.int32(UNASSIGNED))
         unusual = ~known | (sequences.lengths > self.fit.outliers.longest)
         if self.prefixes:
             unusual |= self.prefixes.unusual(sequences)
-        return Answers(clusters, chances * known, unusual)
+        return self._edited(Answers(clusters, chances * known, unusual), batch)
+
+    def _edited(self, answers: Answers, batch: SequenceBatch) -> Answers:
+        if not (self.catalogue.moves or self.catalogue.parts):
+            return answers
+        clusters, pinned = self.catalogue.apply(answers.clusters, batch)
+        return answers._replace(clusters=clusters, scores=np.where(pinned, 1.0, answers.scores))
 
     def hints(self, batch: SequenceBatch) -> Int32s:
         """What attributes say of the cluster: the label of each record after one step."""
@@ -115,6 +177,9 @@ class Model:
             "drift": self.drift,
             "forecast": self.forecast and self.forecast.save(),
             "prefixes": self.prefixes and self.prefixes.save(),
+            "catalogue": self.catalogue.save(),
+            "min_keys": self.min_keys,
+            "period": self.period,
         }
 
     @staticmethod
@@ -132,4 +197,7 @@ class Model:
             drift=stored["drift"],
             forecast=stored["forecast"] and Forecast.restore(stored["forecast"]),
             prefixes=stored["prefixes"] and PrefixRule.restore(stored["prefixes"]),
+            catalogue=Catalogue.restore(stored["catalogue"]),
+            min_keys=stored["min_keys"],
+            period=tuple(stored["period"]),
         )

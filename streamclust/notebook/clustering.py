@@ -46,7 +46,9 @@ class Clustering(Result):
         blocks, rows = row_numbers(starts_of(np.array(list(map(len, members))))), np.hstack(members)
         examples = Examples()
         for at in np.random.default_rng(seed).choice(len(rows), min(n, len(rows)), replace=False):
-            examples.append(Example.of(self._finals[blocks[at]].traces.take(rows[[at]])))
+            examples.append(
+                Example.of(self._finals[blocks[at]].traces.take(rows[[at]]), self.model.fit)
+            )
         return examples
 
 

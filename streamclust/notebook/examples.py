@@ -6,6 +6,7 @@ from html import escape
 from typing import NamedTuple
 
 from streamclust.columns.batch import SequenceBatch
+from streamclust.model.fit import Fit
 
 _STEPS_SHOWN = 40
 _COLOURED = 12  # the commonest items; more colours could not be told apart
@@ -21,9 +22,9 @@ class Example(NamedTuple):
     steps: list[tuple[str, ...]]  # the items of each
 
     @staticmethod
-    def of(batch: SequenceBatch) -> "Example":
+    def of(batch: SequenceBatch, fit: Fit) -> "Example":
         """From a batch of one."""
-        items = batch.names.take(batch.sequences.items).to_list()
+        items = fit.readable(batch.names.take(batch.sequences.items))
         steps = [tuple(items[a:b]) for a, b in itertools.pairwise(batch.step_starts.tolist())]
         return Example(f"{batch.facts['id'][0]:016x}", batch.keys.to_list()[0], steps)
 

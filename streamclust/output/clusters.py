@@ -17,9 +17,11 @@ def clusters_of(model: Model | None) -> dict[str, Any]:
         "algorithm": model.algorithm,
         "sample": model.fit.sample_size,
         "clusters": [
-            asdict(each) | {"share": None} if each.withheld else each for each in model.descriptions
+            asdict(each) | {"share": None} if each.withheld or each.uncounted else each
+            for each in model.descriptions
         ],
         "lineage": model.lineage,
+        "edits": model.catalogue.edits,
         "cohorts": model.cohorts,
         "drift": round(model.drift, 3),
     }

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.columns.details import OUTCOME_KINDS, PERSON, RATE, of_kinds
+from streamclust.columns.texts import Texts
 from streamclust.ingest.arrow import numbers_from, strings_from
 from streamclust.model.assignments import Assignments
 
@@ -20,6 +21,15 @@ _DECIMALS = 9  # so that 0.1 + 0.2 is written 0.3
 def optional_fields(assignments: Assignments) -> dict[str, pa.Array]:
     columns = {name: field(assignments) for name, field in _FIELDS.items()}
     return {name: column for name, column in columns.items() if column is not None}
+
+
+def _name(assignments: Assignments) -> pa.Array:
+    """Null for a sequence without a cluster."""
+    ids, clusters = sorted(assignments.names), assignments.answers.clusters
+    which = np.searchsorted(ids, clusters)
+    names = strings_from(Texts.of(assignments.names[id_] for id_ in ids)).cast(pa.string())
+    rows = numbers_from(which, present=(clusters >= 0) & (which < len(ids)))
+    return pa.DictionaryArray.from_arrays(rows, names, safe=False)
 
 
 def _person(assignments: Assignments) -> pa.Array | None:
@@ -45,6 +55,7 @@ def _outcomes(assignments: Assignments) -> pa.Array | None:
 
 
 _FIELDS: dict[str, Callable[[Assignments], pa.Array | None]] = {
+    "name": _name,
     "person": _person,
     "outcomes": _outcomes,
 }

@@ -69,16 +69,19 @@ class History:
             self._widen()
 
     def follow(self, model: Model, time: float) -> None:
-        """Take the model's names, and its lineage if it is a new fit."""
+        """Take the model's names, its edits, and its lineage if it is a new fit."""
         before, self._model = self._model, model
         if model is before:
             return
+        seen = before.catalogue.edits if before else ()
+        changes = [asdict(edit) for edit in model.catalogue.edits if edit not in seen]
         if before is None or model.digest != before.digest:
             when = {"model": model.number, "at": time}
-            self._changes.extend(asdict(change) | when for change in model.lineage)
+            changes += [asdict(change) | when for change in model.identity.lineage]
+        self._changes.extend(changes)
         mentioned = self._mentioned()
         self._names = {id_: name for id_, name in self._names.items() if id_ in mentioned}
-        self._names |= {each.cluster: each.name for each in model.descriptions}
+        self._names |= model.names
 
     def view(self) -> dict[str, Any]:
         shown = copy.copy(self)

@@ -31,25 +31,26 @@ def sequence_lines(batch: SequenceBatch) -> Iterator[bytes]:
             yield orjson.dumps(sequence, option=orjson.OPT_APPEND_NEWLINE)
 
 
-def first_sequences(batch: SequenceBatch) -> Iterator[str]:
+def first_sequences(batch: SequenceBatch, labels: list[str]) -> Iterator[str]:
     yield "First sequences"
     first = batch.take(np.arange(min(batch.size, _SEQUENCES_SHOWN)))
     for row, key in enumerate(first.keys.to_list()):
         one = first.between(row, row + 1)
-        names = one.names.take(one.sequences.items[:_ITEMS_SHOWN]).to_list()
+        names = [labels[item] for item in one.sequences.items[:_ITEMS_SHOWN]]
         marks = ["", *(" + " if tied else " > " for tied in one.ties()[1:_ITEMS_SHOWN])]
         items = "".join(mark + _shown(name) for mark, name in zip(marks, names, strict=True))
         hidden = len(one.sequences.items) - len(names)
         yield f"  {_shown(key)}: {items}{f' and {hidden:,} more' if hidden else ''}"
 
 
-def commonest_items(batch: SequenceBatch) -> Iterator[str]:
+def commonest_items(batch: SequenceBatch, labels: list[str]) -> Iterator[str]:
     counts = np.bincount(batch.sequences.items, minlength=batch.names.size)
     used = np.flatnonzero(counts)
     yield f"Commonest of {len(used):,} items, {np.sum(counts == 1):,} seen once (see --drop)"
     top = used[np.argsort(-counts[used], kind="stable")[:_COMMONEST]]
-    for count, name in zip(counts[top], batch.names.take(top).to_list(), strict=True):
-        yield f"  {count / counts.sum():6.1%} {count:>10,}  {_shown(name)}"
+    for item, name in zip(top, batch.names.take(top).to_list(), strict=True):
+        label = "" if labels[item] == name else f"  {_shown(labels[item])}"  # rules need the code
+        yield f"  {counts[item] / counts.sum():6.1%} {counts[item]:>10,}  {_shown(name)}{label}"
     endings: dict[str, int] = {}
     for count, name in zip(counts[used].tolist(), batch.names.take(used).to_list(), strict=True):
         path, _, ending = name.rpartition(".")

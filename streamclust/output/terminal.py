@@ -60,7 +60,7 @@ class Census:
                 self._descriptions.get(cluster),
             )
             if cluster >= 0 and self._model and cluster not in self._model.ids:
-                name += " (dormant)" if cluster in self._model.identity.dormant else " (retired)"
+                name += " (dormant)" if cluster in self._model.dormant else " (retired)"
             if described and described.sample not in (None, size):
                 table.caption = "Names and patterns are of a sample."
             share = f"{size / self.sizes.total():.1%}"
@@ -68,7 +68,7 @@ class Census:
         return table
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     """Only all is 100%."""
     return ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
@@ -82,7 +82,7 @@ def _summary(described: Description | None) -> Text:
         return Text("no item is known to the model", "dim")
     lines = [
         Text.assemble(
-            (f"{_percent(trait.support):>4} {trait.lift:4.1f}x ", "dim"), printable(trait.pattern)
+            (f"{percent(trait.support):>4} {trait.lift:4.1f}x ", "dim"), printable(trait.pattern)
         )
         for trait in described.patterns[:_PATTERNS]
     ]

@@ -37,7 +37,10 @@ def views_of(
     sample = Sample(batch, model.fit, min_keys)
     if not sample.everyone.meets_min_keys:
         return {}
-    clusters, comparison = model.identity.of(sample.labels), Comparison(sample, windowed)
+    clusters, comparison = (
+        model.clusters_of(sample.labels, sample.batch),
+        Comparison(sample, windowed),
+    )
     views = {}
     groups = {str(id_): clusters == id_ for id_ in sorted(model.ids.tolist())}
     for name, members in ({"all": np.ones(batch.size, bool)} | groups).items():

@@ -13,6 +13,7 @@ from streamclust.settings.algorithms import ON_RECORDS
 from streamclust.settings.carried import Carrier
 from streamclust.settings.conditions import READING_FILES, Condition
 from streamclust.settings.kinds import Name, Names, setting
+from streamclust.settings.lookups import GROUPS, LABELS, Lookup, read_lookup, small_enough
 
 NONE = "none"  # as a time: there is none; as another setting: not the preset's
 
@@ -22,6 +23,7 @@ _FOR_COHORTS = Condition(
     lambda settings, use: use.command == "send" or (settings.cohorts and not settings.freeze),
     "unless --cohorts are sought",
 )
+_SHOWING_ITEMS = Condition(lambda _, use: use.command != "send", "to {command}")
 _FOR_RECORDS = Condition(
     lambda _, use: use.algorithm in (None, "send", *ON_RECORDS),
     f"to {{algorithm}}, only to {', '.join(ON_RECORDS)}",
@@ -129,6 +131,13 @@ class InputSettings(BaseModel):
     )
     rewrite: Names = setting([], "change items by 'REGEX => REPLACEMENT'", Carrier.MODEL)
     rewrite_key: Names = setting([], "change keys and persons likewise", Carrier.STATE)
+    groups: Annotated[
+        Lookup | None, BeforeValidator(read_lookup(GROUPS)), AfterValidator(small_enough)
+    ] = setting(None, "a CSV file of items and the classes that stand for them", Carrier.MODEL)
+    labels: Annotated[Lookup | None, BeforeValidator(read_lookup(LABELS))] = setting(
+        None, "a CSV file of items and the names to show for them", only=[_SHOWING_ITEMS]
+    )
+    display: Choice | None = setting(None, "the field with the name to show for a record's item")
 
     timezone: Annotated[str, AfterValidator(_zone)] = setting(
         "UTC", "of times that name no zone", Carrier.STATE, only=[_TIMED]

@@ -13,7 +13,7 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400, "w": 
 _CENTURY = 3.2e9
 
 
-def _seconds(value: Any) -> Any:
+def seconds(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     found = re.fullmatch(r"(-?\d+(?:\.\d+)?) *(ms|s|min|m|h|d|w)?", value.strip())
@@ -35,8 +35,8 @@ def _joined(value: Any) -> Any:
 
 
 _TOPIC = "[A-Za-z0-9._-]{1,200}"
-Duration = Annotated[float, BeforeValidator(_seconds), Field(gt=0, le=_CENTURY)]
-DurationOrZero = Annotated[float, BeforeValidator(_seconds), Field(ge=0, le=_CENTURY)]
+Duration = Annotated[float, BeforeValidator(seconds), Field(gt=0, le=_CENTURY)]
+DurationOrZero = Annotated[float, BeforeValidator(seconds), Field(ge=0, le=_CENTURY)]
 Count = Annotated[int, Field(ge=1, le=1_000_000_000)]
 Name = Annotated[str, Field(min_length=1)]
 TopicName = Annotated[str, Field(pattern=f"^{_TOPIC}$")]

@@ -4,6 +4,7 @@ import contextlib
 import difflib
 import functools
 import os
+import reprlib
 import tomllib
 from pathlib import Path
 from typing import Any, Self
@@ -35,7 +36,7 @@ PRESETS = Path(__file__).with_name("presets")
 # One more filter should not bring back all that a preset leaves out.
 _ADDED_TO_PRESET = {"keep_if", "drop_if", "drop", "placeholder", "rewrite", "rewrite_key"}
 # An engine is given events, so it neither reads records nor hashes keys, and it writes no file.
-FOR_ENGINE = {"value"}.union(
+FOR_ENGINE = {"value", "labels"}.union(
     SequenceSettings.model_fields,
     AlgorithmSettings.model_fields,
     ModelSettings.model_fields,
@@ -149,8 +150,8 @@ class Settings(
         for name in sorted(changes.keys() & self._chosen.keys()):
             if not self._agrees(name, stored[name]):
                 raise StreamclustError(
-                    f"{source} was made with {flag_for(name)} {stored[name]!r}, not "
-                    f"{getattr(self, name)!r}: leave that setting out, or {way_out}"
+                    f"{source} was made with {flag_for(name)} {brief(stored[name])}, not "
+                    f"{brief(getattr(self, name))}: leave that setting out, or {way_out}"
                 )
         return self.model_copy(update=changes)
 
@@ -214,6 +215,13 @@ def load_settings(flags: dict[str, Any], config: Path | None = None) -> Settings
 
 def flag_for(name: str) -> str:
     return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
+
+
+def brief(value: Any) -> str:
+    """A setting's value for a message. A table could fill the screen."""
+    if isinstance(value, dict):
+        return f"of {len(value):,} items, {reprlib.repr(value)}"
+    return repr(value)
 
 
 def _listed(value: Any) -> list[Any]:

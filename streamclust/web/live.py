@@ -21,13 +21,13 @@ class Live:
         self._view, self._status = view, status
         self._turn = asyncio.Lock()
         self._contents: dict[str, Any] = {}
-        self._fit: str | None = None
+        self._fit: tuple[str, int] | None = None
         self._stale_at = self._started_at = time.monotonic()
 
     async def json(self) -> bytes:
         async with self._turn:
             settings, model, partitions, _ = self._view()
-            fit = model.digest if model else None
+            fit = (model.digest, model.recluster) if model else None
             if fit != self._fit or time.monotonic() >= self._stale_at:
                 held = [each.window.batches() for each in partitions]
                 self._contents = await asyncio.to_thread(contents, model, held, settings)

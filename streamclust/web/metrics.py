@@ -1,10 +1,10 @@
 """Prometheus metrics, built at each scrape so that retired clusters vanish."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-import numpy as np
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from streamclust.columns.batch import REASONS
@@ -79,8 +79,9 @@ class Collector:
 
     def _of_model(self, view: EngineView, model: Model) -> Iterator[Metric]:
         status, ids = self._status, model.ids.tolist()
-        running = [p.scoring.stats for p in view.partitions if p.scoring]
-        sizes = sum((stats.sizes for stats in running), np.zeros(len(ids), np.int64))
+        sizes: Counter[int] = Counter()
+        for partition in view.partitions:
+            sizes.update(partition.scoring.sizes(partition.window) if partition.scoring else {})
         durations = {d.cluster: d.duration for d in model.descriptions if d.duration is not None}
         yield _gauge(
             "cluster_duration_seconds",
@@ -104,7 +105,7 @@ class Collector:
         yield _gauge(
             "cluster_sequences",
             "Closed sequences of the window in each cluster.",
-            dict(zip(ids, sizes.tolist(), strict=True)),
+            _all(sizes, ids),
             "cluster",
         )
         yield _counter(

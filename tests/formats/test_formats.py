@@ -46,7 +46,7 @@ def lines(assignments):
 def assert_same_answers(now, then):
     """When a sequence closes is the clock's affair, and with it the order and the reason."""
     now, then = (
-        {(row["sequence"], row["final"]): row | {"reason": None} for row in rows}
+        {(row["sequence"], row["final"]): row | {"reason": None, "name": None} for row in rows}
         for rows in (now, then)
     )
     assert then.items() <= now.items()

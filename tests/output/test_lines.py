@@ -13,6 +13,8 @@ from streamclust.model.assignments import Answers, Assignments
 from streamclust.output.assignments import assignment_table
 from streamclust.output.lines import json_lines, json_messages
 
+NAMES = {id_: f'"{id_}" \\ é' for id_ in range(300)}
+
 
 def spelled(time):
     precision = (
@@ -41,7 +43,7 @@ def finals():
         rng.integers(1001, size=size) / 1000,
         rng.random(size) < 0.5,
     )
-    return Assignments(SequenceBatch(None, None, Texts.of(keys), facts), answers, True, 42)
+    return Assignments(SequenceBatch(None, None, Texts.of(keys), facts), answers, True, 42, NAMES)
 
 
 @pytest.mark.parametrize("timed", [True, False])
@@ -74,4 +76,5 @@ def test_lines_equal_those_of_a_json_library(finals):
             "final": True,
             "reason": REASONS[reason],
             "model": 42,
+            "name": NAMES.get(cluster),
         }

@@ -11,6 +11,7 @@ from streamclust.settings import Settings
 from streamclust.settings.engine import SequenceSettings
 from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
+from streamclust.settings.lookups import relabelled
 from streamclust.settings.service import KafkaSettings
 
 _LONGEST_SHOWN = 100  # characters of a preset's expression
@@ -48,8 +49,9 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     if arguments.json:
         sys.stdout.buffer.writelines(show.sequence_lines(batch))
     elif batch.size:
-        print("", *show.first_sequences(batch), sep="\n")
-        print("", *show.commonest_items(batch), sep="\n")
+        labels = relabelled(batch.names.to_list(), settings.labels, source.ledger.displays)
+        print("", *show.first_sequences(batch, labels), sep="\n")
+        print("", *show.commonest_items(batch, labels), sep="\n")
         print("", *show.lengths(batch, key_sizes), sep="\n")
         if source.timed and len(pauses):
             print("", *show.pauses_and_gaps(pauses, longest_pauses, settings.gap), sep="\n")

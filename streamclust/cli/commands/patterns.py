@@ -11,6 +11,7 @@ from streamclust.settings import Settings
 from streamclust.settings.algorithms import MiningSettings
 from streamclust.settings.engine import SequenceSettings
 from streamclust.settings.input import InputSettings
+from streamclust.settings.lookups import relabelled
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -42,13 +43,14 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
         found = mine(batch.distinct()[0], settings, settings.threads)
 
     names, total = batch.names.to_list(), batch.size
+    labels = relabelled(names, settings.labels, source.ledger.displays)
     for codes, support in found:
         pattern = spelled(codes, names, arguments.itemsets)
         if arguments.json:
             line = {"pattern": pattern, "support": support}
             sys.stdout.buffer.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
         else:
-            steps = [" + ".join(step) for step in spelled(codes, names, as_sets=True)]
+            steps = [" + ".join(step) for step in spelled(codes, labels, as_sets=True)]
             print(f"{support:>10,} {support / total:6.1%}  {printable(' … '.join(steps))}")
     sys.stdout.flush()
     notes = skips(source, set_aside) + source.notes() + [*filter(None, [coarse_times(batch)])]

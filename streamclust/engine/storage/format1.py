@@ -29,7 +29,7 @@ _SLOT_FIELDS = (
     "seen",
     "told",
 )
-_IMPLIED = {"ties": "rows", "timing": False}
+_IMPLIED = {"ties": "rows", "timing": False, "groups": None}
 _FIT_FIELDS = "algorithm", "sample_size", "population"
 _MODEL_FIELDS = "number", "recluster", "k", "descriptions", "cohorts", "drift"
 
@@ -46,7 +46,7 @@ def _model(header: Stored, arrays: Stored) -> Stored:
         {d["cluster"]: d["share"] for d in header["descriptions"]},
     )
     ids = {"ids": arrays["ids"], "next": header["next_id"], "lineage": header["lineage"]}
-    fit = {name: header[name] for name in _FIT_FIELDS} | {
+    fit: Stored = {name: header[name] for name in _FIT_FIELDS} | {
         "names": Texts(**arrays["items"]).save(),
         "clusterer": arrays["fit"],
         "digest": header["fit"],
@@ -56,6 +56,7 @@ def _model(header: Stored, arrays: Stored) -> Stored:
             "fit_share": share,
             "expected_share": share,
         },
+        "item_labels": [],
         "shares": np.array([shares[id_] for id_ in arrays["ids"].tolist()], np.float64),
     }
     return {name: header[name] for name in _MODEL_FIELDS} | {
@@ -65,6 +66,9 @@ def _model(header: Stored, arrays: Stored) -> Stored:
         "public_patterns": arrays["shown"],
         "forecast": arrays.get("forecast"),
         "prefixes": None,
+        "catalogue": {"names": [], "moves": [], "parts": [], "edits": [], "news": 0},
+        "min_keys": 5,  # it was not stored, and this was the default
+        "period": [],
     }
 
 
@@ -102,6 +106,7 @@ def _summary(header: Stored, arrays: Stored) -> Stored:
         "names": names.save(),
         "sample": sample.save(),
         "strange_to": None,
+        "displays": [],
         "digest": header["fit"],
     }
 

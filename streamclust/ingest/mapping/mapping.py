@@ -21,6 +21,7 @@ from streamclust.ingest.times.reader import UNSETTLED, TimeReader
 from streamclust.kernels import Bools, Float64s, Hashes, Int64s
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.input import NONE
+from streamclust.settings.lookups import looked_up
 from streamclust.settings.outcomes import PERIODS, Measure
 
 MAX_TEXT_BYTES = 4096  # of a key or an item
@@ -46,6 +47,7 @@ class Mapping:
         }
         self._measurers = self._all_measurers()
         self._ids = self._expressions("event_id")
+        self._display = self._expressions("display")
         self._ties = self._parse(
             "tie_break", lambda text: None if text == _ITEM else self._expression("tie_break", text)
         )
@@ -67,9 +69,13 @@ class Mapping:
             flaws = _marked(flaws, np.maximum(key_sizes, item_sizes) > MAX_TEXT_BYTES, "oversized")
         flaws = _marked(flaws, key_sizes == 0, "missing_key")
         flaws = _marked(flaws, item_sizes == 0, "missing_item")
-        if self._drop:
-            names, which = columns.distinct(items)
-            flaws = _marked(flaws, columns.matching(names, self._drop).take(which), "dropped")
+        flaws = self._dropping(items, flaws)
+        if groups := self._settings.groups:
+            codes, items = items, columns.each_distinct(items, lambda item: looked_up(item, groups))
+            flaws = self._dropping(items, flaws)
+        if self._display:  # a class is not to take the name of one of its codes
+            own = (flaws == USABLE) & (codes.hashes() == items.hashes() if groups else True)
+            ledger.displays.note(items, columns.only(own, self._display[0](records)))
         times = records.positions
         details = self._details(records, items)
         if read_times:
@@ -117,6 +123,12 @@ class Mapping:
             self.filtered[name, text] += int(np.count_nonzero(removed))
             flaws = _marked(flaws, removed, "filtered")
         return flaws
+
+    def _dropping(self, items: Texts, flaws: Flaws) -> Flaws:
+        if not self._drop:
+            return flaws
+        names, which = columns.distinct(items)
+        return _marked(flaws, columns.matching(names, self._drop).take(which), "dropped")
 
     def _items(self, records: Records) -> Texts:
         items, urls = columns.composed(self._item(records)), self._settings.urls

@@ -3,6 +3,7 @@
 Every figure is a plain count on a sample, which a user can repeat on the output.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -32,24 +33,29 @@ class LabelledSample(NamedTuple):
 
 
 def describe(
-    fit: Fit, ids: Int32s, batch: SequenceBatch, min_keys: int, earlier: tuple[Description, ...]
+    fit: Fit,
+    ids: Int32s,
+    clusters_of: Callable[[Int32s, SequenceBatch], Int32s],
+    batch: SequenceBatch,
+    min_keys: int,
+    earlier: tuple[Description, ...],
 ) -> tuple[tuple[Description, ...], Bools]:
     """A description for each id, and which patterns enough keys share to be named anywhere.
 
     Of the `earlier` descriptions, stability is kept, and the words of a name while they fit.
     """
     sample = Sample(batch.take(np.flatnonzero(counted(batch))), fit, min_keys)
-    labels, counter = sample.labels, _Counter(sample)
+    assigned, counter = clusters_of(sample.labels, sample.batch), _Counter(sample)
     before = {each.cluster: each for each in earlier}
     cards, clusters, candidates, names = {}, {}, {}, {}
-    for label, id_ in enumerate(ids.tolist()):
-        cluster = Cluster(sample.everyone, labels == label, labels != label)
+    for id_ in ids.tolist():
+        cluster = Cluster(sample.everyone, assigned == id_, assigned != id_)
         share = round(cluster.members.size / max(sample.batch.size, 1), 4)
         cards[id_] = Description(id_, share, name="too few keys", withheld=True)
         if cluster.members.meets_min_keys:
             old = before.get(id_, cards[id_])
             card = Description(id_, share, stability=old.stability)
-            cards[id_], candidates[id_] = counter.fill(card, label, cluster)
+            cards[id_], candidates[id_] = counter.fill(card, cluster)
             clusters[id_], names[id_] = cluster, name_of(cluster, candidates[id_], old.name)
     for id_, name in told_apart(names, clusters, candidates).items():
         cards[id_] = replace(cards[id_], name=name.text, paths=_paths(sample, clusters[id_], name))
@@ -71,15 +77,14 @@ class _Counter:
         self._overall = list(map(sample.everyone.count_features, self._features))
         self.public_patterns = self._overall[0].meets_min_keys
 
-    def fill(
-        self, card: Description, label: int, cluster: Cluster
-    ) -> tuple[Description, list[Claim]]:
+    def fill(self, card: Description, cluster: Cluster) -> tuple[Description, list[Claim]]:
         sample, members = self._sample, cluster.members
+        labels = np.unique(sample.labels[members.rows])  # several, if it has been edited
         inside = map(members.count_features, self._features)
         matches, items, first_items, last_items = map(Contrast, inside, self._overall)
         patterns, rules = (
             traits.telling_patterns(sample, cluster, matches),
-            self._rules.claims(label),
+            [claim for label in labels[labels >= 0] for claim in self._rules.claims(label)],
         )
         durations = sample.batch.durations[members.rows]
         card = replace(

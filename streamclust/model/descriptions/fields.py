@@ -60,6 +60,12 @@ class Description:
     rules: tuple[Condition, ...] = ()
     stability: float | None = None
     sample: int | None = None  # how many members all but the size and share were counted on
+    outdated: bool = False  # an edit has changed its members since they were counted
+
+    @property
+    def uncounted(self) -> bool:
+        """Whether it is of a cluster that an edit has only just made."""
+        return self.outdated and not self.share
 
     @staticmethod
     def from_json(fields: dict[str, Any]) -> "Description":

@@ -40,7 +40,7 @@ class Sample:
 
     @cached_property
     def names(self) -> list[str]:
-        return [name[:LONGEST_NAME] for name in self.batch.names.to_list()]
+        return [name[:LONGEST_NAME] for name in self.fit.readable(self.batch.names)]
 
     @cached_property
     def steps(self) -> Steps:
@@ -65,7 +65,7 @@ class Sample:
 
     @cached_property
     def _fit_names(self) -> list[str]:
-        return self.fit.names.to_list()
+        return self.fit.readable(self.fit.names)
 
     @cached_property
     def _numbered_steps(self) -> Steps:

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from streamclust.columns.batch import SequenceBatch
+from streamclust.model.fitting import recounted
 from streamclust.model.model import Model
 from streamclust.output.clusters import clusters_of
 from streamclust.output.views import even_sample, views_of
@@ -23,6 +24,8 @@ def contents(
 ) -> dict[str, Any]:
     """What is slow to work out. The page also needs "history" and "feed"."""
     sample = even_sample(held, settings.sample_size, settings.seed)
+    if model and model.outdated and sample.size:
+        model = recounted(model, sample, settings)
     views = views_of(sample, model, settings.min_keys, windowed) if model else {}
     return clusters_of(model) | {"min_keys": settings.min_keys, "views": views}
 

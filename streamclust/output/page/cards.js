@@ -35,6 +35,7 @@ function card(cluster) {
   const facts = [
     cluster.size !== null && el("span", plural(cluster.size, "sequence")),
     cluster.sample && cluster.sample !== cluster.size && el("span", `figures of a sample of ${count(cluster.sample)}`),
+    cluster.outdated && el("span.doubt", "not counted since it was edited"),
     cluster.length !== null && titled(el("span", plural(cluster.length, "event")), "The median"),
     cluster.duration !== null && titled(el("span", duration(cluster.duration)), "The median"),
     cluster.stability !== null && stability(cluster.stability),

@@ -63,12 +63,13 @@ function transitions({ items, transitions, totals }) {
 
 function lineage({ changes, names, width }, feed) {
   const verbs = { birth: "appeared", split: "split from", merge: "merged into", retirement: "retired",
-    sleep: "went dormant", wake: "came back" };
+    sleep: "went dormant", wake: "came back", rename: "was renamed", pin: "was pinned", reset: "was reset" };
   const cluster = (id) => id !== null && named(id, names[id]);
   const alike = Map.groupBy(changes, ({ model, kind, other }) => `${model} ${kind} ${other}`);
   const lines = [...alike.values()].reverse().map((group) => {
-    const [{ at, model, kind, other }] = group;
-    const when = aside(`${moment(at, width, feed)}, model ${model}`);
+    const [{ at, model, kind, other, edit }] = group;
+    const time = edit ? `edited${at ? ` ${moment(at, 600, { ...feed, timed: true })}` : ""}` : moment(at, width, feed);
+    const when = aside(`${time}, model ${model}`);
     return el("li.change", when, group.map((each) => cluster(each.cluster)), el("em", verbs[kind]), cluster(other));
   });
   return lines.length > 0 && el("ul.changes", lines);
