@@ -173,8 +173,9 @@ class Daemon:
 
         return f"http://127.0.0.1:{eventually(announced, 240)}"
 
-    def get(self, path):
+    def get(self, path, token=None):
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        direct.addheaders += [] if token is None else [("Authorization", f"Bearer {token}")]
         try:
             with direct.open(self.address + path, timeout=60) as response:
                 return response.status, response.read().decode()

@@ -9,7 +9,9 @@ from typing import Any
 import numpy as np
 
 from streamclust.columns.events import SECOND, Events, microseconds
+from streamclust.columns.texts import Texts
 from streamclust.daemon.context import Context
+from streamclust.daemon.current import Current, Said
 from streamclust.daemon.saving import Saver
 from streamclust.daemon.stage import Stage
 from streamclust.engine.partition import Partition
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 _LONGEST_HOLD_SECONDS = 60  # of finals, for a recluster that may have failed
 _CPU_SHARE = 1 / 4  # of the time, at most, spent on increments
 _UNSAVED_SILENCE_SECONDS = 60  # or a twentieth of the gap: the most that a restart may lose
+_FRESH_SECONDS = 10  # ample for a final to be committed, and read back from NAME.current
 _PATIENCE = 8192  # events; a final waits for the next checkpoint in any case
 
 
@@ -40,6 +43,10 @@ class Clustering(Stage):
         self._saver = Saver(self._partition, summaries, context.layout.partitions)
         self._released: list[Assignments] = []  # by the model that a restore installed
         self._finals: list[Assignments] = []
+        self._committing: list[Assignments] = []  # the finals before those, kept for look-ups
+        self._current: Current | None = None
+        if shape := context.shapes.get(context.topics.current):
+            self._current = Current(context.topics.current, shape.partitions, context.message_bytes)
         self._partition.waits_for_learner = True
         self._hold: asyncio.TimerHandle | None = None
         self._unsaved_silence = 0.0
@@ -76,10 +83,12 @@ class Clustering(Stage):
             self._take_regrouped(records, self._clock)
         elif (events := self._events(records)).size:
             self._feed(events, _PATIENCE)
+        self.publish(self.context.engine.review(self.number))
 
     def wait(self, seconds: float) -> None:
         if not isinstance(self._clock, MergedClock):  # whose sources report their own idleness
             self._pass_time(seconds)
+        self.publish(self.context.engine.review(self.number))
         self.changed |= self._saver.overdue
 
     def publish(self, everything: list[Assignments]) -> None:
@@ -96,8 +105,17 @@ class Clustering(Stage):
                 self.changed = True
                 context.status.note_finals(assignments)
             else:
-                for live in context.messages(context.topics.live, self.number, assignments):
+                said, self.changed = Said.of(assignments), True
+                self.held += self._current.note(said) if self._current else 0
+                for live in context.messages(context.topics.live, self.number, said):
                     context.status.counts["provisionals_dropped"] += context.outbox.put(live)
+
+    def fresh_final(self, key: Texts) -> bytes | None:
+        """The key's last final, if that is too new for NAME.current to be sure of having it."""
+        for finals in reversed(self._committing + self._finals):
+            if len(rows := np.flatnonzero(finals.traces.keys.hashes() == key.hashes()[0])):
+                return Said.of(finals.take(rows[-1:])).values()[0]
+        return None
 
     def interval(self, cost: float) -> float:
         return max(self.context.settings.checkpoint_interval, cost / _CPU_SHARE)
@@ -111,15 +129,22 @@ class Clustering(Stage):
             self._finals,
         )
         outputs, self._finals = self._hand_over(), []
+        current = self._current and self._current.capture(finals, self._partition.answers)
+        if context.answers_lookups:
+            self._committing = finals
+            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget_finals, finals)
 
         def finish() -> Checkpoint:
-            for assignments in finals:
-                outputs.extend(
-                    context.messages(context.topics.assignments, self.number, assignments)
-                )
-            return saved()._replace(outputs=outputs)
+            said = list(map(Said.of, finals))
+            for each in said:
+                outputs.extend(context.messages(context.topics.assignments, self.number, each))
+            return saved()._replace(outputs=outputs, packed=current(said) if current else ())
 
         return finish
+
+    def _forget_finals(self, finals: list[Assignments]) -> None:
+        if self._committing is finals:
+            self._committing = []
 
     def _time_hold(self, holding: bool) -> None:
         if holding and self._hold is None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from aiokafka import TopicPartition
 
+from streamclust.daemon.current import Said
 from streamclust.engine.engine import Engine
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
@@ -15,9 +16,7 @@ from streamclust.kafka.layout import Layout
 from streamclust.kafka.outbox import Outbox
 from streamclust.kafka.producer import Messages
 from streamclust.kafka.topics import Shape, Topics, message_bytes
-from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
-from streamclust.output.lines import json_messages
 from streamclust.settings import Settings
 from streamclust.web.status import Status
 
@@ -40,6 +39,7 @@ class Context:
     topics: Topics
     shapes: dict[str, Shape]
     layout: Layout
+    address: str | None = None  # where other instances can ask it, if it has the token
 
     def __post_init__(self) -> None:
         self.reader = MessageReader(self.settings)
@@ -50,17 +50,20 @@ class Context:
         self.unpublished: dict[TopicPartition, Unpublished] | None = None  # by a predecessor
         self.taking_over = asyncio.Lock()
 
+    @property
+    def answers_lookups(self) -> bool:
+        return self.address is not None
+
     def output(self, topic: str, number: int) -> TopicPartition:
         """An operator may have made an output topic with another number of partitions."""
         return TopicPartition(topic, number % self.shapes[topic].partitions)
 
-    def messages(self, topic: str, number: int, assignments: Assignments) -> list[Messages]:
+    def messages(self, topic: str, number: int, said: Said) -> list[Messages]:
         """In the partition of their events; or, where there is none such, where Java puts keys."""
-        partitions = self.shapes[topic].partitions
+        partitions, values = self.shapes[topic].partitions, said.values()
         if not self.layout.regrouped and partitions == self.layout.partitions:
-            return [Messages.of(TopicPartition(topic, number), assignments)]
-        values = json_messages(assignments)
-        return Messages.by_key(topic, partitions, assignments.traces.keys, values)
+            return [Messages(TopicPartition(topic, number), said.keys.to_bytes(), values)]
+        return Messages.by_key(topic, partitions, said.keys, values)
 
     def lose(self, records: int, problem: str, consequence: str) -> None:
         """Stop, unless the user has accepted such losses."""

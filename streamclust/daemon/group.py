@@ -11,6 +11,7 @@ from aiokafka.errors import OffsetOutOfRangeError
 
 from streamclust.daemon.context import Context
 from streamclust.daemon.leader import lead
+from streamclust.daemon.peers import client_id
 from streamclust.daemon.restoring import Parked
 from streamclust.daemon.runtime import cancel, first_of, persistently
 from streamclust.daemon.watchdog import Watchdog
@@ -48,6 +49,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         async with consumer(
             settings,
             group_id=settings.name,
+            client_id=client_id(self._context.address),
             partition_assignment_strategy=[StickyByTopic],
             session_timeout_ms=session,
             heartbeat_interval_ms=min(1000, session // 3),

@@ -13,6 +13,8 @@ from streamclust.daemon.context import Context
 from streamclust.daemon.group import Member
 from streamclust.daemon.leader import follow_model
 from streamclust.daemon.logs import start_logging
+from streamclust.daemon.lookups import KafkaService
+from streamclust.daemon.peers import advertised
 from streamclust.daemon.runtime import first_of, in_thread, persistently, stop_signal
 from streamclust.daemon.stored import (
     inherited,
@@ -30,6 +32,7 @@ from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kafka.admin import ensure
 from streamclust.kafka.clients import CLOSE_SECONDS, admin
+from streamclust.kafka.current import keep_expiring
 from streamclust.kafka.inputs import as_one, input_shapes
 from streamclust.kafka.layout import (
     OutdatedError,
@@ -43,6 +46,7 @@ from streamclust.model.model import Model
 from streamclust.output.model_files import saving_model
 from streamclust.settings import Settings
 from streamclust.settings.conditions import Use
+from streamclust.web.lookups import token_of
 from streamclust.web.server import serving
 from streamclust.web.status import Status
 
@@ -59,12 +63,14 @@ class _Start(NamedTuple):
 
 async def run(settings: Settings) -> None:
     stop, pseudonyms = stop_signal(), Pseudonyms(settings)
+    service = KafkaService(token_of(settings))
     with as_one_line(settings, "" if settings.gap else "; and a new service needs --gap"):
         start = await _first_contact(settings, pseudonyms)
     engine = Engine(start.settings, start.model, partitions=0)
     status = Status(engine.settings)
 
-    async with serving(engine.view, status) as address:
+    async with serving(engine.view, status, service) as address:
+        service.address = advertised(settings, address) if service.token else None
         start_logging(settings.log_level)
         log.info("serving", extra={"address": address})
         if start.stored and settings.model:
@@ -77,7 +83,7 @@ async def run(settings: Settings) -> None:
         # Also when refusing to go on, as the model is how a fresh start keeps its cluster ids.
         with saving_model(settings, lambda: engine.model):
             try:
-                await _keep_serving(engine, status, pseudonyms, stop)
+                await _keep_serving(engine, status, pseudonyms, service, stop)
             except SucceededError as error:
                 log.info(str(error))
             except StreamclustError as error:
@@ -120,14 +126,20 @@ async def _first_contact(settings: Settings, pseudonyms: Pseudonyms) -> _Start:
 
 
 async def _keep_serving(
-    engine: Engine, status: Status, pseudonyms: Pseudonyms, stop: asyncio.Event
+    engine: Engine,
+    status: Status,
+    pseudonyms: Pseudonyms,
+    service: KafkaService,
+    stop: asyncio.Event,
 ) -> None:
     """Whenever the topics change under it, the instance starts again from the last checkpoints."""
 
     async def prepare(scattered: bool) -> Context:
         settings, topics = engine.settings, Topics(engine.settings)
         layout, shapes = await connect(settings, topics, scattered)
-        context = Context(settings, engine, status, pseudonyms, topics, shapes, layout)
+        context = Context(
+            settings, engine, status, pseudonyms, topics, shapes, layout, service.address
+        )
         if settings.predecessor:
             await take_over(context)
         return context
@@ -143,13 +155,13 @@ async def _keep_serving(
         await first_of(preparing, stop.wait())
         try:
             if not stop.is_set():
-                await _serve(preparing.result(), stop)
+                await _serve(preparing.result(), service, stop)
         except OutdatedError as change:
             log.warning("starting again from the last checkpoints: %s", change)
             status.not_ready, scattered = "the topics changed", isinstance(change, ScatteredError)
 
 
-async def _serve(context: Context, stop: asyncio.Event) -> None:
+async def _serve(context: Context, service: KafkaService, stop: asyncio.Event) -> None:
     async def take_part() -> None:
         await persistently("joining the group", functools.partial(Member(context).run, stop))
         with contextlib.suppress(TimeoutError):
@@ -160,4 +172,9 @@ async def _serve(context: Context, stop: asyncio.Event) -> None:
     jobs = [take_part(), persistently("sending provisionals", context.outbox.deliver)]
     if not keeps_given_model(context.settings):
         jobs.append(persistently("following the model", functools.partial(follow_model, context)))
+    if not context.settings.no_current:
+        expiring = functools.partial(keep_expiring, context.settings, context.topics.current)
+        jobs.append(persistently("expiring old answers", expiring))
+    if context.answers_lookups:
+        jobs.append(service.serve(context))
     await first_of(*jobs)

@@ -1,16 +1,19 @@
 """Compile every kernel before serving: compiling on the event loop would stall its heartbeats."""
 
 import numpy as np
+from aiokafka import TopicPartition
 
 from streamclust.columns.details import PERSON, RATE, TIME
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
+from streamclust.engine import lookups
 from streamclust.engine.engine import Engine
 from streamclust.engine.learning import recluster, refresh
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.storage.snapshot import restore_partition, snapshot_of
 from streamclust.ingest.messages import MessageReader
+from streamclust.kafka.packing import packed
 from streamclust.kafka.partitioners import PARTITIONERS
 from streamclust.model.model import Model
 from streamclust.output.lines import json_lines
@@ -44,5 +47,8 @@ def warm_up(settings: Settings, model: Model | None) -> None:
         for assignments in engine.feed(events(first, first + 150)):
             json_lines(assignments)
         refresh(model, engine.summaries(), settings)
+    lookups.listed(engine.view(), None, None, None, 1)
+    text = Texts.of(["text"])
+    list(packed(TopicPartition("topic", 0), text, text, np.arange(1), 1024))
     restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")
     engine.partition.save(since=1)

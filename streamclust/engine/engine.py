@@ -86,6 +86,10 @@ class Engine:
         numbers = self.partitions if partition is None else [partition]
         return [a for number in numbers for a in self._step(number, lambda p: p.wait(seconds))]
 
+    def review(self, partition: int = 0) -> list[Assignments]:
+        """Provisionals for a few of the open sequences that a new model finds without a cluster."""
+        return self._step(partition, Partition.review)
+
     def learn(self, now: float = 0) -> list[Assignments]:
         """Recluster or refresh if either is due. The first model releases what waited for it."""
         job = self.request(now)

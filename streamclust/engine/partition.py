@@ -5,16 +5,17 @@ from collections import Counter
 import numpy as np
 from numpy.random import Generator
 
-from streamclust.algorithms.protocol import UNASSIGNED
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import distinct
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Vocabulary
 from streamclust.engine.alarm import EXCESS, FEWEST, Alarm
+from streamclust.engine.open_answers import OpenAnswers, Review, review_for
 from streamclust.engine.scoring import Scoring
 from streamclust.engine.summary import Progress, Summary
 from streamclust.engine.window import UNCOUNTED, Chunk, Window
+from streamclust.kernels import Int64s
 from streamclust.model import sampling
 from streamclust.model.assignments import Answers, Assignments
 from streamclust.model.fit import Map
@@ -44,6 +45,7 @@ class Partition:
         self.alarm = Alarm()
         self.waits_for_learner = False  # whether finals may be held back while the alarm is raised
         self._held_again = False
+        self._review: Review | None = None
         self.scoring: Scoring | None = None
         self.closed = 0
         self._compact_names_at = _FEWEST_NAMES_TO_COMPACT
@@ -61,6 +63,10 @@ class Partition:
         return Progress(self.events, self.closed, self.open.size, self.window.size)
 
     @property
+    def answers(self) -> OpenAnswers:
+        return OpenAnswers(self.sequencer)
+
+    @property
     def holding(self) -> bool:
         """Whether finals wait for a recluster, as the feed has become strange to the model."""
         return self.alarm.raised and self.waits_for_learner
@@ -76,12 +82,20 @@ class Partition:
     ) -> list[Assignments]:
         assignments = self._finalise(self.sequencer.feed(events, patience))
         if provisional and self.scoring:
-            assignments += self._provisional(self.scoring)
+            assignments += self._provisional(self.scoring, *self.sequencer.grown())
         self._compact_names()
         return assignments
 
     def wait(self, seconds: float = 0) -> list[Assignments]:
         return self._finalise(self.sequencer.wait(seconds))
+
+    def review(self) -> list[Assignments]:
+        """Go a little further with the review that the last new model began."""
+        slots = self._review.more(self.sequencer) if self._review else None
+        if slots is None or self.scoring is None:
+            self._review = None
+            return []
+        return self._provisional(self.scoring, *self.answers.sequences(slots))
 
     def finish(self) -> list[Assignments]:
         return self._finalise(self.sequencer.finish())
@@ -95,6 +109,7 @@ class Partition:
 
     def install(self, model: Model) -> list[Assignments]:
         """Assign with this model from now on. After a recluster the statistics have to catch up."""
+        self._review = review_for(model, self.scoring.model if self.scoring else None, self._review)
         if self.scoring and self.scoring.model.digest == model.digest:
             self.scoring.model = model
         else:
@@ -179,7 +194,7 @@ class Partition:
         if stored["waiting"]:
             self.waiting = [SequenceBatch.restore(stored["waiting"], names)]
         if model and stored["digest"] == model.digest:
-            self.scoring = Scoring(model, self._map)
+            self.scoring, self._review = Scoring(model, self._map), Review(model)
             if stored["stats"]:
                 self.scoring.stats.restore(stored["stats"])
             else:
@@ -201,6 +216,7 @@ class Partition:
         for closed in batches:
             labels = np.full(closed.size, UNCOUNTED, np.int32)
             if self.scoring:
+                self.answers.forget(closed)
                 labels[:], answers = self.scoring.enter(closed)
                 assignments += self._answered(closed, answers, self.scoring.model)
             else:
@@ -241,15 +257,14 @@ class Partition:
             leaving = Chunk.join(counted)
             self.scoring.leave(leaving.batch, leaving.labels)
 
-    def _provisional(self, scoring: Scoring) -> list[Assignments]:
-        """For the sequences that have just grown, the answers that have changed."""
-        prefixes, slots = self.sequencer.grown()
+    def _provisional(
+        self, scoring: Scoring, prefixes: SequenceBatch, slots: Int64s
+    ) -> list[Assignments]:
+        """For these open sequences, the answers that have changed."""
         if not prefixes.size:
             return []
         answers = scoring.model.predict_prefix(prefixes, scoring.numbered(prefixes))
-        unusual = answers.outliers & (answers.clusters != UNASSIGNED)
-        said = (answers.clusters + (unusual.astype(np.int64) << 32)).astype(np.uint64)
-        news = self.sequencer.news(slots, prefixes.facts["id"] + said)
+        news = self.answers.note(slots, prefixes, answers, scoring.model.number)
         if not len(news):
             return []
         changed = prefixes._replace(positions=None).take(news)

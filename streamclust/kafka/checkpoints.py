@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
@@ -10,6 +10,7 @@ from aiokafka import TopicPartition
 from streamclust.kafka import blobs
 from streamclust.kafka.blobs import Manifest
 from streamclust.kafka.clients import consumer
+from streamclust.kafka.packing import Packed
 from streamclust.kafka.producer import DEADLINE_SECONDS, Messages, Producer, WornOutError, producer
 from streamclust.kafka.topics import MESSAGE_BYTES
 from streamclust.settings import Settings
@@ -23,6 +24,7 @@ class Checkpoint(NamedTuple):
     summary: tuple[TopicPartition, bytes] | None = None
     note: dict[str, Any] | None = None  # small, and kept in the manifest
     piece: int = 0  # so many pieces of the stored state stay, and `state` follows them
+    packed: Sequence[Packed] = ()  # more outputs
 
 
 class Store:
@@ -48,6 +50,7 @@ class Store:
             self._summary = await blobs.latest(self._reader, checkpoint.summary[0])
         await _in_time(writer.client.begin_transaction())
         await writer.send(checkpoint.outputs)
+        await writer.send_packed(checkpoint.packed)
         manifest = await blobs.write(
             writer, self.topic_partition, checkpoint.state, note, self.manifest, checkpoint.piece
         )

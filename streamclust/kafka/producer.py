@@ -11,11 +11,10 @@ from aiokafka.errors import KafkaError
 
 from streamclust.columns.texts import Texts
 from streamclust.kafka.clients import options, running
+from streamclust.kafka.packing import Packed, PackedBuilder
 from streamclust.kafka.partitioners import java
 from streamclust.kafka.topics import MESSAGE_BYTES
 from streamclust.kafka.trouble import TROUBLE
-from streamclust.model.assignments import Assignments
-from streamclust.output.lines import json_messages
 from streamclust.settings import Settings
 
 DEADLINE_SECONDS = 60
@@ -30,12 +29,6 @@ class Messages(NamedTuple):
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
     headers: list[list[tuple[str, bytes]]] | None = None
-
-    @staticmethod
-    def of(topic_partition: TopicPartition, assignments: Assignments) -> "Messages":
-        return Messages(
-            topic_partition, assignments.traces.keys.to_bytes(), json_messages(assignments)
-        )
 
     @staticmethod
     def by_key(topic: str, partitions: int, keys: Texts, values: list[bytes]) -> "list[Messages]":
@@ -72,6 +65,18 @@ class Producer:
             ]
         )
 
+    async def send_packed(self, batches: Sequence[Packed]) -> None:
+        """The same, inside a transaction."""
+
+        async def send_to(topic_partition: TopicPartition) -> None:
+            own = (PackedBuilder(b) for b in batches if b.topic_partition == topic_partition)
+            await _acknowledged(
+                [await self._submit(each, topic_partition) for each in own], topic_partition
+            )
+
+        self._sent += sum(batch.records for batch in batches)
+        await _all(list(map(send_to, {batch.topic_partition for batch in batches})))
+
     async def send_one(
         self, topic_partition: TopicPartition, key: bytes, value: bytes | None
     ) -> int:
@@ -81,7 +86,7 @@ class Producer:
         ]
 
     async def _send_to(self, topic_partition: TopicPartition, parts: list[Messages]) -> list[int]:
-        """The offset of each batch. Every future is awaited: a commit ignores those that failed."""
+        """The offset of each batch."""
         futures, batch = [], self.client.create_batch()
         for _, keys, values, headers in parts:
             for key, value, extra in zip(keys, values, headers or [[]] * len(keys), strict=True):
@@ -91,12 +96,7 @@ class Producer:
             self._sent += len(keys)
         if batch.record_count():
             futures.append(await self._submit(batch, topic_partition))
-        try:
-            async with asyncio.timeout(DEADLINE_SECONDS):
-                return [metadata.offset for metadata in await _all(futures)]
-        except TROUBLE as error:
-            error.add_note(topic_partition.topic)
-            raise
+        return await _acknowledged(futures, topic_partition)
 
     async def _submit(self, batch: Any, topic_partition: TopicPartition) -> Any:
         async with asyncio.timeout(DEADLINE_SECONDS):
@@ -129,6 +129,16 @@ class WornOutError(KafkaError):  # type: ignore[misc]
     """Time to start a new producer, as after any other failure."""
 
     retriable = True
+
+
+async def _acknowledged(futures: list[Any], topic_partition: TopicPartition) -> list[int]:
+    """Every future is awaited: a commit ignores those that failed."""
+    try:
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            return [metadata.offset for metadata in await _all(futures)]
+    except TROUBLE as error:
+        error.add_note(topic_partition.topic)
+        raise
 
 
 async def _all(awaitables: list[Any]) -> list[Any]:

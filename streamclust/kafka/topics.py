@@ -23,6 +23,7 @@ PROMPT_COMPACTION = {
 }
 MESSAGE_BYTES = 512 * 1024  # the most that we put in one message or batch: half the usual limit
 _FEWEST_MESSAGE_BYTES = 4096
+_CURRENT_SECONDS = 7 * 86_400  # beyond the gap, for which a key's latest answer is kept
 
 
 class Shape(NamedTuple):
@@ -73,11 +74,12 @@ class Topics:
         own, public = f"{settings.name}.", f"{self.outputs}."
         self.assignments, self.live = public + "assignments", public + "live"
         self.clusters, self.dead = public + "clusters", public + "dead"
+        self.current = public + "current"
         self.layout, self.model = own + "layout", own + "model"
         self.state, self.summaries = own + "state", own + "summaries"
         self.regrouped, self.forwarded = own + "regrouped", own + "forwarded"
         self.written = list(vars(self).values())[2:]
-        self.inputs = topic_names(self.events)
+        self.inputs, self._settings = topic_names(self.events), settings
         for name in {*self.inputs} & {*self.written}:
             raise StreamclustError(f"{name} is one of the service's own topics")
 
@@ -98,6 +100,10 @@ class Topics:
             self.summaries: store,
             self.model: store._replace(partitions=1),
         }
+        if not self._settings.no_current:
+            kept_for = int(1000 * ((self._settings.gap or 0) + _CURRENT_SECONDS))
+            expiring = {"cleanup.policy": "compact,delete", "retention.ms": str(kept_for)}
+            plans[self.current] = store._replace(required=expiring)
         if dead:
             plans[self.dead] = stream
         if regrouped:

@@ -39,11 +39,16 @@ SLOT = np.dtype(
         ("ended", "?"),  # that sequence closed on an end item
         ("late_until", "i8"),  # the time of the key's newest late event
         ("hold", "i8"),  # events behind the watermark wait for company until this one
-        ("told", "u8"),  # a digest of the last provisional assignment
+        # The last provisional assignment, which `engine.open_answers` keeps.
+        ("told", "u4"),  # the low bits of its sequence's id
+        ("cluster", "i4"),
+        ("score", "u2"),
+        ("outlier", "?"),
+        ("model", "i4"),
     ]
 )
 STORED = (SLOT.names or ())[4:]  # the links are rebuilt from the order of the events
-BLANK = np.array([(NIL, NIL, NIL, NIL, 0, NEVER, NEVER, 0, False, NEVER, NEVER, 0)], SLOT)
+BLANK = np.array([(*[NIL] * 4, 0, NEVER, NEVER, 0, False, NEVER, NEVER, *[0] * 5)], SLOT)
 _SPAN_FIELDS = "slot", "before", "first", "position", "length", "ordinal", "due", "reason", "late"
 SPAN = np.dtype([(name, "i8") for name in _SPAN_FIELDS])
 

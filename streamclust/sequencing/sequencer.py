@@ -9,7 +9,7 @@ from streamclust.columns.details import DROP, KEEP
 from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import distinct
 from streamclust.columns.stored import Stored
-from streamclust.kernels import Hashes, Int64s
+from streamclust.kernels import Int64s
 from streamclust.sequencing.clock import Clock
 from streamclust.sequencing.open import OpenSequences, Spans
 from streamclust.sequencing.rules import rules_and_names
@@ -86,12 +86,6 @@ class Sequencer:
             current = order[np.append(np.diff(slots[order]) != 0, True)]
             batch, slots = batch.take(current), slots[current]
         return batch, slots
-
-    def news(self, slots: Int64s, digests: Hashes) -> Int64s:
-        """Note what is now said of these slots. Returns the rows where that has changed."""
-        changed = np.flatnonzero(digests != self.open.slots["told"][slots])
-        self.open.slots["told"][slots] = digests
-        return changed
 
     def save(self, since: int = 0) -> Stored:
         return {"events": self.events, "skipped": dict(self.skipped), "open": self.open.save(since)}

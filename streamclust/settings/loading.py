@@ -14,6 +14,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from streamclust.errors import StreamclustError
 from streamclust.settings.algorithms import AlgorithmSettings, MiningSettings
+from streamclust.settings.answers import LookupSettings
 from streamclust.settings.carried import Carrier, carried_by
 from streamclust.settings.conditions import Condition, Use
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
@@ -60,6 +61,7 @@ class Settings(
     Secrets,
     ServiceSettings,
     DaemonSettings,
+    LookupSettings,
     ReplaySettings,
     SendSettings,
     DemoSettings,

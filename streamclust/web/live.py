@@ -7,6 +7,7 @@ from typing import Any
 
 import orjson
 
+from streamclust.engine.lookups import public_open_by_cluster
 from streamclust.engine.view import EngineView
 from streamclust.output.page import contents, totals
 from streamclust.web.status import Status
@@ -21,6 +22,7 @@ class Live:
         self._view, self._status = view, status
         self._turn = asyncio.Lock()
         self._contents: dict[str, Any] = {}
+        self._open: dict[int, int | None] = {}
         self._fit: tuple[str, int] | None = None
         self._stale_at = self._started_at = time.monotonic()
 
@@ -29,11 +31,16 @@ class Live:
             settings, model, partitions, _ = self._view()
             fit = (model.digest, model.recluster) if model else None
             if fit != self._fit or time.monotonic() >= self._stale_at:
+                self._open = public_open_by_cluster(self._view())
                 held = [each.window.batches() for each in partitions]
                 self._contents = await asyncio.to_thread(contents, model, held, settings)
                 self._fit, self._stale_at = fit, time.monotonic() + FRESH_SECONDS
         changing = {"history": self._status.history.view(), "feed": self._feed()}
-        return orjson.dumps(self._contents | changing)
+        return orjson.dumps(self._contents | changing | {"clusters": self._clusters()})
+
+    def _clusters(self) -> list[dict[str, Any]]:
+        cards = (c if isinstance(c, dict) else vars(c) for c in self._contents["clusters"])
+        return [card | {"open": self._open.get(card["cluster"])} for card in cards]
 
     def _feed(self) -> dict[str, Any]:
         status, ledger, view = self._status, self._status.ledger, self._view()

@@ -8,6 +8,7 @@ from typing import Any
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
 from streamclust.columns.batch import REASONS
+from streamclust.engine.lookups import open_by_cluster
 from streamclust.engine.view import EngineView
 from streamclust.ingest import records
 from streamclust.model.identity import KINDS
@@ -106,6 +107,12 @@ class Collector:
             "cluster_sequences",
             "Closed sequences of the window in each cluster.",
             _all(sizes, ids),
+            "cluster",
+        )
+        yield _gauge(
+            "cluster_open_sequences",
+            "Open sequences in each cluster, by their latest provisional.",
+            open_by_cluster(view),
             "cluster",
         )
         yield _counter(

@@ -10,13 +10,16 @@ from streamclust.engine.view import EngineView
 from streamclust.errors import StreamclustError
 from streamclust.output.page import page
 from streamclust.web.live import Live
+from streamclust.web.lookups import Lookups, Service, token_of
 from streamclust.web.metrics import Collector
 from streamclust.web.status import Status
 from streamclust.web.supports import Supports
 
 
 @contextlib.asynccontextmanager
-async def serving(view: Callable[[], EngineView], status: Status) -> AsyncIterator[str]:
+async def serving(
+    view: Callable[[], EngineView], status: Status, service: Service | None = None
+) -> AsyncIterator[str]:
     """Yields the address."""
     settings, registry = view().settings, CollectorRegistry()
     supports = Supports(view)
@@ -50,6 +53,8 @@ async def serving(view: Callable[[], EngineView], status: Status) -> AsyncIterat
         "/api/clusters": clusters,
     }
     application.add_routes(web.get(path, handler) for path, handler in routes.items())
+    lookups = Lookups(view, service or Service(token_of(settings)))
+    application.add_routes(web.get(path, handler) for path, handler in lookups.routes.items())
     runner = web.AppRunner(application, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

@@ -2,7 +2,7 @@
 
 import argparse
 
-from streamclust.cli.options import add_settings
+from streamclust.cli.options import add_flags, add_settings
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
@@ -14,6 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     groups = AlgorithmSettings, ModelSettings, SequenceSettings, LearningSettings
     records = ColumnSettings, RecordSettings
     add_settings(parser, DemoSettings, ServiceSettings, *groups, *records, without=FOR_TABLES_ALONE)
+    add_flags(parser, "api_token_file")
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

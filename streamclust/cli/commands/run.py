@@ -5,6 +5,7 @@ import argparse
 from streamclust.cli.options import add_settings
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.answers import LookupSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
@@ -26,12 +27,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         SchemaSettings,
         DaemonSettings,
         ServiceSettings,
+        LookupSettings,
         *groups,
         OutcomeSettings,
         ColumnSettings,
         RecordSettings,
         PClusterSettings,
-        without=FOR_TABLES_ALONE,
+        without=(*FOR_TABLES_ALONE, "api_token"),
     )
 
 

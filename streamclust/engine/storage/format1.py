@@ -27,8 +27,8 @@ _SLOT_FIELDS = (
     "late_until",
     "hold",
     "seen",
-    "told",
 )
+_LATER_SLOT_FIELDS = "ended", "told", "cluster", "score", "outlier", "model"
 _IMPLIED = {"ties": "rows", "timing": False, "groups": None}
 _FIT_FIELDS = "algorithm", "sample_size", "population"
 _MODEL_FIELDS = "number", "recluster", "k", "descriptions", "cohorts", "drift"
@@ -133,7 +133,7 @@ def _open(arrays: Stored, texts: Texts, fields: list[str]) -> Stored:
         "names": names.texts.save(),
         "keys": {"data": arrays["keys"], "lengths": arrays["key_lengths"]},
         "slots": {name: arrays[f"slot_{name}"] for name in _SLOT_FIELDS}
-        | {"ended": np.zeros(len(arrays["slot_seen"]), bool)},
+        | dict.fromkeys(_LATER_SLOT_FIELDS, np.zeros(len(arrays["slot_seen"]), bool)),
         "column_names": list(columns),
         "columns": {str(number): column for number, column in enumerate(columns.values())},
     }

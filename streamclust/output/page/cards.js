@@ -34,6 +34,7 @@ function stability(score) {
 function card(cluster) {
   const facts = [
     cluster.size !== null && el("span", plural(cluster.size, "sequence")),
+    cluster.open !== undefined && titled(el("span", `${cluster.open === null ? "few or none" : count(cluster.open)} open now`), "By their latest provisional answer"),
     cluster.sample && cluster.sample !== cluster.size && el("span", `figures of a sample of ${count(cluster.sample)}`),
     cluster.outdated && el("span.doubt", "not counted since it was edited"),
     cluster.length !== null && titled(el("span", plural(cluster.length, "event")), "The median"),
