@@ -82,7 +82,7 @@ async def take_over(context: Context) -> None:
     async with open_store(settings, TopicPartition(old.topics.model, 0)):
         last = await stored_model(old.settings, old.topics)
     if last and not keeps_given_model(settings):
-        context.install(following(last, engine.model) if settings.model and engine.model else last)
+        context.install(following(last, engine.model if settings.model and engine.model else last))
 
 
 async def unpublished(context: Context, source: TopicPartition) -> Unpublished | None:

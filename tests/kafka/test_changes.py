@@ -119,7 +119,7 @@ def test_a_successor_with_another_gap_publishes_each_event_once(
     wanted = comparable(published, False) + recut
     assert comparable(service.finals(wanted.total()), False) == wanted
     numbers = [description["model"] for description in service.descriptions()]
-    assert numbers == sorted(numbers)
+    assert numbers == sorted(set(numbers))
     assert "has handed over to successor-" in service.refusal()
 
 
