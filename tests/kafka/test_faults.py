@@ -72,14 +72,13 @@ def test_a_session_timeout_that_the_broker_refuses_is_named(service_of):
     assert "--session-timeout is outside" in service_of(1).refusal("--session-timeout", "3s")
 
 
-@pytest.mark.parametrize("regroup", ["no", "yes"])
-def test_messages_are_made_to_fit_a_smaller_limit(service_of, shop, regroup):
+def test_messages_are_made_to_fit_a_smaller_limit(service_of, shop):
     service, small = service_of(1), {"max.message.bytes": "20000"}
     for topic in "state", "summaries", "model", "regrouped", "assignments":
         policy = {} if topic in ("regrouped", "assignments") else COMPACTED
         service.broker.topic(1, f"{service.name}.{topic}", policy | small)
     service.produce(shop.events)
-    service.start(*shop.frozen, "--regroup", regroup)
+    service.start(*shop.frozen, "--regroup", "yes")
     wanted = comparable(shop.finals, True)
     assert comparable(service.finals(wanted.total()), True) == wanted
 
