@@ -58,6 +58,8 @@ services:
       STREAMCLUST_GAP: 10s
       STREAMCLUST_LATENESS: 2s
       STREAMCLUST_WINDOW: "10000"
+      STREAMCLUST_OUTCOME: '["bought=has confirmation", "to pay=from cart to payment"]'
+      STREAMCLUST_BY: '["item"]' # a visit's first page
     ports: ["127.0.0.1:9464:9464"]
 
   feed:

@@ -28,7 +28,9 @@ from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
 from streamclust.output.annotated import annotating
 from streamclust.output.atomic import writing
+from streamclust.output.cluster_files import writing_clusters
 from streamclust.output.clusters import clusters_of
+from streamclust.output.figures import with_figures
 from streamclust.output.lines import json_messages
 from streamclust.output.model_files import saving_model
 from streamclust.output.tables import table_writer
@@ -64,7 +66,12 @@ class Replay:
         progress: OnProgress = lambda stage, done, total: None,
         shown: bool = False,
     ) -> None:
-        self.source, self.settings, self.model, self.census = source, settings, model, Census()
+        self.source, self.settings, self.model, self.census = (
+            source,
+            settings,
+            model,
+            Census(settings),
+        )
         self._progress = progress
         self._held: list[SequenceBatch] = []  # what a report looks at
         self._reporter: Reporter | None = None
@@ -78,6 +85,7 @@ class Replay:
         settings = self.settings
         with contextlib.ExitStack() as outputs:
             outputs.enter_context(saving_model(settings, lambda: self.model))
+            outputs.enter_context(writing_clusters(settings.clusters_out, self.clusters))
             report = outputs.enter_context(writing(settings.report)) if settings.report else None
             self._label(outputs, *sinks)
             require_finals(self.census.sizes.total())
@@ -95,7 +103,8 @@ class Replay:
         """As `/api/clusters` has them, with their sizes in this run."""
         assert self.model
         sized = tuple(map(self.census.sized, self.model.descriptions))
-        return clusters_of(dataclasses.replace(self.model, descriptions=sized))
+        data = clusters_of(dataclasses.replace(self.model, descriptions=sized))
+        return with_figures(data, self.census.shown_figures())
 
     def qualities(self) -> list[Quality]:
         """Of each k of `--compare-k`."""
@@ -165,7 +174,7 @@ def _refuse_clashes(inputs: list[Path], settings: Settings) -> None:
         raise StreamclustError(f"cannot write to {settings.out_topic}: it is the topic of events")
     inputs, taken = [path for path in inputs if str(path) != "-"], set()
     outputs = settings.out, settings.events_out, settings.save_model, settings.report
-    for target in map(str, filter(None, outputs)):
+    for target in map(str, filter(None, [*outputs, settings.clusters_out])):
         is_input = target != "-" and any(would_find(path, Path(target)) for path in inputs)
         if is_input or Path(target).resolve() in taken:
             raise StreamclustError(f"cannot write {target}: it is also an input or another output")

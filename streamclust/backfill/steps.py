@@ -139,6 +139,8 @@ def require_finals(finals: int) -> None:
 
 
 def require_sequences(sequences: int, settings: Settings) -> None:
+    if not sequences and (settings.keep_sequence_if or settings.drop_sequence_if):
+        raise StreamclustError("--keep-sequence-if and --drop-sequence-if leave no sequence")
     if not sequences:
         raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
 

@@ -31,6 +31,7 @@ def summary_lines(replay: Replay) -> list[str]:
         f"k = {k:>2}: explains {explained:.0%}, halves agree {agreed:.2f}, smallest {smallest:.1%}"
         for k, explained, agreed, smallest in replay.qualities()
     ]
+    lines += census.figures.notes() if census.figures else []
     for cohort in replay.model.cohorts if replay.model else ():
         lines.append(
             f"Cohort: {', '.join(cohort.items)} move together in {cohort.sequences:,} of the "

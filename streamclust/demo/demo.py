@@ -13,6 +13,10 @@ from streamclust.daemon.runtime import first_of, in_thread, stop_signal
 from streamclust.daemon.warmup import warm_up
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.engine import Engine
+from streamclust.ingest import columns
+from streamclust.ingest.mapping.expressions import Parser
+from streamclust.ingest.mapping.measures import Measurer
+from streamclust.ingest.records import Records
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.output.model_files import saving_model
@@ -41,11 +45,15 @@ class Demo:
         defaults = hurried | {"gap": self._scenario.gap}
         if settings.scenario == "clinic":
             defaults["min_keys"] = 11  # as in the clinical presets
-        self._settings = settings.model_copy(
-            update={name: value for name, value in defaults.items() if not settings.given(name)}
-        )
+        chosen = {name: value for name, value in defaults.items() if not settings.given(name)}
+        measured = {"outcome": list(self._scenario.outcomes), "by": []}
+        self._settings = settings.model_copy(update=chosen | measured)
+        self._measurers = {
+            f"{measure.kind}.{name}": Measurer(measure, Parser(), columns.numbers)
+            for name, measure in self._settings.outcomes.items()
+        }
         self._engine, self._status = Engine(self._settings), Status(self._settings)
-        self._census, self._console = Census(), Console(highlight=False)
+        self._census, self._console = Census(self._settings), Console(highlight=False)
 
     async def run(self) -> None:
         settings, engine, status = self._settings, self._engine, self._status
@@ -89,9 +97,11 @@ class Demo:
                 self._console.out(f"A new kind appears in the feed: {scenario.newcomer.name}.")
             events = Events.of(feed.until(epoch + speed * elapsed), ledger.read)
             if events.size:
-                ledger.enter(np.zeros(events.size, np.int8), events.positions)
+                records = Records({}, events.positions, np.zeros(events.size, np.int8))
+                ledger.enter(records.flaws, records.positions)
+                details = {n: each(records, events.items) for n, each in self._measurers.items()}
                 self._status.last_event_at = time.time()
-                self._count(self._engine.feed(events))
+                self._count(self._engine.feed(events._replace(details=details)))
             self._engine.recount()
             await asyncio.sleep(_TICK_SECONDS)
 

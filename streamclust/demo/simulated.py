@@ -24,6 +24,7 @@ class Scenario(NamedTuple):
     noise: tuple[str, ...]  # anyone may stray to these
     pause: float  # mean seconds between a key's events
     gap: float
+    outcomes: tuple[str, ...] = ()  # for the demo to show
 
     def visit(self, kind: Kind, rng: Generator) -> list[str]:
         items = []
@@ -50,6 +51,7 @@ SCENARIOS = {
         ("home", "product", "help", "search", "account"),
         pause=25,
         gap=600,
+        outcomes=("bought=has confirmation", "used help=has help", "to pay=from cart to payment"),
     ),
     "clinic": Scenario(
         (
@@ -65,6 +67,7 @@ SCENARIOS = {
         ("vitals", "pain relief", "triage"),
         pause=900,
         gap=6 * 3600,
+        outcomes=("intensive care=has ICU", "to antibiotics=from ambulance to antibiotics"),
     ),
 }
 

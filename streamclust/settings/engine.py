@@ -93,7 +93,7 @@ class ModelSettings(BaseModel):
         only=[_REAL_KEYS],
     )
     min_keys: Count = setting(
-        5, "show a pattern only if this many different keys share it", only=[FITTING_OR_SHOWING]
+        5, "show a pattern or a figure only if this many different persons, or keys, share it"
     )
 
 

@@ -178,6 +178,9 @@ class ReplaySettings(BaseModel):
     out: Name | None = setting(None, "write finals to this .jsonl, .csv or .parquet file, or to -")
     out_topic: TopicName | None = setting(None, "write finals to this topic")
     events_out: Name | None = setting(None, "write the input rows with their sequence and cluster")
+    clusters_out: Path | None = setting(
+        None, "write the clusters, with their outcomes, to this .csv or .json file"
+    )
     report: Path | None = setting(None, "write a page about the clusters to this .html file")
     since: Moment | None = setting(None, "leave out events before this ISO time (UTC if no offset)")
     until: Moment | None = setting(None, "and those from this time on")

@@ -9,8 +9,10 @@ import orjson
 
 from streamclust.engine.lookups import public_open_by_cluster
 from streamclust.engine.view import EngineView
+from streamclust.output.figures import with_figures
 from streamclust.output.page import contents, totals
 from streamclust.web.status import Status
+from streamclust.web.window_figures import WindowFigures
 
 FRESH_SECONDS = 3
 
@@ -20,6 +22,7 @@ class Live:
 
     def __init__(self, view: Callable[[], EngineView], status: Status) -> None:
         self._view, self._status = view, status
+        self.figures = WindowFigures(view)
         self._turn = asyncio.Lock()
         self._contents: dict[str, Any] = {}
         self._open: dict[int, int | None] = {}
@@ -35,8 +38,10 @@ class Live:
                 held = [each.window.batches() for each in partitions]
                 self._contents = await asyncio.to_thread(contents, model, held, settings)
                 self._fit, self._stale_at = fit, time.monotonic() + FRESH_SECONDS
+        await self.figures.update()
         changing = {"history": self._status.history.view(), "feed": self._feed()}
-        return orjson.dumps(self._contents | changing | {"clusters": self._clusters()})
+        data = self._contents | changing | {"clusters": self._clusters()}
+        return orjson.dumps(with_figures(data, self.figures.shown))
 
     def _clusters(self) -> list[dict[str, Any]]:
         cards = (c if isinstance(c, dict) else vars(c) for c in self._contents["clusters"])

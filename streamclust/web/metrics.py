@@ -13,9 +13,12 @@ from streamclust.engine.view import EngineView
 from streamclust.ingest import records
 from streamclust.model.identity import KINDS
 from streamclust.model.model import Model
+from streamclust.output.breakdowns import ALL
 from streamclust.sequencing import shaping
+from streamclust.settings.outcomes import PERIODS
 from streamclust.web.status import Status
 from streamclust.web.supports import TOP_PATTERNS, Supports
+from streamclust.web.window_figures import WindowFigures
 
 COUNTS = {
     "provisionals_dropped": "Provisional assignments given up while the broker was away.",
@@ -23,6 +26,13 @@ COUNTS = {
     "checkpoint_failures": "Times that a partition had to go back to its last checkpoint.",
     "records_lost": "Records that retention deleted before they were read.",
 }
+_OUTCOME_PARTS = {
+    "mean": "An outcome's rate, mean amount or mean seconds",
+    "low": "The low end of its 95% interval",
+    "high": "The high end of its 95% interval",
+    "sequences": "Closed sequences for which it is known",
+}
+_TOP_VALUES = 20
 
 
 class Collector:
@@ -127,6 +137,45 @@ class Collector:
             supports,
             "pattern",
         )
+
+
+class FigureCollector:
+    """Turns outcomes and breakdowns into series. What is withheld has none."""
+
+    def __init__(self, figures: WindowFigures) -> None:
+        self._figures = figures
+
+    def collect(self) -> Iterator[Metric]:
+        clusters = dict(self._figures.shown)
+        overall = clusters.pop(ALL, {})
+        for part, text in _OUTCOME_PARTS.items() if "outcomes" in overall else ():
+            everyone = _outcome_parts(overall, part)
+            each = {
+                (id_, name): value
+                for id_, own in clusters.items()
+                for name, value in _outcome_parts(own, part).items()
+            }
+            yield _gauge(f"outcome_{part}", f"{text}, in the window.", everyone, "outcome")
+            yield _gauge(
+                f"cluster_outcome_{part}", f"{text}, by cluster.", each, "cluster", "outcome"
+            )
+        # A series for each day would grow without end, and Prometheus has time already.
+        fields = {name: each for name, each in overall.get("by", {}).items() if name not in PERIODS}
+        top = {(name, e["value"]) for name, each in fields.items() for e in each[:_TOP_VALUES]}
+        sizes = {
+            (id_, name, entry["value"]): entry["sequences"]
+            for id_, own in clusters.items()
+            for name in fields
+            for entry in own["by"][name]
+            if entry["value"] is not None and (name, entry["value"]) in top
+        }
+        if fields:
+            text = "Closed sequences of the window in each cluster, by a field's commonest values."
+            yield _gauge("cluster_breakdown_sequences", text, sizes, "cluster", "by", "value")
+
+
+def _outcome_parts(shown: dict[str, Any], part: str) -> dict[str, float]:
+    return {name: each[part] for name, each in shown["outcomes"].items() if each[part] is not None}
 
 
 def _all(counts: Mapping[Any, int], labels: Iterable[Any]) -> dict[Any, int]:

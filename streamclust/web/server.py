@@ -11,7 +11,7 @@ from streamclust.errors import StreamclustError
 from streamclust.output.page import page
 from streamclust.web.live import Live
 from streamclust.web.lookups import Lookups, Service, token_of
-from streamclust.web.metrics import Collector
+from streamclust.web.metrics import Collector, FigureCollector
 from streamclust.web.status import Status
 from streamclust.web.supports import Supports
 
@@ -26,9 +26,11 @@ async def serving(
     registry.register(Collector(view, status, supports))
     ProcessCollector(registry=registry)
     live, html = Live(view, status), page()
+    registry.register(FigureCollector(live.figures))
 
     async def metrics(_: web.Request) -> web.Response:
         await supports.update()
+        await live.figures.update()
         kind = "text/plain; version=0.0.4; charset=utf-8"
         return web.Response(body=generate_latest(registry), headers={"Content-Type": kind})
 

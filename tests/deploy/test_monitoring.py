@@ -59,6 +59,7 @@ class Prometheus(contextlib.ExitStack):
     def values(self, query, seconds_ahead=0):
         """The numbers that Grafana could draw."""
         query = query.replace("$job", "streamclust").replace("$__rate_interval", "4s")
+        query = query.replace("$outcome", "bought").replace("$by", "item")
         series = self.get("query", query=query, time=time.time() + seconds_ahead)["result"]
         return [value for one in series if math.isfinite(value := float(one["value"][1]))]
 

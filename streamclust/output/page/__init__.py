@@ -16,7 +16,7 @@ from streamclust.output.clusters import clusters_of
 from streamclust.output.views import even_sample, views_of
 from streamclust.settings import Settings
 
-_SCRIPTS = "words.js", "cards.js", "charts.js", "page.js"
+_SCRIPTS = "words.js", "cards.js", "outcomes.js", "charts.js", "page.js"
 
 
 def contents(

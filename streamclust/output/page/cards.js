@@ -31,12 +31,12 @@ function stability(score) {
   return titled(text, "How well fresh fits on resamples find this cluster again, from 0 to 1");
 }
 
-function card(cluster) {
+function card(cluster, data) {
   const facts = [
     cluster.size !== null && el("span", plural(cluster.size, "sequence")),
     cluster.open !== undefined && titled(el("span", `${cluster.open === null ? "few or none" : count(cluster.open)} open now`), "By their latest provisional answer"),
-    cluster.sample && cluster.sample !== cluster.size && el("span", `figures of a sample of ${count(cluster.sample)}`),
     cluster.outdated && el("span.doubt", "not counted since it was edited"),
+    cluster.sample && cluster.sample !== cluster.size && el("span", `patterns of a sample of ${count(cluster.sample)}`),
     cluster.length !== null && titled(el("span", plural(cluster.length, "event")), "The median"),
     cluster.duration !== null && titled(el("span", duration(cluster.duration)), "The median"),
     cluster.stability !== null && stability(cluster.stability),
@@ -46,6 +46,7 @@ function card(cluster) {
     "article.card",
     el("h2", named(cluster.cluster, cluster.name), share),
     el("p.facts", facts),
+    figures(cluster, data),
     part("Rules", cluster.rules.map(rule)),
     part(cluster.paths.length > 1 ? "Typical paths" : "Typical path", cluster.paths.map(path)),
     part("Stands out for", cluster.patterns.map(trait)),
@@ -62,14 +63,15 @@ function unassigned({ unassigned, closed }) {
   return el("article.card", heading, facts, note("The model knows nothing in these."));
 }
 
-function cards(clusters, feed) {
+function cards(data) {
+  const { clusters, feed } = data;
   if (!clusters.length) return note("There are no clusters yet: the first fit waits for sequences.");
-  return [[...clusters].sort((one, other) => other.share - one.share).map(card), unassigned(feed)];
+  return [[...clusters].sort((one, other) => other.share - one.share).map((each) => card(each, data)), unassigned(feed)];
 }
 
 function topPatterns(patterns) {
   const lines = patterns.map(({ pattern, support }) => measure(pattern, support, percent(support)));
-  return lines.length ? el("ul", lines) : note("No pattern is shared by enough keys.");
+  return lines.length ? el("ul", lines) : note("No pattern is shared by enough persons.");
 }
 
 function risingPatterns({ rising, compared: { split, until, follow_up } }, feed) {

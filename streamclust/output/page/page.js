@@ -65,11 +65,11 @@ function choice({ views, clusters, feed }) {
 function about({ algorithm, feed, min_keys }) {
   return [
     algorithm && `Clustered by ${algorithm}. `,
-    feed.state !== "replay" && "Cards are of a sample. ",
+    feed.state !== "replay" && "Cards are of a sample, and outcomes of this instance’s whole window. ",
     "A + B is both in one step, A → B is B in the step after A, and A … B is B in any later step. ",
     "A name holds for at least two thirds of its cluster, or says “mixed”. ",
     "3× is three times as common as in all sequences. Events and durations are medians. ",
-    `What fewer than ${plural(min_keys, "key")} share is left blank or folded into “other”.`,
+    `What fewer than ${plural(min_keys, "person")} share is left blank or folded into “other”.`,
   ];
 }
 
@@ -77,7 +77,8 @@ function draw(data) {
   if (!(chosen in data.views)) chosen = "all";
   const view = data.views[chosen];
   show("feed", health(data));
-  show("clusters", cards(data.clusters, data.feed));
+  show("clusters", cards(data));
+  show("breakdowns", breakdowns(data));
   show("shares", shares(data.history, data.feed));
   show("choice", choice(data));
   const parts = view && {

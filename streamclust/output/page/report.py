@@ -7,6 +7,7 @@ from streamclust.columns.events import SECOND
 from streamclust.ingest.source import Source
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
+from streamclust.output.figures import with_figures
 from streamclust.output.history import History
 from streamclust.output.page import contents, page, totals
 from streamclust.output.terminal import Census
@@ -34,4 +35,5 @@ class Reporter:
             self.history.follow(model, self.history.latest)
             model = replace(model, descriptions=tuple(map(census.sized, model.descriptions)))
         data = contents(model, [held], self._settings, windowed=self._settings.as_live)
+        data = with_figures(data, census.shown_figures())
         return page(data | {"history": self.history.view(), "feed": feed})

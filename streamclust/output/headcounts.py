@@ -1,0 +1,44 @@
+"""Counts of sequences that know whether enough different persons stand behind them."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streamclust.kernels import Hashes, Int64s
+
+
+class Headcount(NamedTuple):
+    """So many sequences. Counts can be added in any order, and take little room."""
+
+    needed: int  # persons, for it to be shown
+    size: int = 0
+    witnesses: frozenset[int] = frozenset()  # hashes of persons, until there are enough
+
+    @staticmethod
+    def of(owners: Hashes, needed: int) -> "Headcount":
+        witnesses = frozenset(owners[: 4 * needed].tolist())
+        if len(witnesses) < needed and len(owners) > 4 * needed:
+            witnesses = frozenset(np.unique(owners)[:needed].tolist())
+        return Headcount(needed, len(owners), witnesses)
+
+    @property
+    def enough(self) -> bool:
+        return len(self.witnesses) >= self.needed
+
+    @property
+    def few(self) -> bool:
+        """Some, but too few to be shown."""
+        return self.size > 0 and not self.enough
+
+    def plus(self, other: "Headcount") -> "Headcount":
+        witnesses = self.witnesses if self.enough else self.witnesses | other.witnesses
+        return Headcount(self.needed, self.size + other.size, witnesses)
+
+
+def groups(codes: NDArray[Any]) -> Iterator[tuple[int, Int64s]]:
+    """Each code, with the rows that have it."""
+    order = np.argsort(codes, kind="stable")
+    for rows in filter(len, np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)):
+        yield int(codes[rows[0]]), rows
