@@ -68,6 +68,8 @@ def test_a_file_that_is_one_bundle(tmp_path, indent):
     events, source = read_files(path, preset="fhir")
     assert sorted_sequences(events) == IN_RECORD
     assert source.ledger.skipped == {"filtered": 3, "missing_key": 1}
+    with pytest.raises(StreamclustError, match="give --preset fhir"):
+        read_files(path)
 
 
 def test_a_bundle_with_an_entry_a_line(tmp_path):

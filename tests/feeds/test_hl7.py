@@ -140,6 +140,7 @@ def test_no_error_quotes_a_segment(cli, tmp_path, flags, start):
     (path := tmp_path / "feed.hl7").write_bytes(start + b"\r".join(FEED))
     outcome = cli("replay", path, *flags)
     assert outcome.code == 1
+    assert flags or "give --preset hl7" in outcome.err
     assert not [word for word in ("Secret", "WARD", "ICU", "CBC") if word in outcome.err]
 
 

@@ -18,19 +18,24 @@ _MESSAGE_START = re.compile(rb"MSH(?<![^\r\n\x0b\x1c]MSH)[^\w\s]")
 # Also in a damaged file, whose segments must not be quoted as the names of columns.
 _SEGMENT = re.compile(rb"(?:^|[\r\n\x0b])(?:(?:MSH|FHS|BHS)[^\w\s]{5}|(?:PID|OBX)\|\d*\|)")
 _OPEN_FIRST_LINE = re.compile(rb"\s*[^\n]*(?:[{\[,]\r?\n|\n[ \t]*[,\"])")
+_TITLES = {"hl7": "HL7 v2", "fhir": "FHIR", "snowplow": "Snowplow's TSV"}
+_BUNDLE = re.compile(rb'"resourceType"\s*:\s*"Bundle"')
 _SNOWPLOW_START = re.compile(rb"[^\t]*\t[^\t]*\t[^\t]*\t\d{4}-\d\d-\d\d ")
 
 
 def feed_format(head: bytes, settings: InputSettings) -> Format | None:
     if _SEGMENT.search(head, 0, 8192):
         return "hl7"
-    if head.lstrip().startswith(b"{") and reads_fhir(settings):
+    is_bundle = _BUNDLE.search(head, 0, 1024) and "entry." not in settings.key + settings.item
+    if head.lstrip().startswith(b"{") and (reads_fhir(settings) or is_bundle):
         return "fhir"
     first = head.partition(b"\n")[0]
     return "snowplow" if is_snowplow(first) and _SNOWPLOW_START.match(first) else None
 
 
 def open_feed(kind: Format, content: Content, settings: InputSettings) -> DecodedFile:
+    if not settings.model_fields_set & {"key", "item", "keep_if"}:
+        raise ValueError(f"it is {_TITLES[kind]}: give --preset {kind}, or set --key and --item")
     if kind == "hl7":
         return DecodedFile(content, Hl7Decoder(), _messages, "message")
     if kind == "snowplow":
