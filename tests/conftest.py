@@ -60,5 +60,5 @@ def broker(tmp_path_factory):
         with Path(__file__).open() as turn:  # one at a time, as the first downloads Kafka
             fcntl.flock(turn, fcntl.LOCK_EX)
             running = stack.enter_context(Broker(folder, KAFKA_FORMAT=secure.format_arguments))
-        running.secure = secure
+        running.secure, running.folder = secure, folder
         yield running

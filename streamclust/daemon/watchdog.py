@@ -51,7 +51,7 @@ class Watchdog:
                             decided = await decisions(reader, context.topics)
                             ends = await reader.end_offsets(list(self._workers))
                         check_decisions(settings, context.layout, decided)
-                        self.broker_away = False
+                        self.broker_away, context.status.broker_answered_at = False, time.time()
                         self._check_progress(ends, answering_since)
                         self._warn_of_skips()
                     await asyncio.sleep(_ROUND_SECONDS)

@@ -12,6 +12,7 @@ from streamclust.ingest.records import Ledger
 class Source(Protocol):
     """Events that can be read to their end, with an account of every record."""
 
+    name: str  # for a report, so without folders or addresses
     ledger: Ledger
     timed: bool  # if not, an event's time is its position
 

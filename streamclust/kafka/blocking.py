@@ -37,7 +37,7 @@ class TopicSource:
     def __init__(self, topic: str, settings: Settings) -> None:
         self.ledger = Ledger()
         self._topic, self._settings, self._reader = topic, settings, MessageReader(settings)
-        self._topics = topic_names(topic)
+        self.name, self._topics = f"topic {topic}", topic_names(topic)
         self._stretches: dict[TopicPartition, tuple[int, int]] = {}
         self._first_skips: dict[str, str] = {}
 

@@ -1,4 +1,4 @@
-"""Closed sequences seen whole: items by step, transitions, and top and rising patterns.
+"""Closed sequences seen whole: their flow, items by step, transitions, and top and rising patterns.
 
 A count is None, or is folded into "other", unless `min_keys` different keys stand behind it.
 """
@@ -16,6 +16,7 @@ from streamclust.model.descriptions.sample import Sample
 from streamclust.model.descriptions.steps import Steps
 from streamclust.model.model import Model
 from streamclust.model.sampling import shuffled
+from streamclust.output.flow import Flow
 from streamclust.output.rising import Comparison
 
 ITEMS = 14
@@ -41,11 +42,12 @@ def views_of(
         model.clusters_of(sample.labels, sample.batch),
         Comparison(sample, windowed),
     )
-    views = {}
+    views, flow = {}, Flow(sample.steps, sample.names)
     groups = {str(id_): clusters == id_ for id_ in sorted(model.ids.tolist())}
     for name, members in ({"all": np.ones(batch.size, bool)} | groups).items():
         if (group := sample.everyone.where(members)).meets_min_keys:
-            views[name] = _flow(sample.batch.take(group.rows), sample.names, min_keys) | {
+            views[name] = _tables(sample.batch.take(group.rows), sample.names, min_keys) | {
+                "flow": flow.of(group),
                 "top": _top(sample, group),
                 "rising": comparison.rising(members, PATTERNS),
                 "compared": comparison.terms,
@@ -53,7 +55,7 @@ def views_of(
     return views
 
 
-def _flow(batch: SequenceBatch, names: list[str], min_keys: int) -> dict[str, Any]:
+def _tables(batch: SequenceBatch, names: list[str], min_keys: int) -> dict[str, Any]:
     """Two tables, whose columns are the commonest items, then "other", then "ended"."""
     steps, sequences = Steps(batch), SequenceGroup.of(batch.owners, min_keys)
     items = _in_order(sequences, batch, steps)

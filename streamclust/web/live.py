@@ -15,6 +15,7 @@ from streamclust.web.status import Status
 from streamclust.web.window_figures import WindowFigures
 
 FRESH_SECONDS = 3
+_SILENT_SECONDS = 8  # the broker is asked every two, and a request takes far longer to time out
 
 
 class Live:
@@ -27,7 +28,7 @@ class Live:
         self._contents: dict[str, Any] = {}
         self._open: dict[int, int | None] = {}
         self._fit: tuple[str, int] | None = None
-        self._stale_at = self._started_at = time.monotonic()
+        self._stale_at, self._started_at = time.monotonic(), time.time()
 
     async def json(self) -> bytes:
         async with self._turn:
@@ -53,17 +54,26 @@ class Live:
         skipped, outliers = ledger.skipped + view.counts.skipped, view.counts.outliers
         return totals(ledger.read, skipped, view.counts.closed.total(), outliers) | {
             "state": self._state(quiet),
-            "problem": status.unhealthy or status.not_ready,
+            "problem": self._problem(),
             "quiet": quiet and round(quiet, 1),
             "now": round(time.time()),
+            "started": self._started_at,
             "timed": True,
             "open": view.progress.open,
             "late": view.counts.late,
             "lag": sum(status.lag.values()) if status.lag else None,
         }
 
+    def _problem(self) -> str | None:
+        status = self._status
+        silent = time.time() - max(status.broker_answered_at, status.last_event_at)
+        is_cut = status.broker_answered_at and silent > _SILENT_SECONDS
+        return status.unhealthy or ("the broker does not answer" if is_cut else status.not_ready)
+
     def _state(self, quiet: float | None) -> str:
-        waited = time.monotonic() - self._started_at if quiet is None else quiet
+        waited = time.time() - self._started_at if quiet is None else quiet
         if self._status.unhealthy or waited > self._view().settings.stalled_after:
             return "stalled"
-        return "waiting" if quiet is None else "live"
+        if quiet is None:
+            return "waiting"
+        return "interrupted" if self._problem() else "live"

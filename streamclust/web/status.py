@@ -31,6 +31,7 @@ class Status:
         self.counts: Counter[str] = Counter()
         self.lag: dict[tuple[str, int], int] = {}
         self.model_at = self.last_event_at = self.last_checkpoint_at = 0.0
+        self.broker_answered_at = 0.0
         self.checkpoint_cpu = 0.0
         self.unusable = 0  # faulty records since the last batch that had an event
         self.leader = False

@@ -70,7 +70,7 @@ def test_the_page_follows_a_service_from_waiting_to_gone(browser):
     with served(service) as (address, on_loop):
         browser.get(address)
         state_begins("Waiting for events")
-        assert "no clusters yet" in browser.each("#clusters")[0]
+        assert "no clusters yet: no record has come" in browser.each("#clusters")[0]
 
         on_loop(lambda: start(service))
         eventually(lambda: len(browser.all(".card")) == 5, 20)
@@ -103,6 +103,19 @@ def test_many_readers_share_one_computation_of_all_partitions(monkeypatch):
     assert len(calls) == 1
     assert orjson.loads(body)["views"]["all"]["sequences"] == service.engine.counts.closed.total()
     assert b"buyer" not in body
+
+
+def test_a_broker_that_has_gone_silent_is_noticed_before_any_request_times_out():
+    service = Service()
+    api, status = live.Live(*service.watched), service.status
+    status.not_ready, now = None, time.time()
+    for event_at, answered_at, state in (
+        (-20, 9, "live"),
+        (9, -20, "live"),
+        (-20, -20, "interrupted"),
+    ):
+        status.last_event_at, status.broker_answered_at = now + event_at, now + answered_at
+        assert orjson.loads(asyncio.run(api.json()))["feed"]["state"] == state
 
 
 def test_a_feed_that_never_began_is_stalled_too():

@@ -25,5 +25,7 @@ def test_cards_and_examples_are_drawn_and_names_stay_text(browser, tmp_path):
     browser.switch_to.frame(0)
     assert len(browser.all(".card")) == 2
     assert MARKUP in browser.each(".path .step")
+    browser.all(".card")[0].click()
+    assert len(browser.all(".card[aria-current=true]")) == 1
     browser.switch_to.default_content()
     assert browser.get_log("browser") == []

@@ -45,7 +45,7 @@ def report(cli, browser, tmp_path):
 def test_every_view_is_drawn_and_names_stay_text(report, browser, events, cut):
     html = report(events, *cut)
     assert any(MARKUP["cart"] in name for name in browser.each(".card h2"))
-    for place in ".path .step", "#steps th", "#transitions th":
+    for place in ".path .step", "#steps th", "#transitions th", "#flow .label":
         assert set(MARKUP.values()) <= set(browser.each(place))
     assert (len(browser.all("script")), browser.all("img"), browser.fetched()) == (2, [], set())
     assert len(browser.all(".period")) > 10
@@ -74,12 +74,21 @@ def test_choosing_a_cluster_shows_its_own_views_in_its_own_colour(report, browse
     badges = {tuple(pair) for pair in browser.each(".badge", f"[node.innerText, {colour}]")}
     assert len(badges) == len(dict(badges)) == len(set(dict(badges).values())) > 5
     assert browser.each("[aria-pressed=true] .badge") == [id_]
+    assert browser.each("#flow .caption", "node.textContent")[0] == "100%login"
+    assert len(browser.all("#flow path")) >= 5
+    browser.refresh()
+    assert browser.each(".card[aria-current=true] .badge") == [id_]
 
 
-def test_it_fits_a_phone_and_follows_the_dark_scheme(report, browser, events):
+def test_it_fits_a_wall_and_a_phone_and_follows_the_dark_scheme(report, browser, events):
     report(events)
     [light] = browser.each("html", "getComputedStyle(node).backgroundColor")
+    browser.emulate(2560, "light")
+    assert len(set(browser.each(".card, #flow, #steps", "node.getBoundingClientRect().top"))) <= 3
+    assert max(browser.each(".card", "node.getBoundingClientRect().right")) > 2450
     browser.emulate(360, "dark")
+    browser.each("#steps", "node.scrollIntoView()")
+    assert 0 <= browser.each("#state", "node.getBoundingClientRect().top")[0] < 20
     assert browser.each("html", "node.scrollWidth - node.clientWidth") == [0]
     assert browser.each("html", "getComputedStyle(node).backgroundColor") != [light]
 
@@ -101,7 +110,21 @@ def test_rules_cohorts_and_events_without_times(report, browser, tmp_path):
 def test_a_single_key_gets_a_page_that_tells_nothing(report, browser, tmp_path):
     html = report(write_lines(tmp_path / "one.jsonl", [{"key": "ann", "item": "secret"}]))
     assert "too few keys" in browser.each(".card")[0]
+    assert "--min-keys" in browser.each(".card .note")[0]
+    for view in "#shares", "#flow", "#steps", "#transitions", "#top", "#rising":
+        assert "fewer than 5 persons. Use more data" in browser.each(view)[0]
     assert "secret" not in html
+
+
+def test_it_names_its_input_and_settings_but_no_folder_secret_or_rule(
+    report, browser, events, tmp_path
+):
+    (secret := tmp_path / "hush").write_text("swordfish" * 8)
+    options = "--gap", "10m", "-k", 4, "--key-secret-file", secret, "--drop-if", "key=loner-0"
+    html = report(events, *options)
+    assert browser.each("#input") == ["events.jsonl"]
+    assert browser.each("#about code")[1:] == ["--drop-if (1, not shown)", "--gap 10m", "-k 4"]
+    assert not any(word in html for word in (events.parent.name, "hush", "swordfish", "loner"))
 
 
 def test_a_report_repeats_and_changes_no_assignment(cli, events, tmp_path):

@@ -9,9 +9,11 @@ import pytest
 
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND
+from streamclust.model.descriptions.groups import SequenceGroup
+from streamclust.model.descriptions.steps import Steps
 from streamclust.model.fitting import fit
 from streamclust.model.identity import Change
-from streamclust.output import history, views
+from streamclust.output import flow, history, views
 from streamclust.settings import Settings
 
 MIN_KEYS = 5
@@ -53,6 +55,46 @@ def test_tables_equal_plain_counts_and_noise_does_not_rise(seed):
     assert view["transitions"] == [line_of(moves[item], items) for item in [*items, "other"]]
     assert view["totals"] == [len(moves[item]) for item in [*items, "other"]]
     assert view["rising"] == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_flow_equals_plain_counts(seed):
+    rng = np.random.default_rng(seed)
+    rows = [
+        [
+            sorted({f"i{n}" for n in rng.geometric(0.5, rng.integers(1, 3))})
+            for _ in range(rng.integers(1, 10))
+        ]
+        for _ in range(600)
+    ]
+    owners = rng.geometric(0.05, 600).astype(np.uint64)
+    batch = SequenceBatch.of([list(itertools.chain(*row)) for row in rows])
+    tied = np.array([at > 0 for row in rows for step in row for at in range(len(step))])
+    batch, wanted = batch._replace(tied=tied), rng.random(600) < 0.7
+    group = SequenceGroup.of(owners, MIN_KEYS).where(wanted)
+    columns = flow.Flow(Steps(batch), batch.names.to_list()).of(group)
+
+    def public(members):
+        return len(members) if len(set(owners[list(members)])) >= MIN_KEYS else None
+
+    assert len(columns) == flow.STEPS
+    before = []
+    for number, nodes in enumerate(columns):
+        named = [node["items"] for node in nodes if node["kind"] == "step"]
+        members = defaultdict(set)
+        for at in np.flatnonzero(wanted):
+            if number < len(row := rows[at]):
+                members[" ".join(row[number]) if row[number] in named else "other"].add(at)
+            elif number == len(row):
+                members["ended"].add(at)
+        here = [members.pop(" ".join(node["items"]) or node["kind"]) for node in nodes]
+        assert [node["sequences"] for node in nodes] == list(map(public, here))
+        assert not any(map(public, members.values()))
+        links = [[public(source & target) for source in before] for target in here]
+        assert [node["from"] for node in nodes] == links
+        before = here
+    assert any(len(node["items"]) > 1 for node in columns[0])
+    assert any(None in node["from"] for node in columns[-1])
 
 
 def stays(late_rate):

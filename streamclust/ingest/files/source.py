@@ -31,6 +31,7 @@ from streamclust.settings.outcomes import PERIODS
 
 _LIFECYCLE = "lifecycle:transition"
 _NEED_TIMES = "gap", "max_duration", "since", "until"
+_MOST_NAMED = 3  # files, in a report
 _DOWNLOADS = 8  # at once
 _SHORT = 20  # bytes a value; a column of longer ones holds no numbers
 _ROUNDED = r"^\d([.,]\d{1,8})?E\+\d\d$"  # as a spreadsheet saves a long number
@@ -41,7 +42,7 @@ class FileSource:
 
     def __init__(self, paths: list[Path] | Table, settings: Settings) -> None:
         """A path may also be a folder or a pattern, here or in S3. A frame comes as a table."""
-        self.ledger = Ledger()
+        self.name, self.ledger = _name_of(paths), Ledger()
         self._settings, self._mapping = settings, Mapping(settings)
         self.fields = self._mapping.fields
         self._empty: list[Path] = []
@@ -204,3 +205,11 @@ class FileSource:
         index = bisect.bisect_right(self._firsts, position) - 1
         table = self._files[index].table
         return f"{table.path}, {table.place(position - self._firsts[index])}"
+
+
+def _name_of(paths: list[Path] | Table) -> str:
+    """Many files are only counted: an export may have one for each patient, named after them."""
+    if isinstance(paths, Table):
+        return "a frame"
+    names = ("standard input" if str(path) == "-" else path.name or "a folder" for path in paths)
+    return ", ".join(names) if len(paths) <= _MOST_NAMED else f"{len(paths):,} files"

@@ -16,7 +16,7 @@ from streamclust.output.clusters import clusters_of
 from streamclust.output.views import even_sample, views_of
 from streamclust.settings import Settings
 
-_SCRIPTS = "words.js", "cards.js", "outcomes.js", "charts.js", "page.js"
+_SCRIPTS = "words", "cards", "outcomes", "charts", "flow", "empty", "redraw", "page"
 
 
 def contents(
@@ -37,7 +37,7 @@ def totals(records: int, skipped: Counter[str], closed: int, outliers: int) -> d
 
 def page(data: dict[str, Any] | None = None) -> bytes:
     """With its data, or else asking the service that served it."""
-    style, script = _asset("page.css"), "\n".join(map(_asset, _SCRIPTS))
+    style, script = _asset("page.css"), "\n".join(_asset(f"{name}.js") for name in _SCRIPTS)
     policy = (
         f"default-src 'none'; style-src {_hash(style)}; script-src {_hash(script)}; img-src data:; "
         f"connect-src '{'none' if data else 'self'}'; base-uri 'none'; form-action 'none'"

@@ -47,25 +47,26 @@ function card(cluster, data) {
     el("h2", named(cluster.cluster, cluster.name), share),
     el("p.facts", facts),
     figures(cluster, data),
+    cluster.withheld && note(whyWithheld(data)),
     part("Rules", cluster.rules.map(rule)),
     part(cluster.paths.length > 1 ? "Typical paths" : "Typical path", cluster.paths.map(path)),
     part("Stands out for", cluster.patterns.map(trait)),
     part("Lacks", cluster.lacks.map(lack)),
     part("Ends at", cluster.endings.map(trait)),
   );
-  return coloured(article, cluster.cluster);
+  return choosing(Object.assign(article, { tabIndex: 0 }), String(cluster.cluster));
 }
 
 function unassigned({ unassigned, closed }) {
   if (!unassigned) return false;
   const heading = el("h2", named("other", "no cluster"), el("span.share", percent(unassigned / closed)));
   const facts = el("p.facts", el("span", plural(unassigned, "sequence")));
-  return el("article.card", heading, facts, note("The model knows nothing in these."));
+  return el("article.card", heading, facts, note("The model knows nothing in these. Look at their items with streamclust inspect, or fit a new model."));
 }
 
 function cards(data) {
   const { clusters, feed } = data;
-  if (!clusters.length) return note("There are no clusters yet: the first fit waits for sequences.");
+  if (!clusters.length) return note(whyNoClusters(data));
   return [[...clusters].sort((one, other) => other.share - one.share).map((each) => card(each, data)), unassigned(feed)];
 }
 

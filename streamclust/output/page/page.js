@@ -2,19 +2,9 @@
 
 const POLL_MILLISECONDS = 2000;
 const PATIENCE_MILLISECONDS = 10000;
-const drawn = new Map();
-let chosen = "all";
-let latest;
-
-// A part that has not changed is left alone, and so keeps its focus, selection and scroll.
-function show(id, ...content) {
-  const place = document.getElementById(id);
-  const fresh = el("div", ...content);
-  place.closest(".panel")?.toggleAttribute("hidden", !fresh.hasChildNodes());
-  if (drawn.get(id) === fresh.innerHTML) return;
-  drawn.set(id, fresh.innerHTML);
-  place.replaceChildren(...fresh.childNodes);
-}
+const chosen = () => new URLSearchParams(location.hash.slice(1)).get("cluster") ?? "all";
+let latest; // what is drawn
+let heard; // the feed of the last answer
 
 function showState(state, text) {
   document.body.dataset.state = state;
@@ -25,6 +15,7 @@ function stateText({ state, quiet, problem }) {
   const text = {
     replay: "Replay report",
     live: "Live",
+    interrupted: "Interrupted",
     waiting: "Waiting for events",
     stalled: quiet === null ? "Stalled: no event yet" : `Stalled: no event for ${duration(quiet)}`,
   }[state];
@@ -46,20 +37,34 @@ function health({ feed, drift, model }) {
   };
   return Object.entries(figures).map(([name, figure]) => {
     const why = name === "skipped" && skips.length > 0 && aside(` (${skips.join(", ")})`);
-    return typeof figure === "number" && el("div", el("dt", name, why), el("dd", count(figure)));
+    return typeof figure === "number" && keyed(el("div", el("dt", name, why), el("dd", count(figure))), name);
   });
 }
 
+// A click on this element chooses the cluster.
+function choosing(element, id) {
+  element.dataset.choose = id;
+  element.setAttribute(element.matches("button") ? "aria-pressed" : "aria-current", id === chosen());
+  return keyed(coloured(element, id), id);
+}
+
 function choice({ views, clusters, feed }) {
-  const button = (id, content) => {
-    const element = Object.assign(el("button", content), { value: id });
-    element.setAttribute("aria-pressed", id === chosen);
-    return id in views && coloured(element, id);
-  };
+  const button = (id, content) => choosing(Object.assign(el("button", content), { value: id }), id);
   const each = clusters.map(({ cluster, name }) => button(String(cluster), named(cluster, name)));
   const sequences = views.all?.sequences;
   const sampled = sequences < feed.closed && aside(`The views are of a sample of ${plural(sequences, "sequence")}.`);
   return [button("all", "All clusters"), ...each, sampled];
+}
+
+function chosenName({ clusters }) {
+  const cluster = clusters.find((each) => String(each.cluster) === chosen());
+  return cluster && named(cluster.cluster, cluster.name);
+}
+
+function origin({ input, settings }) {
+  if (!input) return false;
+  const flags = settings.length ? settings.map((text) => el("code", text)) : "the defaults";
+  return el("p.settings", "Input: ", el("code", input), "Settings: ", flags);
 }
 
 function about({ algorithm, feed, min_keys }) {
@@ -74,30 +79,49 @@ function about({ algorithm, feed, min_keys }) {
 }
 
 function draw(data) {
-  if (!(chosen in data.views)) chosen = "all";
-  const view = data.views[chosen];
+  const view = Object.hasOwn(data.views, chosen()) && data.views[chosen()];
+  const name = chosenName(data);
+  show("input", data.input);
+  show("chosen", name && el("button", name, " ↓"));
   show("feed", health(data));
   show("clusters", cards(data));
   show("breakdowns", breakdowns(data));
-  show("shares", shares(data.history, data.feed));
+  show("shares", shares(data.history, data.feed) || note(whyNoShares(data)));
   show("choice", choice(data));
   const parts = view && {
+    flow: flow(view),
     steps: steps(view),
     transitions: transitions(view),
     top: topPatterns(view.top),
     rising: risingPatterns(view, data.feed),
   };
-  for (const id of ["steps", "transitions", "top", "rising"]) {
-    show(id, parts && coloured(el("div.view", parts[id]), chosen));
+  for (const id of ["flow", "steps", "transitions", "top", "rising"]) {
+    show(id, parts ? coloured(el("div.view", parts[id]), chosen()) : note(whyNoViews(data, chosen())));
   }
   show("cohorts", cohorts(data.cohorts ?? []));
   show("lineage", lineage(data.history, data.feed));
-  show("about", about(data));
+  show("about", origin(data), about(data));
+}
+
+// A service that restarts or rebalances has nothing for a while, and the page would collapse.
+function isRecovering({ views, feed }) {
+  return latest?.views.all && !views.all && (feed.problem || feed.started !== latest.feed.started);
 }
 
 function receive(data) {
-  showState(data.feed.state, stateText(data.feed));
-  draw((latest = data));
+  heard = data.feed;
+  if (isRecovering(data)) {
+    const text = `${stateText(heard)}. Shown as of ${moment(latest.feed.now, 1, heard)}`;
+    return showState(heard.state === "stalled" ? "stalled" : "interrupted", text);
+  }
+  showState(heard.state, stateText(heard));
+  keepingPlace(() => draw((latest = data)));
+}
+
+// After a reload the browser cannot do it, as the page is empty until the first answer.
+function resumeScroll() {
+  addEventListener("pagehide", () => sessionStorage.setItem("scroll", scrollY));
+  scrollTo(0, +sessionStorage.getItem("scroll"));
 }
 
 async function poll() {
@@ -106,18 +130,30 @@ async function poll() {
     const signal = AbortSignal.timeout(PATIENCE_MILLISECONDS);
     data = await (await fetch("api/clusters", { signal })).json();
   } catch {
-    const since = latest ? ` since ${moment(latest.feed.now, 1, latest.feed)}` : "";
+    const since = heard ? ` since ${moment(heard.now, 1, heard)}` : "";
     showState("stalled", `No answer from the service${since}`);
   }
   setTimeout(poll, POLL_MILLISECONDS);
-  if (data) receive(data);
+  if (!data) return;
+  const isFirst = !latest;
+  receive(data);
+  if (isFirst) resumeScroll();
 }
 
-document.getElementById("choice").addEventListener("click", ({ target }) => {
-  chosen = target.closest("button")?.value ?? chosen;
-  draw(latest);
-  document.querySelector("[aria-pressed=true]").focus();
-});
+function choose({ target }) {
+  const element = target.closest("[data-choose]");
+  if (!element) return;
+  const isCard = element.matches(".card");
+  if (isCard && !getSelection().isCollapsed && element.contains(getSelection().anchorNode)) return;
+  const id = element.dataset.choose;
+  location.hash = `cluster=${isCard && id === chosen() ? "all" : id}`;
+  keepingPlace(() => draw(latest));
+}
+
+addEventListener("click", choose);
+addEventListener("keydown", (event) => event.key === "Enter" && event.target.matches(".card") && choose(event));
+addEventListener("hashchange", () => latest && keepingPlace(() => draw(latest)));
+document.getElementById("chosen").addEventListener("click", () => document.getElementById("choice").scrollIntoView());
 
 const embedded = JSON.parse(document.getElementById("data").textContent);
 if (embedded) receive(embedded);

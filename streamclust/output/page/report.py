@@ -10,6 +10,7 @@ from streamclust.model.model import Model
 from streamclust.output.figures import with_figures
 from streamclust.output.history import History
 from streamclust.output.page import contents, page, totals
+from streamclust.output.page.origin import named_settings
 from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 
@@ -36,4 +37,5 @@ class Reporter:
             model = replace(model, descriptions=tuple(map(census.sized, model.descriptions)))
         data = contents(model, [held], self._settings, windowed=self._settings.as_live)
         data = with_figures(data, census.shown_figures())
+        data |= {"input": self._source.name, "settings": named_settings(self._settings)}
         return page(data | {"history": self.history.view(), "feed": feed})

@@ -1,0 +1,57 @@
+"""The settings that a report names. Reports get passed around, so not all are spelt out."""
+
+from pathlib import Path
+from typing import Any
+
+from streamclust.settings import Settings, flag_for
+from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.input import InputSettings
+from streamclust.settings.outcomes import OutcomeSettings
+from streamclust.settings.tables import TableSettings
+
+# Those that shape the result. Addresses, logins and secrets are in other groups.
+_GROUPS = (
+    InputSettings,
+    SequenceSettings,
+    OutcomeSettings,
+    AlgorithmSettings,
+    TableSettings,
+    ModelSettings,
+    LearningSettings,
+)
+_NAMES = [*(name for group in _GROUPS for name in group.model_fields), "since", "until", "as_live"]
+_LEFT_OUT = {"key_secret_file", "save_model"}
+# A rule can name one person, or the very item that it is there to hide.
+_ONLY_COUNTED = {
+    *("keep_if", "drop_if", "keep_sequence_if", "drop_sequence_if"),
+    *("drop", "placeholder", "rewrite", "rewrite_key"),
+}
+_DURATIONS = {"gap", "lateness", "max_outage", "max_duration", "window_age"}
+_UNITS = {"d": 86_400, "h": 3600, "m": 60}
+
+
+def named_settings(settings: Settings) -> list[str]:
+    """Those that differ from their defaults, each as a flag and its value."""
+    return [
+        f"{flag_for(name)} {text}".strip()
+        for name in dict.fromkeys(_NAMES)
+        if name not in _LEFT_OUT
+        and (value := getattr(settings, name)) != Settings.model_fields[name].default
+        for text in _texts(name, value)
+    ]
+
+
+def _texts(name: str, value: Any) -> list[str]:
+    if name in _ONLY_COUNTED or isinstance(value, dict):
+        return [f"({len(value):,}, not shown)"]
+    if name in _DURATIONS:
+        whole = (f"{value // size:g}{unit}" for unit, size in _UNITS.items() if not value % size)
+        return [next(whole, f"{value:g}s")]
+    if isinstance(value, Path):
+        return [value.name]
+    return [str(each) for each in value] if isinstance(value, list) else [_scalar(value)]
+
+
+def _scalar(value: Any) -> str:
+    return "" if value is True else "off" if value is False else str(value)
