@@ -84,8 +84,15 @@ def described(
         fitted, model.ids, model.clusters_of, sample, settings.min_keys, model.descriptions
     )
     cards = tuple(dataclasses.replace(c, name=given.get(c.cluster, c.name)) for c in cards)
+    if model.is_too_revealing_for(settings):  # only a fit counts these
+        model = dataclasses.replace(model, cohorts=(), period=())
     return dataclasses.replace(
-        model, fit=fitted, descriptions=cards, public_patterns=public, min_keys=settings.min_keys
+        model,
+        fit=fitted,
+        descriptions=cards,
+        public_patterns=public,
+        min_keys=settings.min_keys,
+        counted_persons=settings.person is not None,
     )
 
 

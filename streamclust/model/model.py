@@ -43,6 +43,7 @@ class Model:
     sample: LabelledSample | None = None  # until it has been elaborated from it
     catalogue: Catalogue = NO_EDITS
     min_keys: int = 1  # that its cards and names were held to
+    counted_persons: bool = False  # or else that many keys were enough
     period: tuple[str, ...] = ()  # the first and the last day of its sample, if it has times
 
     @property
@@ -90,10 +91,17 @@ class Model:
             carried.pop("attributes", None)
         return settings.inheriting(carried, source, "fit a new model")
 
+    def is_too_revealing_for(self, settings: Settings) -> bool:
+        """Whether it was described under a lower threshold, or one that took keys for persons."""
+        has_persons = settings.person not in (None, settings.key)
+        return settings.min_keys > self.min_keys or (has_persons and not self.counted_persons)
+
     def shown_under(self, settings: Settings) -> "Model":
         """Its cards are outdated by new labels, and may not be shown under a higher threshold."""
         cards, public, labels = self.descriptions, self.public_patterns, self.fit.item_labels
-        if settings.min_keys > self.min_keys:
+        model = self
+        if self.is_too_revealing_for(settings):
+            model = replace(self, cohorts=(), period=())
             given, public = self.catalogue.names, np.zeros_like(public)
             cards = tuple(Description(i, 0, name=given.get(i, f"cluster {i}")) for i in self.names)
         elif (
@@ -102,7 +110,7 @@ class Model:
         ):
             return self
         cards = tuple(replace(card, outdated=True) for card in cards)
-        return replace(self, descriptions=cards, public_patterns=public)
+        return replace(model, descriptions=cards, public_patterns=public)
 
     def top_patterns(self, count: int) -> dict[int, str]:
         """The commonest of its sample that enough keys share, by index."""
@@ -179,6 +187,7 @@ class Model:
             "prefixes": self.prefixes and self.prefixes.save(),
             "catalogue": self.catalogue.save(),
             "min_keys": self.min_keys,
+            "counted_persons": self.counted_persons,
             "period": self.period,
         }
 
@@ -199,5 +208,6 @@ class Model:
             prefixes=stored["prefixes"] and PrefixRule.restore(stored["prefixes"]),
             catalogue=Catalogue.restore(stored["catalogue"]),
             min_keys=stored["min_keys"],
+            counted_persons=stored["counted_persons"],
             period=tuple(stored["period"]),
         )

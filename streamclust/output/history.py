@@ -24,11 +24,14 @@ class _Cell:
     """The sequences of one cluster in one period."""
 
     size: int = 0
-    witnesses: set[int] = field(default_factory=set)  # hashes of keys, until there are enough
+    witnesses: set[int] = field(default_factory=set)  # hashes of persons, until there are enough
 
 
 class History:
-    """Periods widen as time goes on. Once they are `widest`, the oldest are dropped instead."""
+    """Periods widen as time goes on. Once they are `widest`, the oldest are dropped instead.
+
+    With no `widest` it is of a replay, whose times are those of people's events.
+    """
 
     def __init__(self, min_keys: int, widest: float = np.inf) -> None:
         self._min_keys, self._widest, self._width = min_keys, widest, _WIDTHS[0]
@@ -87,12 +90,15 @@ class History:
         shown = copy.copy(self)
         while len(shown._periods) > _FEWEST_PERIODS and shown._folded() > _MOST_FOLDED:
             shown._widen()
-        periods = map(shown._period, sorted(shown._periods))
+        periods = [each for each in map(shown._period, sorted(shown._periods)) if each["sizes"]]
+        changes = list(self._changes)
+        if self._widest == np.inf:
+            changes = [c if c.get("edit") else _dated_to_a_period(c, periods) for c in changes]
         names = dict.fromkeys(self._mentioned(), "an earlier cluster") | self._names
         return {
             "width": shown._width,
-            "periods": [period for period in periods if period["sizes"]],
-            "changes": list(self._changes),
+            "periods": periods,
+            "changes": changes,
             "names": {str(id_): name for id_, name in sorted(names.items())},
         }
 
@@ -101,7 +107,7 @@ class History:
         return {id_ for id_ in ids.union(*self._periods.values()) if id_ is not None and id_ >= 0}
 
     def _folded(self) -> float:
-        """The share of the sequences whose cluster has too few keys in their period."""
+        """The share of the sequences whose cluster has too few persons in their period."""
         cells = [cell for period in self._periods.values() for cell in period.values()]
         return sum(c.size for c in cells if not self._enough(c)) / sum(c.size for c in cells)
 
@@ -138,3 +144,9 @@ class History:
 
     def _enough(self, cell: _Cell) -> bool:
         return len(cell.witnesses) >= self._min_keys
+
+
+def _dated_to_a_period(change: dict[str, Any], periods: list[dict[str, Any]]) -> dict[str, Any]:
+    """To the last that is shown before it, if any: an exact time may be that of one person."""
+    earlier = (period["at"] for period in periods if period["at"] <= change["at"])
+    return change | {"at": max(earlier, default=None)}

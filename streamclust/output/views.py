@@ -1,6 +1,6 @@
 """Closed sequences seen whole: their flow, items by step, transitions, and top and rising patterns.
 
-A count is None, or is folded into "other", unless `min_keys` different keys stand behind it.
+A count is None, or is folded into "other", unless `min_keys` different persons stand behind it.
 """
 
 from functools import partial
@@ -93,7 +93,7 @@ def _in_order(group: SequenceGroup, batch: SequenceBatch, steps: Steps) -> list[
 
 
 def _line(group: SequenceGroup, cells: Features) -> list[int | None]:
-    """How many of the group have each column, with what too few keys have moved to "other"."""
+    """How many of the group have each column, with what too few persons have moved to "other"."""
     columns, other = np.arange(cells.width, dtype=np.int32), np.int32(cells.width - 2)
     folded = np.where(group.count_features(cells).meets_min_keys, columns, other)
     counts = group.count_features(cells._replace(codes=folded[cells.codes]))

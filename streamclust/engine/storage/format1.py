@@ -68,6 +68,7 @@ def _model(header: Stored, arrays: Stored) -> Stored:
         "prefixes": None,
         "catalogue": {"names": [], "moves": [], "parts": [], "edits": [], "news": 0},
         "min_keys": 5,  # it was not stored, and this was the default
+        "counted_persons": False,
         "period": [],
     }
 

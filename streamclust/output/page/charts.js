@@ -68,7 +68,7 @@ function lineage({ changes, names, width }, feed) {
   const alike = Map.groupBy(changes, ({ model, kind, other }) => `${model} ${kind} ${other}`);
   const lines = [...alike.values()].reverse().map((group) => {
     const [{ at, model, kind, other, edit }] = group;
-    const time = edit ? `edited${at ? ` ${moment(at, 600, { ...feed, timed: true })}` : ""}` : moment(at, width, feed);
+    const time = edit ? `edited${at ? ` ${moment(at, 600, { ...feed, timed: true })}` : ""}` : at === null ? "undated" : moment(at, width, feed);
     const when = aside(`${time}, model ${model}`);
     return el("li.change", when, group.map((each) => cluster(each.cluster)), el("em", verbs[kind]), cluster(other));
   });
