@@ -10,13 +10,15 @@ import numpy as np
 
 from streamclust.columns.events import SECOND
 from streamclust.columns.ragged import row_numbers
-from streamclust.kernels import Bools
+from streamclust.kernels import Bools, Hashes, Int64s
 from streamclust.model.descriptions.sample import Sample
 
 _LATEST = 0.25  # of the sequences that are compared
 _MOST_TOO_YOUNG = 0.125  # the follow-up is shortened rather than leave out more than this share
 _FOLLOWED_WHOLE = 0.95  # nor is it longer than this share of the sequences last
 _LEAST_RISE = 0.02
+_GRAINS = 1, 10, 60, 600, 3600, 86_400  # seconds
+_FEWEST_GRAINS = 50
 _SURE_RISE = 4  # standard errors: thousands of patterns are tried, and some rise by chance
 
 
@@ -31,25 +33,26 @@ class Comparison:
         starts, ends = batch.facts["start"], batch.facts["end"]
         unit = 1 if batch.times is None else SECOND
 
-        def whole(time: Any) -> int:
-            return int(time) // unit * unit
-
-        first, until, follow_up = whole(starts.min()), int(ends.max()), None
-        compared = np.ones(batch.size, bool)
+        min_keys, follow_up, grain = sample.everyone.min_keys, None, 1
+        first, until, compared = int(starts.min()), int(ends.max()) + 1, np.ones(batch.size, bool)
         if batch.times is not None:
+            # The bounds are shown, so they are round times that enough persons have reached.
+            first = _reached(ends if windowed else starts, batch.owners, min_keys)
+            until = -_reached(-ends, batch.owners, min_keys)
+            span = (until - first) / SECOND / _FEWEST_GRAINS
+            grain = SECOND * max(each for each in _GRAINS if each <= max(span, 1))
             longest = np.quantile(ends - starts, _FOLLOWED_WHOLE)
-            follow_up = whole(min(longest, until - np.quantile(starts, 1 - _MOST_TOO_YOUNG)))
-            until -= follow_up
+            youngest = until - np.quantile(starts, 1 - _MOST_TOO_YOUNG)
+            follow_up = int(max(min(longest, youngest), 0)) // unit * unit
+            first, until = -(-first // grain) * grain, (until - follow_up + unit) // grain * grain
             ages = batch.times - starts[row_numbers(batch.sequences.starts)]
             batch = batch.keeping(ages <= follow_up)
             if windowed:  # of those that started first it lacks the short, and of the last the long
-                first, compared = whole(ends.min()), ends - starts <= follow_up
-        until = whole(until) + unit
+                compared = ends - starts <= follow_up
         compared &= (starts >= first) & (starts < until)
-        split = (
-            whole(np.quantile(starts[compared], 1 - _LATEST)) + unit if compared.any() else until
-        )
-        min_keys = sample.everyone.min_keys
+        split = until
+        if compared.any():
+            split = (int(np.quantile(starts[compared], 1 - _LATEST)) // grain + 1) * grain
         self._sample = sample if batch is sample.batch else Sample(batch, sample.fit, min_keys)
         self._earlier, self._latest = compared & (starts < split), compared & (starts >= split)
         self.terms = {
@@ -88,3 +91,10 @@ class Comparison:
             }
             for text, _, holds in found
         ]
+
+
+def _reached(times: Int64s, owners: Hashes, persons: int) -> int:
+    """The earliest time by which so many persons have one."""
+    order = np.argsort(times, kind="stable")
+    firsts = np.sort(np.unique(owners[order], return_index=True)[1])
+    return int(times[order[firsts[:persons][-1]]])

@@ -11,7 +11,7 @@ import pytest
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
-from streamclust.engine.storage.model_format import dump_model, load_model
+from streamclust.engine.storage.model_format import dump_model
 from streamclust.output.clusters import clusters_json
 from streamclust.settings import Settings
 from tests.web.test_figures import fetch
@@ -38,7 +38,8 @@ def test_a_report_by_encounter_has_no_procedure_of_a_few_patients(cli, data, tmp
             *words,
         )
         text = data_of(report) + clusters.read_text() + outcome.out
-        return min(len(who) for word, who in patients.items() if word in text)
+        found = (word for word in patients if word in text)  # perhaps within a longer one
+        return min(max(len(who) for w, who in patients.items() if word in w) for word in found)
 
     assert fewest_patients("--person", "none") == 1
     assert fewest_patients() >= 5
@@ -63,13 +64,13 @@ def visits():
 
 
 @pytest.mark.parametrize("today", [{"min_keys": 11}, {"person": "patient"}])
-def test_a_frozen_service_obeys_todays_threshold(today):
+def test_a_frozen_service_obeys_todays_threshold(today, tmp_path):
     (events, persons), earlier = visits(), Engine(Settings(k=2))
     earlier.feed(events)
     earlier.finish()
     assert b"secret" in clusters_json(earlier.model)
-    service = Service(Settings(freeze=True, port=0, **today))
-    service.engine.install(load_model(dump_model(earlier.model), "the test"))
+    (path := tmp_path / "earlier.model").write_bytes(dump_model(earlier.model))
+    service = Service(Settings(model=path, freeze=True, port=0, **today))
     service.status.note_model(service.engine.model)
     assert b"secret" not in clusters_json(service.engine.model)
     service.engine.feed(events._replace(details={"person": persons} if "person" in today else None))
