@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 
 from streamclust.backfill.local import OnProgress
-from streamclust.backfill.steps import handed_over, require_sequences
+from streamclust.backfill.steps import handed_over, newest_of, require_sequences
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import NEVER, Events
 from streamclust.engine.engine import Engine
@@ -41,7 +41,7 @@ class AsLive:
                 yield finals if rows is None else finals.take(rows)
 
     def _watched(self, events: Events) -> Events:
-        self._newest = max(self._newest, int(events.times.max()))
+        self._newest = newest_of(events, self._newest)
         self._events += events.size
         return events
 

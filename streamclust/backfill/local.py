@@ -7,7 +7,7 @@ from concurrent.futures import Executor
 
 from streamclust.backfill.pieces import in_pieces
 from streamclust.backfill.spool import Spool
-from streamclust.backfill.steps import Survey, cut_piece, labelled, model_for
+from streamclust.backfill.steps import Survey, cut_piece, labelled, model_for, newest_of
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import NEVER, Events
 from streamclust.ingest.files.table import in_parallel
@@ -66,8 +66,7 @@ class OneModel:
 
         def watched(events: Events) -> Events:
             nonlocal newest
-            times = events.times if (dropped := events.dropped) is None else events.times[~dropped]
-            newest, self._events = int(times.max(initial=newest)), self._events + len(times)
+            newest, self._events = newest_of(events, newest), self._events + events.size
             return events
 
         def pieces() -> Iterator[Events]:

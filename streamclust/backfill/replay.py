@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -89,6 +90,8 @@ class Replay:
             report = outputs.enter_context(writing(settings.report)) if settings.report else None
             self._label(outputs, *sinks)
             require_finals(self.census.sizes.total())
+            for counted in self.source.ledger, self.census:  # by name, and not as they were met
+                counted.skipped = Counter(dict(sorted(counted.skipped.items())))
             if self.model and (settings.save_model or self._reporter):
                 self.model = elaborate(self.model, settings)
             self.census.follow(self.model)

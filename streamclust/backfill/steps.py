@@ -66,6 +66,12 @@ def admitted(
             yield pseudonyms.apply(events)
 
 
+def newest_of(events: Events, so_far: int) -> int:
+    """The latest time of an input, which tells what had closed by its end."""
+    times = events.times if (dropped := events.dropped) is None else events.times[~dropped]
+    return int(times.max(initial=so_far))
+
+
 def cut_piece(
     piece: Events, settings: Settings, timed: bool, newest: int
 ) -> tuple[SequenceBatch, Survey]:

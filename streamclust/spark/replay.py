@@ -1,0 +1,109 @@
+"""The driver's part: it arranges the tasks, fits on their sample, and writes `replay`'s outputs."""
+
+import contextlib
+import pickle
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pyspark import StorageLevel
+from pyspark.errors import AnalysisException
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from streamclust.backfill.replay import Replay, Sink
+from streamclust.backfill.steps import model_for, require_events, require_finals
+from streamclust.engine.storage.model_format import dump_model
+from streamclust.errors import StreamclustError
+from streamclust.ingest.pseudonyms import Pseudonyms
+from streamclust.model.model import Model
+from streamclust.settings import Settings
+from streamclust.spark.source import SparkSource
+from streamclust.spark.tasks import CUT, DEALT, TOTALS, Tasks
+from streamclust.spark.totals import Totals
+
+_FIT_CACHED_PARTITIONS = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
+
+
+class SparkReplay(Replay):
+    """One run over a frame, which is read once. Its sequences wait on the executors' disks."""
+
+    assignments: DataFrame  # once it has run
+
+    def __init__(self, frame: DataFrame, settings: Settings, model: Model | None) -> None:
+        if frame.isStreaming:
+            raise StreamclustError("the frame is a stream: cluster a live feed with `run`")
+        source = SparkSource(frame, settings)
+        super().__init__(source, settings, model, shown=True)
+        self._frame, self._tasks = frame, Tasks(source, settings, Pseudonyms(settings))
+        self._sequences: DataFrame | None = None
+
+    def unpersist(self) -> None:
+        if self._sequences is not None:
+            self._sequences.unpersist()
+
+    def _label(self, outputs: contextlib.ExitStack, *sinks: Sink) -> None:
+        settings, tasks = self.settings, self._tasks
+        if settings.out:
+            _require_new(self._frame.sparkSession, settings.out)
+        if self.model and settings.freeze:
+            tasks = replace(tasks, model=dump_model(self.model))
+        self._sequences = sequences = self._cut(tasks)
+        totals = _added_up(sequences, tasks)
+        tasks.source.settle(totals.account)
+        require_events(totals.account.ledger.events, totals.census.skipped)
+        self.model = model_for(totals.survey, self.model, settings)
+        if tasks.model is None:
+            tasks = replace(tasks, model=dump_model(self.model))
+            counts = sequences.select("sequences").mapInArrow(tasks.shipped(Tasks.count), TOTALS)
+            totals.merge(_added_up(counts, tasks), settings)
+
+        require_finals(totals.census.sizes.total())
+        schema = from_arrow_schema(totals.schema)
+        self.assignments = sequences.select("sequences").mapInArrow(
+            tasks.shipped(Tasks.label), schema
+        )
+        if settings.out:
+            self.assignments.write.parquet(settings.out)
+
+        assert self._reporter
+        assert totals.history
+        self._reporter.history.merge(totals.history)
+        self.census.merge(totals.census)
+        self.census.skipped += totals.survey.skipped
+        self._held = [totals.survey.sample]
+
+    def _cut(self, tasks: Tasks) -> DataFrame:
+        events = self._frame.select(*tasks.source.columns()).mapInArrow(
+            tasks.shipped(Tasks.deal), DEALT
+        )
+        buckets = events.repartition("bucket").sortWithinPartitions("position").select("data")
+        # Without this, a frame that is kept gets 200 partitions however small it is.
+        with _configured(self._frame.sparkSession, _FIT_CACHED_PARTITIONS, "true"):
+            return buckets.mapInArrow(tasks.shipped(Tasks.cut), CUT).persist(StorageLevel.DISK_ONLY)
+
+
+def _added_up(frame: DataFrame, tasks: Tasks) -> Totals:
+    """By one task, so that the driver is sent one sample rather than every partition's."""
+    parts = frame.select("totals").dropna().repartition(1)
+    [row] = parts.mapInArrow(tasks.shipped(Tasks.add_up), TOTALS).collect()
+    totals: Totals = pickle.loads(row.totals)
+    if totals.problem:
+        raise StreamclustError(totals.problem)
+    return totals
+
+
+def _require_new(session: SparkSession, folder: str) -> None:
+    """Spark would refuse too, but only once the work is done."""
+    with contextlib.suppress(AnalysisException):
+        session.read.format("binaryFile").load(folder).schema  # noqa: B018
+        raise StreamclustError(f"cannot write {folder}: it is there already")
+
+
+@contextlib.contextmanager
+def _configured(session: SparkSession, name: str, value: str) -> Iterator[None]:
+    before = session.conf.get(name)
+    session.conf.set(name, value)
+    try:
+        yield
+    finally:
+        session.conf.set(name, str(before))
