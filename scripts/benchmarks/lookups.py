@@ -33,8 +33,8 @@ def timed(daemon: Daemon, paths: Iterable[str]) -> tuple[float, str]:
     return median, f"median {median:.1f} ms, 99th percentile {high:.1f} ms"
 
 
-def latency(broker: Broker, length: int = 10) -> Iterator[Row]:
-    traffic = Traffic(rate=1000, length=length, open=1_000_000, closed=50_000)
+def latency(broker: Broker, keys: int = 1_000_000) -> Iterator[Row]:
+    traffic = Traffic(rate=1000, length=10, open=keys, closed=keys // 20)
     topic, name = broker.topic(PARTITIONS), fresh_name("bench")
     os.environ["STREAMCLUST_API_TOKEN"] = TOKEN
     with caught_up(broker, traffic, topic, name) as daemon:
@@ -42,8 +42,8 @@ def latency(broker: Broker, length: int = 10) -> Iterator[Row]:
         held = daemon.metric("open_sequences")
 
         def paths(first: int) -> list[str]:
-            keys, _ = traffic.events(first, first + 50_000)
-            return [f"/api/answer?key={key.decode()}" for key in keys[:: len(keys) // 500 + 1]]
+            some, _ = traffic.events(first, first + keys // 20)
+            return [f"/api/answer?key={key.decode()}" for key in some[:: len(some) // 500 + 1]]
 
         median, text = timed(daemon, paths(traffic.history // 2))
         yield Row(f"a look-up among {held:,.0f} open", text, target=verdict("10 ms", median < 10))

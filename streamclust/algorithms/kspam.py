@@ -12,7 +12,7 @@ import numpy as np
 from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.features import PatternBased, stored_patterns
 from streamclust.algorithms.common.nodes import Sets
-from streamclust.algorithms.protocol import LabelScores, cluster_sizes
+from streamclust.algorithms.protocol import Evidence, LabelScores, cluster_sizes
 from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
@@ -132,6 +132,9 @@ class Shares:
     def assign(self, matched: Matched) -> LabelScores:
         similarities = self.centres.similarities(self.vectors(matched))
         return LabelScores.by_similarity(similarities.argmax(axis=1), similarities, matched.counts)
+
+    def evidence(self, matched: Matched) -> Evidence:
+        return Evidence(self.vectors(matched), self.centres.counts.T / self.centres.sizes)
 
     def vectors(self, matched: Matched) -> Rows:
         return matched.counts.present()

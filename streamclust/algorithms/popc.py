@@ -17,7 +17,13 @@ from streamclust.algorithms.common.features import BUDGET, PatternBased, stored_
 from streamclust.algorithms.common.merging import Merge, groups_after, merges
 from streamclust.algorithms.common.nodes import Averages, Sets
 from streamclust.algorithms.common.starts import number_of_clusters
-from streamclust.algorithms.protocol import UNASSIGNED, LabelScores, clearly_better, cluster_sizes
+from streamclust.algorithms.protocol import (
+    UNASSIGNED,
+    Evidence,
+    LabelScores,
+    clearly_better,
+    cluster_sizes,
+)
 from streamclust.columns.batch import SequenceBatch
 from streamclust.errors import StreamclustError
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
@@ -102,6 +108,10 @@ class Families:
         shares = self._shares(matched.counts)
         return LabelScores.by_similarity(shares.argmax(axis=1), shares, matched.counts)
 
+    def evidence(self, matched: Matched) -> Evidence:
+        members = self._members()
+        return Evidence(matched.counts.present(), members / members.sum(axis=0))
+
     def vectors(self, matched: Matched) -> Rows:
         return Rows.room(matched.counts.size, 0)
 
@@ -125,8 +135,11 @@ class Families:
     def to_arrays(self) -> Arrays:
         return self.patterns.to_arrays() | {"homes": self.homes}
 
+    def _members(self) -> Float64s:
+        return np.asarray(self.homes[:, None] == np.arange(self.k), np.float64)
+
     def _shares(self, counts: Rows) -> Float64s:
-        members = (self.homes[:, None] == np.arange(self.k)).astype(np.float64)
+        members = self._members()
         return np.asarray(counts.present().times(members) / members.sum(axis=0))
 
 

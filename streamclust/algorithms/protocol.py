@@ -65,6 +65,19 @@ class Clusterer(Protocol):
     def to_arrays(self) -> Arrays: ...
 
 
+class Evidence(NamedTuple):
+    """How patterns count for clusters: each one's amount in a sequence, times its weight."""
+
+    amounts: Rows
+    weights: Float64s  # a line for each pattern, and a column for each cluster
+
+
+class PatternClusterer(Clusterer, Protocol):
+    """A clusterer that reads the items of sequences, which all do but the record algorithms."""
+
+    def evidence(self, matched: Matched) -> Evidence: ...
+
+
 class Algorithm(Protocol):
     """A dataclass of parameters. Those named like a setting are filled from the settings."""
 

@@ -7,6 +7,7 @@ from spread-out seeds and on a sample.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -14,10 +15,11 @@ from numpy.random import Generator
 
 from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.edits import Words
-from streamclust.algorithms.protocol import UNASSIGNED, LabelScores, cluster_sizes
+from streamclust.algorithms.protocol import UNASSIGNED, Evidence, LabelScores, cluster_sizes
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.ragged import row_numbers
 from streamclust.columns.sequences import Sequences
+from streamclust.columns.texts import Texts
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.grams import Grams
 from streamclust.patterns.protocol import Matched
@@ -169,6 +171,15 @@ class Exemplars:
 
     def assign(self, matched: Matched) -> LabelScores:
         return _scored(matched.sequences, self.centres, self.prune)
+
+    def evidence(self, matched: Matched) -> Evidence:
+        """A pattern that a sequence shares with a centre needs no edit."""
+        return Evidence(matched.counts.present(), self._centre_patterns)
+
+    @cached_property
+    def _centre_patterns(self) -> Float64s:
+        centres = SequenceBatch.of_items(self.centres.sequences, Texts.blank(self.centres.alphabet))
+        return self.patterns.count(centres).present().dense(self.patterns.size).T.copy()
 
     def vectors(self, matched: Matched) -> Rows:
         profiles = Words(matched.sequences, self.centres.alphabet).profiles

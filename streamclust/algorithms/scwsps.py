@@ -14,7 +14,7 @@ from streamclust.algorithms.common import starts
 from streamclust.algorithms.common.features import PatternBased, stored_patterns
 from streamclust.algorithms.common.merging import TOLERANCE, first_best
 from streamclust.algorithms.common.nodes import Means
-from streamclust.algorithms.protocol import LabelScores
+from streamclust.algorithms.protocol import Evidence, LabelScores
 from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Arrays, Float64s, Int32s, Int64s
 from streamclust.patterns.protocol import Matched
@@ -123,6 +123,9 @@ class Medoids:
     def assign(self, matched: Matched) -> LabelScores:
         cosines = self.vectors(matched).times(self.medoids.T)
         return LabelScores.by_similarity(first_best(cosines), cosines, matched.counts)
+
+    def evidence(self, matched: Matched) -> Evidence:
+        return Evidence(self.vectors(matched), self.medoids.T)
 
     def vectors(self, matched: Matched) -> Rows:
         return weighted(matched.counts, self.rarities).unit()

@@ -23,6 +23,7 @@ from streamclust.model.fit import Map
 from streamclust.model.fitting import described, fit
 from streamclust.model.labels import NO_LABELS
 from streamclust.model.model import Model
+from streamclust.model.reasons import explained
 from streamclust.model.sampling import by_hash
 from streamclust.output.assignments import assignment_table
 from streamclust.sequencing.cutting import cut
@@ -126,7 +127,8 @@ def labelled(
         return []
     answers = model.label(batch, map_blocks)
     blocks = batch.blocks(_ITEMS_AT_ONCE)
-    return [model.assignments(block, answers.take(rows)) for rows, block in blocks]
+    finals = [model.assignments(block, answers.take(rows)) for rows, block in blocks]
+    return [explained(each, model, map_blocks) for each in finals] if settings.why else finals
 
 
 def as_table(finals: Assignments, timed: bool, settings: Settings) -> pa.Table:

@@ -72,6 +72,6 @@ def _standing(partition: Partition, slots: Int64s) -> Iterator[Assignments]:
     if len(slots) and partition.scoring:
         batch, slots = partition.answers.sequences(slots)
         answers, models = partition.answers.of(slots)
-        whole = Assignments(batch, answers, False, partition.scoring.model.number)
+        whole = partition.assignments(partition.scoring.model, batch, answers, final=False)
         for number in np.unique(models).tolist():
             yield whole.take(np.flatnonzero(models == number))._replace(model=number)

@@ -20,6 +20,7 @@ from streamclust.model import sampling
 from streamclust.model.assignments import Answers, Assignments
 from streamclust.model.fit import Map
 from streamclust.model.model import Model
+from streamclust.model.reasons import explained
 from streamclust.sequencing.clock import Clock, live_clock
 from streamclust.sequencing.sequencer import Sequencer
 from streamclust.settings import Settings
@@ -128,11 +129,17 @@ class Partition:
         closed, self.waiting, model = SequenceBatch.join(self.waiting), [], self.scoring.model
         answers = model.label(closed)
         if for_good or self.alarm.raised or self._held_again:
-            finals = [model.assignments(closed, answers)]
+            finals = [self.assignments(model, closed, answers)]
         else:
             finals = self._answered(closed, answers, model)
         self._held_again = bool(self.waiting)
         return finals
+
+    def assignments(
+        self, model: Model, batch: SequenceBatch, answers: Answers, final: bool = True
+    ) -> Assignments:
+        plain = model.assignments(batch, answers, final)
+        return explained(plain, model, self._map) if self.settings.why else plain
 
     def catch_up(self, items: float = np.inf) -> bool:
         """Bring about so many items into the statistics. Returns whether they equal a recount."""
@@ -240,7 +247,7 @@ class Partition:
             if self.holding and count < closed.size:
                 self.waiting.append(closed.between(count, closed.size))
                 closed, answers = closed.between(0, count), answers.take(slice(count))
-        return [model.assignments(closed, answers)] if closed.size else []
+        return [self.assignments(model, closed, answers)] if closed.size else []
 
     def _relevant(self) -> int:
         """How many of the window's latest sequences the learner is to look at."""
@@ -268,7 +275,7 @@ class Partition:
         if not len(news):
             return []
         changed = prefixes._replace(positions=None).take(news)
-        return [scoring.model.assignments(changed, answers.take(news), final=False)]
+        return [self.assignments(scoring.model, changed, answers.take(news), final=False)]
 
     def _compact_names(self) -> None:
         """Now and then, forget the names that nothing held has any more."""

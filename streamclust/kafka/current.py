@@ -8,17 +8,14 @@ from typing import Any
 import numpy as np
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
-from aiokafka.errors import (
-    OffsetOutOfRangeError,
-    PolicyViolationError,
-    TopicAuthorizationFailedError,
-)
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 
 from streamclust.columns.ragged import starts_of, with_room
 from streamclust.columns.texts import Texts
 from streamclust.kafka.admin import shapes
 from streamclust.kafka.clients import CONNECT_SECONDS, admin, consumer
 from streamclust.kafka.reading import bounds
+from streamclust.kafka.trouble import described, passes, refusal
 from streamclust.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -102,8 +99,11 @@ async def keep_expiring(settings: Settings, topic: str) -> None:
     while True:
         try:
             await expire(settings, topic)
-        except (TopicAuthorizationFailedError, PolicyViolationError):
-            log.warning("without the ACL Delete on %s, its records may outlive retention.ms", topic)
+        except KafkaError as error:
+            if passes(error) and not refusal(error):
+                raise
+            text = "cannot delete from %s, so records may outlive retention.ms: grant Delete on it"
+            log.warning(text, topic, extra={"cause": described(error)})
             await asyncio.Future()
         await asyncio.sleep(_EXPIRY_SECONDS)
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streamclust.columns.batch import REASONS, SequenceBatch
-from streamclust.kernels import Bools, Float64s, Int32s
+from streamclust.kernels import Bools, Float64s, Int32s, Int64s
 
 
 class Answers(NamedTuple):
@@ -21,6 +21,16 @@ class Answers(NamedTuple):
         return Answers(self.clusters[rows], self.scores[rows], self.outliers[rows])
 
 
+class Reasons(NamedTuple):
+    """The different lists of reasons that some sequences have, and the list of each."""
+
+    lists: list[list[str]]
+    which: Int64s
+
+    def take(self, rows: NDArray[Any]) -> "Reasons":
+        return Reasons(self.lists, self.which[rows])
+
+
 class Assignments(NamedTuple):
     """Sequences with their answers, all final or all provisional, from the model of one number."""
 
@@ -29,9 +39,11 @@ class Assignments(NamedTuple):
     final: bool
     model: int
     names: Mapping[int, str] = {}  # that model's, by cluster
+    why: Reasons | None = None
 
     def take(self, rows: NDArray[Any]) -> "Assignments":
-        return self._replace(traces=self.traces.take(rows), answers=self.answers.take(rows))
+        traces, why = self.traces.take(rows), self.why.take(rows) if self.why else None
+        return self._replace(traces=traces, answers=self.answers.take(rows), why=why)
 
     def by_cluster(self) -> dict[int, int]:
         sizes = np.bincount(self.answers.clusters + 1)

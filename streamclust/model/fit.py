@@ -13,7 +13,7 @@ from streamclust.algorithms.registry import algorithm_named
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
-from streamclust.kernels import Float32s, Float64s, Int32s
+from streamclust.kernels import Float32s, Float64s, Hashes, Int32s
 from streamclust.model.outliers import OutlierRule
 from streamclust.patterns.protocol import Matched
 from streamclust.settings.lookups import readable
@@ -60,6 +60,20 @@ class Fit:
     def readable(self, items: Texts) -> list[str]:
         """As people are to see them."""
         return [self._shown_as.get(item, item) for item in items.to_list()]
+
+    @cached_property
+    def _subjects(self) -> Hashes:
+        return np.zeros(self.clusterer.patterns.size, np.uint64)
+
+    def pattern_subjects(self, wanted: Int32s) -> Hashes:
+        """For every pattern that has ever been wanted, a bit for each of its items.
+
+        Items may share a bit. When an item comes is another subject than what it comes with.
+        """
+        for index in np.unique(wanted[self._subjects[wanted] == 0]).tolist():
+            items, _, _, delay = self.clusterer.patterns.pattern(index)
+            self._subjects[index] = sum({1 << (item + 32 * bool(delay)) % 64 for item in items})
+        return self._subjects
 
     def pattern_text(self, index: int) -> str:
         return self.clusterer.patterns.pattern(index).text(self._name_list)

@@ -46,6 +46,14 @@ class OutlierRule(NamedTuple):
         scores = np.minimum(scored.scores, 2 * np.maximum(shares, 0))
         return scores, strange | self._extreme(scored.labels, sequences.lengths)
 
+    def tests(self, scored: LabelScores, sequences: Sequences) -> list[Bools]:
+        """What `apply` flags, by cause: no cluster, long, short, unfamiliar, and a poor fit."""
+        labels, lengths = scored.labels, sequences.lengths
+        extreme, long = self._extreme(labels, lengths), lengths > self.longest
+        unfamiliar = self._familiar_shares(labels, sequences) < self.least_familiar
+        poor = scored.fits < self.poorest_fit
+        return [labels == UNASSIGNED, extreme & long, extreme & ~long, unfamiliar, poor]
+
     def strangers(self, scored: LabelScores, sequences: Sequences) -> Bools:
         """The outliers by what they contain, whatever their length."""
         return self._replace(too_short=None).apply(scored, sequences)[1]

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from streamclust.columns.details import OUTCOME_KINDS, PERSON, RATE, of_kinds
+from streamclust.columns.ragged import starts_of
 from streamclust.columns.texts import Texts
 from streamclust.ingest.arrow import numbers_from, strings_from
 from streamclust.model.assignments import Assignments
@@ -54,8 +55,19 @@ def _outcomes(assignments: Assignments) -> pa.Array | None:
     return pa.StructArray.from_arrays(columns, list(outcomes))
 
 
+def _why(assignments: Assignments) -> pa.Array | None:
+    if assignments.why is None:
+        return None
+    lists, which = assignments.why
+    words = strings_from(Texts.of(word for each in lists for word in each)).cast(pa.string())
+    starts = starts_of(np.array(list(map(len, lists)), np.int64)).astype(np.int32)
+    distinct = pa.ListArray.from_arrays(numbers_from(starts), words)
+    return pa.DictionaryArray.from_arrays(numbers_from(which), distinct, safe=False)
+
+
 _FIELDS: dict[str, Callable[[Assignments], pa.Array | None]] = {
     "name": _name,
     "person": _person,
     "outcomes": _outcomes,
+    "why": _why,
 }

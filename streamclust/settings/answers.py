@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, SecretStr
+from pydantic import BaseModel
 
 from streamclust.settings.conditions import Condition
 from streamclust.settings.kinds import setting
@@ -15,9 +15,6 @@ _TOKEN = Condition(
 class LookupSettings(BaseModel):
     """Look-ups"""
 
-    api_token: SecretStr | None = setting(
-        None, "turns on the routes that name keys. As a secret, it has no flag"
-    )
     api_token_file: Path | None = setting(
         None, "answer look-ups that bring the token in this file, or STREAMCLUST_API_TOKEN"
     )

@@ -86,6 +86,7 @@ class ModelSettings(BaseModel):
     outlier_share: float = setting(
         0.01, "flag about this share of ordinary sequences as outliers", ge=0, lt=1, only=[FITTING]
     )
+    why: bool = setting(False, "give each assignment the few patterns that decided it")
     cohorts: bool = setting(False, "find the items whose --value moves together", only=[FITTING])
     key_secret_file: Path | None = setting(
         None,

@@ -125,6 +125,7 @@ class Secrets(BaseModel):
         None, "that of the schema registry's user", only=[READING_MESSAGES, _REGISTRY_USER]
     )
     key_secret: SecretStr | None = setting(None, "the secret that keys are hashed with")
+    api_token: SecretStr | None = setting(None, "the token that look-ups must bring")
 
 
 class ServiceSettings(BaseModel):

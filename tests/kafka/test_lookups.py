@@ -14,6 +14,7 @@ from streamclust.kafka.partitioners import java
 
 TOKEN, SECRET = "a-token-of-sufficient-length", "pepper"
 ODD_KEY = 'a/b?c=d&e "é"+%20' + "x" * 200
+AS_IT_IS_NOW = dict.fromkeys(["length", "end", "why"])
 
 
 def hashed(key):
@@ -43,7 +44,7 @@ def test_either_instance_answers_as_the_current_topic_does(service_of, shop):
     events = [*shop.events, last | {"key": ODD_KEY}, last | {"key": shop.events[0]["key"]}]
     service.produce(events)
     # With so long an outage allowed, silence closes nothing.
-    flags = *shop.frozen, "--max-outage", "1d", "--log-level", "debug"
+    flags = *shop.frozen, "--why", "--max-outage", "1d", "--log-level", "debug"
     daemons = [service.start(*flags, environment=secrets) for _ in range(2)]
     eventually(lambda: [daemon.metric("partitions") for daemon in daemons] == [1, 1], 240)
     service.checkpointed(len(events))
@@ -57,6 +58,8 @@ def test_either_instance_answers_as_the_current_topic_does(service_of, shop):
     assert len(still_open) == sum(daemon.metric("open_sequences") for daemon in daemons)
     assert hashed(shop.events[0]["key"]) in still_open
 
+    assert any(row["why"] for row in still_open.values())
+
     sizes = Counter(row["cluster"] for row in still_open.values())
     for cluster, size in sizes.items():
         assert (
@@ -65,10 +68,9 @@ def test_either_instance_answers_as_the_current_topic_does(service_of, shop):
     for daemon in daemons:
         for key in [*list(still_open)[:8], hashed(ODD_KEY)]:
             status, row = ask(daemon, "answer", key=keys[key])
-            assert (status, row | {"length": 0, "end": 0}) == (
-                200,
-                current[key] | {"length": 0, "end": 0},
-            )
+            assert status == 200
+            assert row | AS_IT_IS_NOW == current[key] | AS_IT_IS_NOW
+            assert row == current[key] or row["length"] > current[key]["length"]
             assert ask(daemon, "answer", key=key, hashed="true") == (200, row)
         assert ask(daemon, "answer", key="nobody")[0] == 404
         for cluster, size in sizes.items():

@@ -18,7 +18,7 @@ import numpy as np
 
 from streamclust.algorithms.bottleneck import search
 from streamclust.algorithms.bottleneck.information import SMOOTHING, Lifts, Problem
-from streamclust.algorithms.protocol import UNASSIGNED, LabelScores
+from streamclust.algorithms.protocol import UNASSIGNED, Evidence, LabelScores
 from streamclust.columns.batch import SequenceBatch
 from streamclust.kernels import Arrays, Float32s, Float64s, Int32s, Int64s, kernel
 from streamclust.patterns.grams import ITEMS, PAIRS, TOGETHER, Grams
@@ -105,6 +105,9 @@ class Centres:
             gains, counts, self._blocks, sequences.lengths + matched.batch.step_counts - 1, scored
         )
         return scored
+
+    def evidence(self, matched: Matched) -> Evidence:
+        return Evidence(self.vectors(matched), self._lifts.table)
 
     def vectors(self, matched: Matched) -> Rows:
         length_weights = _length_weight(matched.batch.step_counts)

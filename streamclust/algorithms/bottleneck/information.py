@@ -4,6 +4,7 @@ The search is the sequential information bottleneck (Slonim, Friedman and Tishby
 row out of its cluster and put it where it loses least. Rows are distributions: each sums to 1.
 """
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +79,11 @@ class Lifts:
         lifts = (totals / totals.sum(axis=1, keepdims=True)) / (totals.sum(axis=0) / totals.sum())
         lifts[:, ~sums.any(axis=0)] = 1  # or a pattern that none has would favour the smallest
         self._k, self._table = len(sums), in_lanes(np.log((1 - SMOOTHING) * lifts + SMOOTHING))
+
+    @cached_property
+    def table(self) -> Float64s:
+        """With a line for each column of the sums."""
+        return self._table[:, : self._k].astype(np.float64)
 
     def gains(self, rows: Rows) -> Float64s:
         """How much likelier each row is in each cluster than overall."""

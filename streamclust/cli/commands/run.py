@@ -33,7 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         ColumnSettings,
         RecordSettings,
         PClusterSettings,
-        without=(*FOR_TABLES_ALONE, "api_token"),
+        without=FOR_TABLES_ALONE,
     )
 
 
