@@ -33,7 +33,7 @@ class Browser(webdriver.Chrome):
         self.execute_cdp_cmd("Emulation.setEmulatedMedia", {"features": features})
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def chromium():
     program, driver = map(shutil.which, ("chromium", "chromedriver"))
     if not (program and driver):

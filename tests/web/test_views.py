@@ -169,11 +169,9 @@ def test_live_history_is_bounded():
     past = history.History(1, widest=10)
     for number in range(1000):
         count(past, [10 * number], [number], [1])
-        described = SimpleNamespace(cluster=number, name="new")
-        lineage = [Change("birth", number)]
-        model = SimpleNamespace(
-            digest=number, number=number, lineage=lineage, descriptions=[described]
-        )
+        model = SimpleNamespace(digest=number, number=number, names={number: "new"})
+        model.identity = SimpleNamespace(lineage=[Change("birth", number)])
+        model.catalogue = SimpleNamespace(edits=())
         past.follow(model, 10 * number)
     view = past.view()
     assert (len(view["periods"]), view["periods"][-1]["at"]) == (history.MOST_PERIODS, 9990)

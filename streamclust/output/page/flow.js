@@ -51,7 +51,8 @@ function flow({ flow, sequences }) {
   const picture = shape("svg", { viewBox: `0 0 ${columns.length} ${height}`, preserveAspectRatio: "none" }, ...paths);
   const box = ({ kind, text, top, height, sequences: size }) => {
     const caption = titled(el("div.caption", el("b", percent(size / sequences)), label(text)), `${count(size)} of ${count(sequences)}`);
-    return styled(el(`div.node.is-${kind}`, caption), { top: `${top}px`, "--height": `${height}px` });
+    const lines = Math.max(Math.floor(height / LABEL_PIXELS), 1);
+    return styled(el(`div.node.is-${kind}`, caption), { top: `${top}px`, "--height": `${height}px`, "--lines": lines });
   };
   const heads = el("div.columns.heads", columns.map((_, step) => el("div", `step ${step + 1}`)));
   const body = el("div.columns", picture, columns.map((nodes) => el("div", nodes.map(box))));
