@@ -51,7 +51,7 @@ class SparkReplay(Replay):
         totals = _added_up(sequences, tasks)
         tasks.source.settle(totals.account)
         require_events(totals.account.ledger.events, totals.census.skipped)
-        self.model = model_for(totals.survey, self.model, settings)
+        self.model = model_for(totals.survey, self.model, settings, totals.account.ledger.displays)
         if tasks.model is None:
             tasks = replace(tasks, model=dump_model(self.model))
             counts = sequences.select("sequences").mapInArrow(tasks.shipped(Tasks.count), TOTALS)

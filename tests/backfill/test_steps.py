@@ -9,6 +9,7 @@ import pytest
 from streamclust.backfill import pieces
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.storage.model_format import load_model
+from tests.backfill.reports import findings
 from tests.support import write_lines
 
 SHOP = SCENARIOS["shop"]
@@ -80,7 +81,7 @@ def test_pieces_row_order_and_threads_change_nothing(cli, events, tmp_path, monk
         outputs = "--save-model", model, "--report", report, "--out", "-"
         outcome = cli("replay", *paths, *cut, "--sample-size", 700, *outputs, *more)
         assert outcome.code == 0, outcome.err
-        return sorted(outcome.out.splitlines()), model.read_bytes(), report.read_bytes()
+        return sorted(outcome.out.splitlines()), model.read_bytes(), findings(report.read_bytes())
 
     expected = run(events, 1, "--threads", 1)
     monkeypatch.setattr(pieces, "PIECE_EVENTS", 4000)

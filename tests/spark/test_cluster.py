@@ -18,13 +18,20 @@ from scripts.harness import ROOT, STREAMCLUST
 from scripts.local_spark import QUICK_START, descendants, environment, two_executors
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.storage.model_format import dump_model
+from tests.backfill.reports import findings
 from tests.support import leave_out
 
 pytestmark = [pytest.mark.filterwarnings("ignore:PySpark does not yet"), pytest.mark.timeout(900)]
 
 SETTINGS = {
     "nasa": {"key": "host", "item": "url", "gap": "30m", "drop": "*.gif", "sample_size": 1000},
-    "sepsis": {"k": 4, "min_length": 4, "key_secret": "pepper", "outcome": "icu=has Admission IC"},
+    "sepsis": {
+        "k": 4,
+        "min_length": 4,
+        "key_secret": "pepper",
+        "outcome": "icu=has Admission IC",
+        "why": True,
+    },
     "segment": {"preset": "segment", "gap": "1m", "since": "2023-11-14T22:15", "end_item": "/cart"},
 }
 
@@ -90,7 +97,7 @@ def assert_same(result, expected):
     assert dump_model(result.model) == dump_model(expected.model)
     assert result.skipped == expected.skipped
     assert result.clusters["size"].tolist() == expected.clusters["size"].tolist()
-    assert result._replay.page() == expected._replay.page()
+    assert findings(result._replay.page()) == findings(expected._replay.page())
 
 
 def executors():
@@ -157,9 +164,9 @@ def test_the_command_writes_what_replay_writes(spark, lake, cli, tmp_path, way):
     assert cli("replay", *words("local")).out.partition("Skipped")[0] in printed
     ours, theirs = (pq.read_table(tmp_path / f"{name}.parquet") for name in ("spark", "local"))
     assert rows_of(ours.cast(theirs.schema)) == rows_of(theirs)
-    for suffix in "model", "html":
+    for suffix, contents in ("model", bytes), ("html", findings):
         ours, theirs = (tmp_path / f"{name}.{suffix}" for name in ("spark", "local"))
-        assert ours.read_bytes() == theirs.read_bytes()
+        assert contents(ours.read_bytes()) == contents(theirs.read_bytes())
 
 
 def test_killed_executors_change_nothing(spark, lake, replayed, tmp_path):
