@@ -30,6 +30,8 @@ def inspect(source: Source, settings: SequenceSettings) -> Inspection:
     assert batch.positions is not None
     batch = batch.take(np.argsort(batch.positions[batch.event_starts[:-1]], kind="stable"))
 
+    if (dropped := events.dropped) is not None:
+        events = events.take(np.flatnonzero(~dropped))
     owners = Vocabulary().add(events.keys)
     order = np.lexsort((events.times, owners))
     within_key = np.diff(owners[order]) == 0

@@ -60,9 +60,10 @@ def admitted(
     since, until = _moment(settings.since, NEVER), _moment(settings.until, FOREVER)
     for events in batches:
         if settings.since or settings.until:
-            within = np.flatnonzero((events.times >= since) & (events.times < until))
-            skipped["out_of_range"] += events.size - len(within)
-            events = events.take(within)
+            within, dropped = (events.times >= since) & (events.times < until), events.dropped
+            accounted = within if dropped is None else within | dropped
+            skipped["out_of_range"] += int(np.count_nonzero(~accounted))
+            events = events.take(np.flatnonzero(within))
         if events.size:
             yield pseudonyms.apply(events)
 

@@ -133,6 +133,13 @@ def test_conditions_keep_and_drop_whole_sequences(shop):
     assert result.skipped == {"dropped": 20, "filtered_sequence": 70}
 
 
+def test_a_dropped_record_is_accounted_for_once(shop):
+    settings = {"drop": "pay", "outcome": "paid=has pay", "until": "2023-11-14T22:14"}
+    result = streamclust.cluster(pl.read_ndjson(shop), **settings)
+    assert result.skipped == {"dropped": 20, "out_of_range": 40}
+    assert result.assignments["outcomes"].struct["paid"].sum() == 0
+
+
 @pytest.mark.parametrize(
     ("words", "message"),
     [
