@@ -19,6 +19,7 @@ from streamclust.ingest.arrow import texts_from
 from streamclust.settings import Settings
 from streamclust.web.metrics import Collector
 from streamclust.web.status import Status
+from streamclust.web.supports import Supports
 
 BATCH = 20_000
 SOAK_EVENTS = 100_000_000
@@ -67,7 +68,9 @@ def soak() -> list[tuple[float, int, float]]:
         engine.learn()
         if (first + BATCH) % (SOAK_EVENTS // 10) == 0:
             registry = CollectorRegistry()
-            registry.register(Collector(engine.view, Status(engine.settings)))
+            registry.register(
+                Collector(engine.view, Status(engine.settings), Supports(engine.view))
+            )
             series = sum(line[:1] != b"#" for line in generate_latest(registry).splitlines())
             marks.append((resident(), series, len(snapshot_of(engine.partition)()) / 1e6))
     return marks

@@ -7,6 +7,7 @@ import asyncio
 import hashlib
 import hmac
 import re
+import unicodedata
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -117,7 +118,7 @@ class Lookups:
         return guarded
 
     async def _answer(self, query: _KeyQuery) -> web.Response:
-        key = Texts.of([query.key])
+        key = Texts.of([unicodedata.normalize("NFC", query.key)])  # as ingest spells it
         key = key if query.hashed else self._pseudonyms.hashed(key)
         here: Reply = {"partitions": self._service.partitions()[0]}
         if found := _objects(lookups.of_key(self._view(), key)):
