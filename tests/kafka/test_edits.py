@@ -2,6 +2,7 @@
 
 import orjson
 
+from scripts.chaos import comparable
 from scripts.harness import eventually
 
 
@@ -42,8 +43,9 @@ def test_edits_outlast_reclusters_and_the_death_of_the_leader(service_of, cli, s
     service.checkpointed(len(shop.events))
     eventually(lambda: service.descriptions()[-1]["recluster"] > last)
 
-    finals = [each for each in service.finals(len(shop.finals)) if each["model"] >= pin["model"]]
-    assert len(finals) > len(shop.finals) / 2
+    closing = comparable(shop.finals, True).total()
+    finals = [each for each in service.finals(closing) if each["model"] >= pin["model"]]
+    assert len(finals) > closing / 2
     assert other not in {each["cluster"] for each in finals}
     assert all((each["cluster"] == pin["cluster"]) == (each["length"] <= 2) for each in finals)
     assert {each["name"] for each in finals if each["cluster"] == named} == {"Mine"}
