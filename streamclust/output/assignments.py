@@ -12,7 +12,7 @@ from streamclust.ingest.arrow import array_of, numbers_from, strings_from
 from streamclust.kernels import Bools
 from streamclust.model.assignments import Assignments
 from streamclust.output.fields import optional_fields
-from streamclust.output.lines import iso_times
+from streamclust.output.lines import iso_times, name_rows
 
 
 def assignment_table(
@@ -29,6 +29,7 @@ def assignment_table(
         return _strings(iso_times(column)) if times_as_text else numbers_from(column).view(kind)
 
     reasons = numbers_from(facts["reason"], present=facts["reason"] != OPEN)
+    names, rows = Texts.of(assignments.names.values()), name_rows(assignments)
     columns = {
         "sequence": sequence_ids(facts["id"]),
         "key": _strings(traces.keys),
@@ -41,6 +42,7 @@ def assignment_table(
         "final": _flags(np.full(size, assignments.final)),
         "reason": _strings(Texts.of(REASONS)).take(reasons),
         "model": numbers_from(np.full(size, assignments.model, np.int64)),
+        "name": _strings(names).take(numbers_from(rows, present=rows < names.size)),
     }
     for name, column in optional_fields(assignments).items():
         columns[name] = (

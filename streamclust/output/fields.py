@@ -1,4 +1,4 @@
-"""The optional fields that follow an assignment's `model`, in every format.
+"""The optional fields that follow an assignment's `name`, in every format.
 
 A new one is a function in `_FIELDS`. It gives an Arrow array with a row for each assignment, or
 None where the field does not apply. A dictionary array is the quickest for a few distinct texts.
@@ -22,15 +22,6 @@ _DECIMALS = 9  # so that 0.1 + 0.2 is written 0.3
 def optional_fields(assignments: Assignments) -> dict[str, pa.Array]:
     columns = {name: field(assignments) for name, field in _FIELDS.items()}
     return {name: column for name, column in columns.items() if column is not None}
-
-
-def _name(assignments: Assignments) -> pa.Array:
-    """Null for a sequence without a cluster."""
-    ids, clusters = sorted(assignments.names), assignments.answers.clusters
-    which = np.searchsorted(ids, clusters)
-    names = strings_from(Texts.of(assignments.names[id_] for id_ in ids)).cast(pa.string())
-    rows = numbers_from(which, present=(clusters >= 0) & (which < len(ids)))
-    return pa.DictionaryArray.from_arrays(rows, names, safe=False)
 
 
 def _person(assignments: Assignments) -> pa.Array | None:
@@ -66,7 +57,6 @@ def _why(assignments: Assignments) -> pa.Array | None:
 
 
 _FIELDS: dict[str, Callable[[Assignments], pa.Array | None]] = {
-    "name": _name,
     "person": _person,
     "outcomes": _outcomes,
     "why": _why,

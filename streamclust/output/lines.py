@@ -46,7 +46,8 @@ def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
     traces, answers = assignments.traces, assignments.answers
     endings = _endings(assignments.final, assignments.model)
     fields = [_member(f",{_name(n)}", each) for n, each in optional_fields(assignments).items()]
-    tails = columns.side_by_side(fields or [Texts.blank(traces.size)])
+    names = _names(tuple(assignments.names.values())).take(name_rows(assignments))
+    tails = columns.side_by_side([names, *fields])
     room = _LONGEST_LINE * traces.size + 6 * len(traces.keys.data) + len(tails.data)
     lines = Texts(np.empty(room, np.uint8), np.zeros(traces.size + 1, np.int64))
     _write_lines(traces.keys, traces.facts, answers, timed, _WORDS, endings, tails, lines)
@@ -55,6 +56,14 @@ def json_lines(assignments: Assignments, timed: bool = True) -> Texts:
 
 def json_messages(assignments: Assignments, timed: bool = True) -> list[bytes]:
     return json_lines(assignments, timed).data.tobytes().split(b"\n")[:-1]
+
+
+def name_rows(assignments: Assignments) -> Int64s:
+    """The place of each cluster's name among the model's; one past them if it has none."""
+    names, clusters = assignments.names, assignments.answers.clusters
+    places = np.full(max(names, default=0) + 2, len(names))  # the last is for -1 and unknown ids
+    places[list(names)] = np.arange(len(names))
+    return places[np.minimum(clusters, len(places) - 1)]
 
 
 def iso_times(times: Int64s) -> Texts:
@@ -99,6 +108,11 @@ def _quoted(texts: Texts) -> Texts:
     quoted = Texts(np.empty(room, np.uint8), np.zeros(texts.size + 1, np.int64))
     _write_quoted(texts, quoted)
     return Texts(quoted.data[: quoted.starts[-1]], quoted.starts)
+
+
+@functools.lru_cache(4)
+def _names(names: tuple[str, ...]) -> Texts:
+    return Texts.of(f',"name":{orjson.dumps(name).decode()}' for name in (*names, None))
 
 
 @functools.lru_cache(4)

@@ -13,7 +13,7 @@ from streamclust.model.assignments import Answers, Assignments
 from streamclust.output.assignments import assignment_table
 from streamclust.output.lines import json_lines, json_messages
 
-NAMES = {id_: f'"{id_}" \\ é' for id_ in range(300)}
+NAMES = {id_: f'"{id_}" \\ é' for id_ in range(0, 280, 2)}
 
 
 def spelled(time):

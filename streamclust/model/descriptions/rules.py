@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamclust.columns.texts import Texts
 from streamclust.model.descriptions.claims import CONDITION, RULE, Claim
 from streamclust.model.descriptions.fields import Condition
 from streamclust.model.descriptions.sample import Cluster, Sample
@@ -43,6 +44,9 @@ class Rules:
         holds = bound.holds(self._table)
         if bound.column == "length" and (batch.sequences.lengths != batch.facts["length"]).any():
             bound = bound._replace(column="items")  # an assignment's `length` is in events
+        if bound.equals and bound.column in ("first item", "last item"):
+            step = self._sample.fit.readable(Texts.of(bound.equals.split(" + ")))
+            bound = bound._replace(equals=" + ".join(step))
         return Claim(bound.text(), holds, CONDITION)
 
 
