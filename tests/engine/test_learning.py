@@ -180,7 +180,8 @@ def test_a_stored_model_is_arrays_and_json_and_refuses_damage(monkeypatch):
     data = dump_model(stream.engine.model)
     assert dump_model(load_model(data, "m")) == data
     assert all(name.endswith(".npy") for name in zipfile.ZipFile(io.BytesIO(data)).namelist())
-    flipped = data[:5000] + bytes([data[5000] ^ 1]) + data[5001:]
+    at = data.index(stream.engine.model.fit.baseline.tobytes())  # zip headers have spare bytes
+    flipped = data[:at] + bytes([data[at] ^ 1]) + data[at + 1 :]
     for damaged in b"", b"text", data[:-100], flipped:
         with pytest.raises(StreamclustError, match="m is not a streamclust model, or is damaged"):
             load_model(damaged, "m")

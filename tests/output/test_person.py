@@ -79,4 +79,4 @@ def test_any_arrow_column_can_be_a_field(monkeypatch):
     finals.traces.facts["late"] = np.array([False, True, False])
     rows = list(map(orjson.loads, json_messages(finals)))
     assert {name: [row[name] for row in rows] for name in values} == values
-    assert list(rows[1])[-6:] == ["model", *values, "late"]
+    assert list(rows[1])[-6:] == ["name", *values, "late"]
