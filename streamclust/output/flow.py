@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamclust.columns.ragged import distinct
 from streamclust.kernels import Int64s
 from streamclust.model.descriptions.groups import Counts, Features, SequenceGroup
 from streamclust.model.descriptions.steps import Steps
@@ -21,11 +22,15 @@ class Flow:
 
     def __init__(self, steps: Steps, names: list[str]) -> None:
         self._steps, self._names = steps, names
-        pairs = np.unique(steps.of_item * len(names) + steps.items)
-        owners, items = np.divmod(pairs, len(names))
-        hashes = np.zeros(len(steps.rows), np.uint64)
-        np.add.at(hashes, owners, np.random.PCG64(0).random_raw(len(names))[items])
-        _, self._examples, self._codes = np.unique(hashes, return_index=True, return_inverse=True)
+        is_early = np.arange(len(steps.rows)) < steps.firsts[steps.rows] + STEPS
+        early, kept = np.flatnonzero(is_early), is_early[steps.of_item]
+        pairs = distinct(steps.of_item[kept] * len(names) + steps.items[kept])
+        of_item, items = np.divmod(pairs, len(names))
+        hashes = np.zeros(len(steps.rows), np.uint64)  # a sum, which the items' order cannot change
+        np.add.at(hashes, of_item, np.random.PCG64(0).random_raw(len(names))[items])
+        _, firsts, codes = np.unique(hashes[early], return_index=True, return_inverse=True)
+        self._examples, self._codes = early[firsts], np.zeros(len(steps.rows), np.int64)
+        self._codes[early] = codes
         self._other, self._ended, self._gone = (len(self._examples) + n for n in range(3))
 
     def of(self, group: SequenceGroup) -> list[list[dict[str, Any]]]:
