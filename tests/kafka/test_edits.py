@@ -58,3 +58,24 @@ def test_edits_outlast_reclusters_and_the_death_of_the_leader(service_of, cli, s
     assert sum(
         daemon.metric("cluster_sequences", cluster=str(pin["cluster"])) for daemon in daemons
     )
+
+
+def test_a_service_learns_displays_and_keeps_its_groups(service_of, cli, tmp_path):
+    service, groups = service_of(1), tmp_path / "groups.csv"
+    groups.write_text("code,group\n2,Imaging\n3,Imaging\n")
+    resources = [
+        {
+            "resourceType": "Procedure",
+            "subject": {"reference": f"Patient/{n}"},
+            "performedDateTime": f"2026-03-02T{n // 10:02}:00:00Z",
+            "code": {"coding": [{"code": str(n % 4), "display": name}]},
+        }
+        for n, name in enumerate(["Dialysis", "Biopsy", "MRI", "CT"] * 60)
+    ]
+    service.broker.produce(service.topic, 0, resources, [b"%d" % n for n in range(240)])
+    daemon = service.start("--preset", "fhir", "--groups", groups, "--first-fit-at", 100, "-k", 3)
+    names = {each["name"] for each in service.finals(100)}
+    assert names == {"Dialysis", "Biopsy", "Procedure:Imaging"}
+    assert daemon.stop() == 0
+    groups.write_text("code,group\n2,Other\n")
+    assert "was made with --groups of 2 items" in service.refusal("--groups", groups)
