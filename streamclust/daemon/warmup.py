@@ -47,6 +47,7 @@ def warm_up(settings: Settings, model: Model | None) -> None:
         for assignments in engine.feed(events(first, first + 150)):
             json_lines(assignments)
         refresh(model, engine.summaries(), settings)
+    engine.wait(0)
     lookups.listed(engine.view(), None, None, None, 1)
     text = Texts.of(["text"])
     list(packed(TopicPartition("topic", 0), text, text, np.arange(1), 1024))
