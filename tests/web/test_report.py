@@ -64,6 +64,16 @@ def test_every_view_is_drawn_and_names_stay_text(report, browser, events, cut):
     assert not any(word in html for word in ("secret", "loner", "buyer-"))
 
 
+def test_edits_are_on_the_cards_and_in_the_lineage(report, browser, events, cli, tmp_path):
+    report(events, "--save-model", model := tmp_path / "edited.model")
+    assert cli("model", "pin", model, name := "<img src=x> mine", "length>=1").code == 0
+    report(events, "--model", model, "--freeze")
+    assert name in browser.each(".card h2")[0]
+    [lineage] = browser.each("#lineage")
+    assert all(words in lineage for words in ("edited", name, "was pinned"))
+    assert browser.all("img") == []
+
+
 def test_choosing_a_cluster_shows_its_own_views_in_its_own_colour(report, browser, events):
     report(events)
     [button] = [button for button in browser.all("#choice button") if "login" in button.text]
