@@ -105,11 +105,14 @@ def test_links_lead_somewhere(page):
 
 def test_the_map_of_the_code_is_the_one_that_imports_are_held_to():
     text = (ROOT / "docs/how-it-works.md").read_text().partition("## The code")[2]
-    drawn = [set(re.findall(r"`(\w+)/`", row)) for row in re.findall(r"^\| (`.*?) \|", text, re.M)]
+    drawn = [
+        set(re.findall(r"`(\w+)(?:/|\.py)`", row))
+        for row in re.findall(r"^\| (`.*?) \|", text, re.M)
+    ]
     [contract] = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"][
         "contracts"
     ]
-    assert drawn == [set(layer.split(" | ")) for layer in contract["layers"][-2::-1]]
+    assert drawn == [set(layer.split(" | ")) for layer in contract["layers"][::-1]]
     for path in re.findall(r"`(\w+/[\w/]+\.py)`", text):
         assert (ROOT / "streamclust" / path).exists(), path
 

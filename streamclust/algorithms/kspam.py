@@ -52,6 +52,8 @@ class Kspam(PatternBased):
 
 
 class Centres(NamedTuple):
+    """Each cluster's mean of bits, as counts over a size."""
+
     counts: Float64s  # the members that contain each pattern
     sizes: Float64s
 
@@ -69,6 +71,8 @@ class Centres(NamedTuple):
 
 
 class Run(NamedTuple):
+    """The outcome of k-means from one start."""
+
     labels: Int64s
     centres: Centres
     passes: int
@@ -76,6 +80,8 @@ class Run(NamedTuple):
 
 
 class Overlaps:
+    """A sample as sets of patterns, to search in."""
+
     def __init__(self, bits: Rows, weights: Int64s, width: int, rules: Kspam) -> None:
         self.weights, self._bits, self._width, self._rules = weights, bits, width, rules
 
@@ -118,6 +124,8 @@ class Overlaps:
 
 @dataclass(frozen=True, eq=False)
 class Shares:
+    """The fitted clusters: the share of members that has each pattern."""
+
     patterns: Timed[Subsequences]
     centres: Centres
 

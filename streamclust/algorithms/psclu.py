@@ -76,6 +76,8 @@ class Psclu:
 
 
 class Run(NamedTuple):
+    """The outcome of iterating from one start."""
+
     labels: Int64s
     distances: Int64s
     centres: Int64s  # rows
@@ -84,6 +86,8 @@ class Run(NamedTuple):
 
 
 class Edits:
+    """A sample under edit distance, to search in."""
+
     def __init__(self, words: Words, weights: Int64s, center: Center, rules: Psclu) -> None:
         self.weights, self._words, self._center, self._rules = weights, words, center, rules
 
@@ -156,6 +160,8 @@ class Edits:
 
 @dataclass(frozen=True, eq=False)
 class Exemplars:
+    """The fitted clusters: a sequence at the centre of each."""
+
     patterns: Grams  # these only describe the clusters
     centres: Words
     prune: bool = True

@@ -57,6 +57,8 @@ class Scwsps(PatternBased):
 
 
 class Run(NamedTuple):
+    """The outcome of iterating from one start."""
+
     labels: Int64s
     centres: Float64s  # of unit length
     medoids: Int64s  # the row of each centre, or -1 if it never had a member
@@ -65,6 +67,8 @@ class Run(NamedTuple):
 
 
 class Cosines:
+    """A sample as weighted patterns under the cosine, to search in."""
+
     def __init__(self, rows: Rows, weights: Int64s, width: int, rules: Scwsps) -> None:
         self.weights, self._rows, self._width, self._rules = weights, rows, width, rules
         self._units = rows.unit()
@@ -108,6 +112,8 @@ class Cosines:
 
 @dataclass(frozen=True, eq=False)
 class Medoids:
+    """The fitted clusters: one member's weighted patterns for each."""
+
     patterns: Timed[Subsequences]
     rarities: Float64s
     medoids: Float64s  # of unit length

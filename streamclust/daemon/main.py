@@ -97,7 +97,7 @@ async def _first_contact(settings: Settings, pseudonyms: Pseudonyms) -> _Start:
     """All that can be refused at once, before any topic is made."""
     if settings.topic is None:
         raise StreamclustError("--topic is needed: the topic of events")
-    if settings.regroup == "no" and len(Topics(settings).inputs) > 1:
+    if len(Topics(settings).inputs) > 1 and settings.regroup == "no":
         raise StreamclustError("several topics are merged by regrouping: leave out --regroup no")
     MessageReader(settings)
     model, stored = starting_model(settings) if settings.model else None, None

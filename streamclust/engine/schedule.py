@@ -21,6 +21,8 @@ class Request(NamedTuple):
 
 
 class _Mark(NamedTuple):
+    """How far things had come, and when."""
+
     progress: Progress
     time: float
 

@@ -10,6 +10,8 @@ from streamclust.settings import Settings
 
 
 class Pseudonyms:
+    """Hashes keys with the secret, which it reads once."""
+
     def __init__(self, settings: Settings) -> None:
         self._secret = settings.secret("key_secret")
 

@@ -238,7 +238,7 @@ def test_bad_input_gives_one_line_and_leaves_the_output_as_it_was(
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["run", "--topic", "events"], "--gap"),
+        (["run", "--topic", "events", "--brokers", "127.0.0.1:1"], "--gap"),
         (["run", "--gap", "1m"], "--topic"),
         (["run", "--gap", "1m", "--topic", "events", "--brokers", "127.0.0.1:1"], "127.0.0.1:1"),
         (["run", "--gap", "1m", "--topic", "a.live", "--name", "a"], "own topics"),

@@ -188,7 +188,10 @@ def test_sasl_over_tls(service_of, cli, shop, tmp_path, mechanism):
         mechanism,
     ]
     assert (
-        cli("send", shop.file, *service.kafka, *login, "--sasl-password-file", password).code == 0
+        cli(
+            "send", shop.file, "--topic", service.topic, *login, "--sasl-password-file", password
+        ).code
+        == 0
     )
     environment = {"STREAMCLUST_SASL_PASSWORD": secure.password}
     daemon = service.start(*login, *shop.frozen, "--log-level", "debug", environment=environment)
@@ -196,7 +199,7 @@ def test_sasl_over_tls(service_of, cli, shop, tmp_path, mechanism):
     assert secure.password not in daemon.log
 
     password.write_text("wrong-password")
-    refused = cli("replay", *service.kafka, *login, "--sasl-password-file", password)
+    refused = cli("replay", "--topic", service.topic, *login, "--sasl-password-file", password)
     assert (refused.code, refused.err.count("\n")) == (1, 1)
     assert "credentials" in refused.err
     assert "wrong-password" not in refused.err

@@ -40,6 +40,8 @@ _SHARE = 0.42
 
 
 class Problem(NamedTuple):
+    """The weighted rows that are to be clustered."""
+
     rows: Rows
     weights: Float64s
     copies: Int64s  # how many sequences each row stands for
@@ -55,6 +57,8 @@ class Problem(NamedTuple):
 
 
 class Partition(NamedTuple):
+    """A label for each row, with the clusters' sums."""
+
     labels: Int32s
     sums: Float32s  # of each cluster's rows; none is empty
 

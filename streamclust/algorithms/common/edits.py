@@ -17,6 +17,8 @@ _LAST_LETTER = 0x10FFFF
 
 
 class Nearest(NamedTuple):
+    """Each sequence's nearest centre, and how far that is."""
+
     labels: Int64s
     distances: Int64s
 

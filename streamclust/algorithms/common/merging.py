@@ -16,6 +16,8 @@ TOLERANCE = 1e-9  # scores this close are tied, and a tie goes to the lowest ind
 
 
 class Nodes(Protocol):
+    """What is merged, under some similarity."""
+
     @property
     def size(self) -> int: ...
 
@@ -29,6 +31,8 @@ class Nodes(Protocol):
 
 
 class Merge(NamedTuple):
+    """One step: a node is taken into another."""
+
     kept: int
     gone: int
     similarity: float

@@ -23,6 +23,8 @@ MOST_CELLS = 100_000_000  # rows times patterns
 
 
 class Result(Protocol):
+    """Where iterating from one start has ended."""
+
     @property
     def quality(self) -> float: ...
 
@@ -44,6 +46,8 @@ class Space(Protocol[Settled]):
 
 
 class Merged(NamedTuple):
+    """What the papers' start leaves."""
+
     steps: list[Merge]  # between the first rows of the nodes
     groups: list[Int64s]  # the different rows under each centre
     centres: Float64s

@@ -85,6 +85,8 @@ class SeedDetective(_OnRecords):
 
 @dataclass(frozen=True, eq=False)
 class Seeds:
+    """The fitted clusters: a seed record for each."""
+
     patterns: Grams  # not clustered on, but tracked and used in descriptions
     names: Texts
     records: RecordClusters
