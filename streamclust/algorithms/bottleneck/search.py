@@ -31,8 +31,10 @@ MOST_GROWN = 24  # the largest k that splits may lead to
 # The share of the best held-out gain that each k must reach. Where a few clusters hold most of it,
 # more would be variants of those; where it takes many, there is no such border to stop at.
 ENOUGH_GAIN = np.interp(np.arange(MOST_CHOSEN + 1), [5, 8], [0.85, 0.95])
-ENOUGH_AGREEMENT = 0.52  # of the fits for that k; or else a smaller k will do, with
+SMALL_STEP = 0.27  # and short of the highest share, one more must gain under this of their mean
+ENOUGH_AGREEMENT = 0.58  # of the fits for that k; or else a smaller k will do, with
 FAIR_GAIN = 0.6
+AGREEMENT_NOISE = 0.05  # of ks that agree about as well, the smallest is taken
 WORTH_A_SPLIT = 0.15  # as shares of the information that the clusters already hold
 NOT_WORTH_KEEPING = 0.005
 CLEAR_BY_PATTERNS, CLEAR_BY_ITEMS = 0.65, 0.5  # variants of one behaviour still share its items
@@ -42,7 +44,7 @@ _RARE = 5  # sequences
 ELBOW = 0.3  # a cluster that gains less than this share of what the one before it did is too many
 START_VALUES = 400_000  # trial fits see about so many stored values
 VOTING_VALUES = 3_200_000  # and all the fits of a consensus together
-FEWEST_FITS, MOST_FITS = 3, 16
+FEWEST_FITS, MOST_FITS = 3, 32
 MOST_HALVINGS = 4
 
 
@@ -63,10 +65,10 @@ def first(problem: Problem, k: int | None, rng: Generator) -> Partition:
     part = problem.take(rows)
     ks = [k] if k else _worthwhile_ks(part, rng)
     votes = _votes(part, ks, rng)
-    if len(ks) > 1 and agreement(votes[-1], part.copies) < ENOUGH_AGREEMENT:
-        chosen = max(votes, key=lambda each: agreement(each, part.copies))
-    else:
-        chosen = votes[-1]
+    chosen = votes[-1]
+    if len(ks) > 1 and agreement(chosen, part.copies) < ENOUGH_AGREEMENT:
+        agreements = np.array([agreement(each, part.copies) for each in votes])
+        chosen = votes[np.argmax(agreements >= agreements.max() - AGREEMENT_NOISE)]
     partition = _extended(problem, rows, consensus(part, chosen))
     # Laxer than later, so that no borderline split is left to be born on a steady stream.
     while k is None and (split := _split_if_worthwhile(problem, partition, rng, strictness=0.95)):
@@ -101,7 +103,9 @@ def _worthwhile_ks(part: Problem, rng: Generator) -> list[int]:
     at_elbow = (gains >= gains.max() / 2) & (
         np.maximum.accumulate(steps[::-1])[::-1] < ELBOW * np.roll(steps, 1)
     )
-    most = int(np.argmax(at_elbow | (gains >= ENOUGH_GAIN * gains.max())))
+    ks = np.arange(len(gains))
+    enough = (gains >= ENOUGH_GAIN * gains.max()) & (steps * (ks - 1) <= SMALL_STEP * gains)
+    most = int(np.argmax(at_elbow | enough | (gains >= ENOUGH_GAIN[-1] * gains.max())))
     return [*range(int(np.argmax(gains >= FAIR_GAIN * gains.max())), most), most]
 
 
