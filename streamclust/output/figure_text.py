@@ -32,5 +32,5 @@ def _outcome(figure: dict[str, Any], kind: str) -> str:
         number = figure[name] / size
         return f"{number:,.0f}" if abs(number) >= 100 else f"{number:.3g}"
 
-    interval = "" if figure["low"] is None else f" ({spelt('low')} to {spelt('high')})"
+    interval = "" if figure["low"] is None else f" ({spelt('low')} to {spelt('high')}{unit})"
     return f"{spelt('mean')}{unit}{interval}" + f" in {figure['sequences']:,}" * (kind == TIME)
