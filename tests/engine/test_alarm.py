@@ -65,7 +65,8 @@ def test_what_waits_survives_a_restart_and_can_be_released():
 
 def test_without_a_learner_nothing_waits():
     site = Site(settled()[0].engine.model)
-    assert len(rows(site.engine.feed(site.events(FIVE, 3000, str.upper), False))) > 2990
+    finals = rows(site.engine.feed(site.events(FIVE, 3000, str.upper), False))
+    assert len(finals) == 3000 - site.engine.partition.open.size > 2950
 
 
 def test_items_that_never_repeat_do_not_keep_the_learner_busy():

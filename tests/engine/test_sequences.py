@@ -144,7 +144,7 @@ def test_past_the_limit_the_longest_idle_is_published():
     assert feed(("cy", "a", 3)) == [("bob", 1, "capacity")]
 
 
-def test_a_provisional_comes_when_the_cluster_changes_and_shares_the_finals_id():
+def test_a_provisional_comes_when_the_answer_changes_and_shares_the_finals_id():
     trainer = Engine(Settings(gap=100, k=2))
     trainer.feed(Events.of((f"{item}{n}", item, 0) for item in "ab" for n in range(5)))
     trainer.finish()
@@ -152,10 +152,11 @@ def test_a_provisional_comes_when_the_cluster_changes_and_shares_the_finals_id()
     told = [
         rows(engine.feed(Events.of([("ann", item, n)], n))) for n, item in enumerate("aabbbbbb")
     ]
-    first, second = (row for batch in told for row in batch)
+    first, unusual, second = (row for batch in told for row in batch)
     [final] = rows(engine.finish())
     assert told[0] == [first]
-    assert first["cluster"] != second["cluster"] == final["cluster"]
+    assert (first["outlier"], unusual["outlier"]) == (False, True)
+    assert first["cluster"] == unusual["cluster"] != second["cluster"] == final["cluster"]
     assert first["sequence"] == second["sequence"] == final["sequence"]
     assert (first["final"], first["reason"], final["final"]) == (False, None, True)
 
