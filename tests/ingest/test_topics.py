@@ -22,7 +22,9 @@ def test_a_feed_on_a_topic(cli, broker, tmp_path, name):
     kafka = ["--brokers", broker.address, "--topic", topic]
     expected = EXPECTED[name]["sequences"]
 
-    rows = map(orjson.loads, cli("inspect", "--json", *kafka, *flags).out.splitlines())
+    rows = map(
+        orjson.loads, cli("inspect", "--json", "--ties=rows", *kafka, *flags).out.splitlines()
+    )
     assert by_key(rows, "items") == {key: [items] for key, items in expected.items()}
 
     for number, source in enumerate([kafka, [SHAPES / name]]):
@@ -37,7 +39,7 @@ def test_a_file_that_is_sent(cli, broker, name):
     flags = [*flags_for(SHAPE_SETTINGS[name]), "--brokers", broker.address]
     flags += ["--topic", broker.topic(3)]
     assert cli("send", SHAPES / name, *flags).code == 0
-    rows = map(orjson.loads, cli("inspect", "--json", *flags).out.splitlines())
+    rows = map(orjson.loads, cli("inspect", "--json", "--ties=rows", *flags).out.splitlines())
     assert {row["key"]: row["items"] for row in rows} == EXPECTED[name]["sequences"]
 
 
