@@ -13,7 +13,7 @@ from streamclust.errors import StreamclustError
 from streamclust.kafka.admin import shapes
 from streamclust.kafka.clients import CONNECT_SECONDS, admin, consumer
 from streamclust.kafka.decisions import decisions
-from streamclust.kafka.layout import OutdatedError, check_decisions
+from streamclust.kafka.layout import check_decisions, check_growth
 from streamclust.kafka.topics import Shape, where
 from streamclust.kafka.trouble import TROUBLE
 
@@ -76,9 +76,7 @@ class Watchdog:
         if gone:
             return False
         context.topics.check(found, context.settings.accept_loss)
-        for name, shape in context.shapes.items():
-            if found[name].partitions > shape.partitions:
-                raise OutdatedError(f"{name} has more partitions than it had")
+        check_growth(_partitions(context.shapes), _partitions(found))
         return True
 
     def _check_progress(self, ends: dict[TopicPartition, int], answering_since: float) -> None:
@@ -107,3 +105,7 @@ class Watchdog:
         if trouble and now - self._warned_at > _TROUBLE_SECONDS:
             log.error(trouble)
             self._warned_at = now
+
+
+def _partitions(of: Mapping[str, Shape]) -> dict[str, int]:
+    return {name: shape.partitions for name, shape in of.items()}

@@ -188,11 +188,17 @@ class Worker:
         if checkpoint.piece:  # a base is rare, and must not put off the finals that follow it
             self._cost = on_loop + off_loop
         self.committing_since = self.committing_since or time.monotonic()
-        await store.commit(checkpoint._replace(note=note), {self.source: note["offset"]})
+        checkpoint = checkpoint._replace(note=note, inputs=self._inputs())
+        await store.commit(checkpoint, {self.source: note["offset"]})
         self.committing_since, self._failed = None, False
         status.checkpoints.observe(time.monotonic() - started)
         status.last_checkpoint_at = time.time()
         return int(note["offset"])
+
+    def _inputs(self) -> dict[str, int] | None:
+        """None for a reader of regrouped events, whose time is that of their forwarders."""
+        names, shapes = self._context.topics.inputs, self._context.shapes
+        return {n: shapes[n].partitions for n in names} if self.source.topic in names else None
 
 
 def _with_cpu_time(work: Callable[[], Any]) -> tuple[Any, float]:

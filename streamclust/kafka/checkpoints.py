@@ -10,6 +10,7 @@ from aiokafka import TopicPartition
 from streamclust.kafka import blobs
 from streamclust.kafka.blobs import Manifest
 from streamclust.kafka.clients import consumer
+from streamclust.kafka.layout import check_growth
 from streamclust.kafka.packing import Packed
 from streamclust.kafka.producer import DEADLINE_SECONDS, Messages, Producer, WornOutError, producer
 from streamclust.kafka.topics import MESSAGE_BYTES
@@ -25,6 +26,7 @@ class Checkpoint(NamedTuple):
     note: dict[str, Any] | None = None  # small, and kept in the manifest
     piece: int = 0  # so many pieces of the stored state stay, and `state` follows them
     packed: Sequence[Packed] = ()  # more outputs
+    inputs: dict[str, int] | None = None  # the partitions that each was taken to have
 
 
 class Store:
@@ -56,6 +58,9 @@ class Store:
         )
         if checkpoint.summary:
             self._summary = await blobs.write(writer, *checkpoint.summary, {}, self._summary)
+        if checkpoint.inputs:  # or time could have run past events in a partition that nobody reads
+            found = await writer.partitions(checkpoint.inputs, beside=self.topic_partition)
+            check_growth(checkpoint.inputs, found)
         if read_up_to:  # for lag tools; the manifest's offset is the one that counts
             await _in_time(writer.client.send_offsets_to_transaction(read_up_to, self._group))
         await _in_time(writer.client.commit_transaction())

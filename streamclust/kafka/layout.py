@@ -1,6 +1,7 @@
 """Whether a service regroups its input by key. It can come to need that, and never goes back."""
 
 import asyncio
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +55,13 @@ class OutdatedError(Exception):
 
 class ScatteredError(OutdatedError):
     """A key's events no longer all come in one partition."""
+
+
+def check_growth(known: Mapping[str, int], found: Mapping[str, int]) -> None:
+    """Of the number of partitions of each topic."""
+    for name, partitions in known.items():
+        if found.get(name, 0) > partitions:
+            raise OutdatedError(f"{name} has more partitions than it had")
 
 
 class _Survey(NamedTuple):

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
+from aiokafka.protocol.metadata import MetadataRequest
 
 from streamclust.columns.texts import Texts
 from streamclust.kafka.clients import options, running
@@ -84,6 +85,15 @@ class Producer:
         return (await self._send_to(topic_partition, [Messages(topic_partition, [key], [value])]))[
             0
         ]
+
+    async def partitions(self, topics: Iterable[str], beside: TopicPartition) -> dict[str, int]:
+        """As of now, from the leader of a partition just written to, which is sure to be up."""
+        connections = self.client.client
+        leader = connections.cluster.leader_for_partition(beside)
+        request = MetadataRequest(list(topics), allow_auto_topic_creation=False)
+        async with asyncio.timeout(DEADLINE_SECONDS):
+            response = await connections.send(leader, request)
+        return {name: len(partitions) for _, name, _, partitions, *_ in response.topics}
 
     async def _send_to(self, topic_partition: TopicPartition, parts: list[Messages]) -> list[int]:
         """The offset of each batch."""

@@ -44,6 +44,22 @@ def test_partitions_are_added_twice_under_two_instances(service_of, shop):
         assert {r.partition - (murmur2(r.key) & 0x7FFFFFFF) % 2 for r in records} == {0}
 
 
+def test_time_does_not_run_past_events_in_a_partition_just_added(service_of, shop):
+    service = service_of(2)
+    service.produce(shop.events[:4000])
+    watchdog_asleep = (
+        "from streamclust.__main__ import run; from streamclust.daemon import watchdog;"
+        "watchdog._ROUND_SECONDS = 3600;"
+        "run()"
+    )
+    program = [sys.executable, "-c", watchdog_asleep]
+    service.start(*shop.frozen, "--regroup", "yes", program=program)
+    service.checkpointed(4000)
+    add_partitions(service, 3)
+    service.produce(shop.events[4000:])
+    assert_finals_of_replay(service, shop)
+
+
 def test_a_backlog_from_another_partitioner_survives_a_crash_in_the_move(service_of, shop):
     service = service_of(3)
     service.produce(shop.events[:3000], java)
