@@ -114,6 +114,8 @@ def model_for(
 ) -> Model:
     """The one model that labels every sequence. Even a frozen one is described on this input."""
     require_sequences(survey.sequences, settings)
+    if previous and not survey.sample.size:
+        return previous
     if previous and settings.freeze:
         previous = with_drift(previous, survey.sample)
         return described(previous, survey.sample, settings, displays)

@@ -13,6 +13,7 @@ from streamclust.algorithms.common.starts import number_of_clusters
 from streamclust.algorithms.protocol import Algorithm, cluster_sizes
 from streamclust.algorithms.registry import DEFAULT, algorithm_named
 from streamclust.columns.batch import SequenceBatch
+from streamclust.errors import StreamclustError
 from streamclust.kernels import Float64s, Int32s
 from streamclust.model import sampling
 from streamclust.model.catalogue import NO_EDITS
@@ -48,6 +49,8 @@ def fit(
     displays: Mapping[str, str] = NO_LABELS,
 ) -> Model:
     """Cluster a canonical sample as the settings say, and describe the clusters."""
+    if not sample.size:
+        raise StreamclustError("every sequence is a late fragment, and no model learns from those")
     name = settings.algorithm or (previous.algorithm if previous else DEFAULT)
     algorithm = algorithm_named(name, settings.model_dump())
     k = settings.k or (previous.k if previous else None)

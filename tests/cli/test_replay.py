@@ -269,3 +269,13 @@ def test_no_copy_of_standard_input_is_left_behind(shop, tmp_path):
         command, input=shop.read_bytes(), check=True, cwd=ROOT, env=os.environ | environment
     )
     assert list(scratch.iterdir()) == []
+
+
+def test_fragments_alone_are_labelled_by_a_model_but_teach_none(cli, tmp_path):
+    file, model = tmp_path / "late.csv", tmp_path / "whole.model"
+    file.write_text("key,item,ts\na,end,1\na,x,5\na,y,6\nb,end,1\nb,x,5\nb,z,6\n")
+    assert cli("replay", file, "-k", 2, "--save-model", model).code == 0
+    fragments = ["replay", file, "--gap", "30m", "--end-item", "end", "--min-length", 2]
+    for way in [], ["--as-live"]:
+        assert "every sequence is a late fragment" in cli(*fragments, *way).err
+    assert cli(*fragments, "--model", model, "--out", "-").out.count('"late":true') == 2
