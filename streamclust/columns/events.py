@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamclust.columns import generic
 from streamclust.columns.details import Details
 from streamclust.columns.texts import Texts
-from streamclust.kernels import Bools, Float64s, Hashes, Int64s
+from streamclust.kernels import Bools, Bytes, Float64s, Hashes, Int64s
 
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
 NEVER = -(1 << 62)  # before any time, with room for arithmetic
@@ -28,6 +28,7 @@ class Events(NamedTuple):
     values: Float64s | None = None  # NaN where there is none
     attributes: dict[str, Texts] | None = None  # by field; an empty text where there is none
     details: Details | None = None
+    stamped: Bytes | None = None  # 1 where the time is Kafka's stamp, for want of its own
 
     @staticmethod
     def of(events: Iterable[tuple[str, str, float]], first_position: int = 0) -> "Events":
@@ -42,6 +43,13 @@ class Events(NamedTuple):
 
     @staticmethod
     def join(parts: "list[Events]") -> "Events":
+        if len({part.stamped is None for part in parts}) > 1:
+            parts = [
+                part._replace(stamped=np.zeros(part.size, np.uint8))
+                if part.stamped is None
+                else part
+                for part in parts
+            ]
         return Events._make(map(generic.join, zip(*parts, strict=True)))
 
     @staticmethod
@@ -63,6 +71,10 @@ class Events(NamedTuple):
             return None
         blank = np.diff(self.items.starts) == 0
         return blank if blank.any() else None
+
+    @property
+    def any_stamped(self) -> bool:
+        return self.stamped is not None and bool(self.stamped.any())
 
     def columns(self) -> dict[str, Any]:
         """Those that are present, flat: an attribute's is named like "attributes.age"."""

@@ -37,7 +37,8 @@ def warm_up(settings: Settings, model: Model | None) -> None:
         plain = Events.of(rows[first:stop], first)
         marks = np.ones(plain.size, np.uint8)
         details = {PERSON: plain.keys, f"{RATE}.any": marks, f"{TIME}.none": marks}
-        return plain._replace(details=details if settings.person or settings.outcome else None)
+        asked = settings.person or settings.outcome
+        return plain._replace(details=details if asked else None, stamped=marks)
 
     engine.feed(events(0, 300))
     for first in 300, 450:

@@ -18,6 +18,7 @@ from streamclust.sequencing.dropped import DroppedRecords
 from streamclust.sequencing.optional_columns import OptionalColumns, optional_columns
 from streamclust.sequencing.rules import Rules, deadline, is_fragment, rules_and_names
 from streamclust.sequencing.shaping import RawSequences, shape
+from streamclust.sequencing.stamps import in_arrival_order
 from streamclust.settings.engine import SequenceSettings
 
 _SPLIT = np.dtype(
@@ -73,13 +74,18 @@ def _by_key(
 ) -> tuple[Int64s, OptionalColumns]:
     """A counting sort, straight from the batches, each of which can then be let go."""
     parts: list[tuple[Int32s, OptionalColumns]] = []
+    latest = np.zeros(0, np.int64)
     for batch in batches:
+        owners, times = keys.add(batch.keys), batch.times
+        if batch.any_stamped:
+            latest = np.append(latest, np.full(keys.size - len(latest), NEVER))
+            times = in_arrival_order(batch, owners, latest)
         part: OptionalColumns = {
             "items": names.add(batch.items),
-            "times": batch.times,
+            "times": times,
             "positions": batch.positions,
         }
-        parts.append((keys.add(batch.keys), part | optional_columns(batch, names)))
+        parts.append((owners, part | optional_columns(batch, names)))
     counts = np.zeros(keys.size, np.int64)
     for owners, _ in parts:
         _places(owners, counts)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from streamclust.columns import generic
 from streamclust.columns.batch import GAP, IDLE, OPEN
-from streamclust.columns.events import Events
+from streamclust.columns.events import NEVER, Events
 from streamclust.columns.ragged import starts_of, with_room
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.stored import Stored
@@ -39,6 +39,7 @@ from streamclust.sequencing.optional_columns import (
 )
 from streamclust.sequencing.rules import Rules
 from streamclust.sequencing.shaping import RawSequences
+from streamclust.sequencing.stamps import in_arrival_order
 
 Spans = NDArray[Any]  # of SPAN: stretches of nodes that are sequences
 _FEWEST_TO_COMPACT = 4096
@@ -104,7 +105,8 @@ class OpenSequences:
         new = self._allocate(events.size)
         self.changes.note_slots(touched)
         self.changes.note_nodes(new)
-        filling = Listing(new, self.names.add(events.items), events.times, events.positions)
+        times = self._in_arrival_order(events, slots, touched)
+        filling = Listing(new, self.names.add(events.items), times, events.positions)
         if (columns := optional_columns(events, self.names)) or self._columns:
             self._write_columns(new, columns)
         self._ends_closed = False
@@ -249,6 +251,13 @@ class OpenSequences:
         before[heads] = after[tails] = NIL
         nodes["link"] = before ^ after
         event_lists.settle_all(self._lists, self.rules)
+
+    def _in_arrival_order(self, events: Events, slots: Int32s, touched: Int64s) -> Int64s:
+        if not events.any_stamped:
+            return events.times
+        tails = self.slots["tail"][touched]
+        latest = np.where(tails == NIL, NEVER, self._lists.nodes["time"][tails])
+        return in_arrival_order(events, np.searchsorted(touched, slots).astype(np.int32), latest)
 
     def _write_columns(self, nodes: Int32s, columns: OptionalColumns) -> None:
         write_rows(self._columns, nodes, columns, self._nodes_made, self.names)

@@ -13,14 +13,14 @@ from streamclust.kernels import Int32s
 # Named as in `Events.columns`. A column of texts is an int32 one, of their numbers in a vocabulary.
 OptionalColumns = dict[str, NDArray[Any]]
 NO_TIES = np.zeros(0, np.int32)
-_ALWAYS = "keys", "items", "times", "positions"
+_HELD_ELSEWHERE = "keys", "items", "times", "positions", "stamped"
 
 
 def optional_columns(events: Events, names: Vocabulary) -> OptionalColumns:
     return {
         name: names.add(column) if isinstance(column, Texts) else column
         for name, column in events.columns().items()
-        if name not in _ALWAYS
+        if name not in _HELD_ELSEWHERE
     }
 
 

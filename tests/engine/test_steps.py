@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import orjson
 import polars as pl
 import pytest
 from sklearn.metrics import adjusted_rand_score
@@ -14,11 +15,14 @@ from streamclust.columns.delays import BOUNDS
 from streamclust.columns.events import SECOND
 from streamclust.columns.texts import Texts
 from streamclust.engine.storage.model_format import dump_model, load_model
+from streamclust.ingest.messages import MessageReader
+from streamclust.ingest.records import Ledger
 from streamclust.patterns.grams import Grams
 from streamclust.patterns.timing import Timed
 from streamclust.sequencing.clock import live_clock
 from streamclust.sequencing.cutting import cut
 from streamclust.sequencing.sequencer import Sequencer
+from tests.ingest.helpers import STAMP, Message
 from tests.support import read_lines
 
 
@@ -29,6 +33,33 @@ def steps_by_key(batch):
         [list(itertools.islice(pairs, next(sizes))) for _ in range(n)] for n in batch.step_counts
     ]
     return dict(zip(batch.keys.to_list(), rows, strict=True))
+
+
+@pytest.mark.parametrize("size", [1, 5, 100])
+def test_messages_of_one_stamp_keep_their_order_and_those_of_one_time_do_not(size):
+    paths = {"stamped": "cabaZbaZ", "also": "ba", "timed": "cab"}
+    records = [
+        {"key": key, "item": path[place]} | ({"ts": STAMP} if key == "timed" else {})
+        for place in range(8)
+        for key, path in paths.items()
+        if place < len(path)
+    ]
+    messages = [Message(orjson.dumps(record), offset) for offset, record in enumerate(records)]
+    settings = Settings(gap="30m", end_item=["Z"])
+    reader, live = MessageReader(settings), []
+    batches = [reader.events(messages[at:][:size], Ledger()) for at in range(0, len(records), size)]
+    sequencer = Sequencer(settings, live_clock(settings))
+    for batch in batches:
+        live += sequencer.feed(batch)
+        stored, sequencer = sequencer.save(), Sequencer(settings, live_clock(settings))
+        sequencer.restore(stored)
+
+    for found in cut(batches, settings).batch, SequenceBatch.merge(live + sequencer.finish()):
+        items = iter(found.names.take(found.sequences.items).to_list())
+        spelt = ["".join(itertools.islice(items, n)) for n in found.sequences.lengths]
+        steps = sorted(zip(spelt, found.step_counts.tolist(), strict=True))
+        assert steps == [("abc", 1), ("ba", 2), ("baZ", 3), ("cabaZ", 5)]
+        assert set(found.facts["end"] // 1000) == {STAMP}
 
 
 @pytest.mark.parametrize("collapse", [False, True])

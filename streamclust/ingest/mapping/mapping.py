@@ -18,7 +18,7 @@ from streamclust.ingest.mapping.urls import url_paths
 from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records
 from streamclust.ingest.times.parsing import BAD
 from streamclust.ingest.times.reader import UNSETTLED, TimeReader
-from streamclust.kernels import Bools, Float64s, Hashes, Int64s
+from streamclust.kernels import Bools, Bytes, Float64s, Hashes, Int64s
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.input import NONE
 from streamclust.settings.lookups import looked_up
@@ -78,8 +78,9 @@ class Mapping:
             ledger.displays.note(items, columns.only(own, self._display[0](records)))
         times = records.positions
         details = self._details(records, items)
+        stamped = None
         if read_times:
-            times, flaws = self._times(records, flaws, read_times)
+            times, flaws, stamped = self._times(records, flaws, read_times)
         ledger.enter(flaws, records.positions)
         events = Events(
             keys,
@@ -91,6 +92,7 @@ class Mapping:
             self._values(records, flaws) if self._value else None,
             self._attribute_columns(records) if self._attributes else None,
             details or None,
+            stamped,
         )
         if not np.count_nonzero(flaws):
             return events
@@ -135,18 +137,25 @@ class Mapping:
         items = items if urls == "raw" else url_paths(items, urls == "template")
         return rewritten(items, self._item_rules)
 
-    def _times(self, records: Records, flaws: Flaws, read: TimeReader) -> tuple[Int64s, Flaws]:
+    def _times(
+        self, records: Records, flaws: Flaws, read: TimeReader
+    ) -> tuple[Int64s, Flaws, Bytes | None]:
+        """And, where equal times would make a set, which of them are only stamps."""
+        makes_sets = self._settings.ties == "sets" and not self._ties
+        stamped = np.zeros(len(flaws), np.uint8) if records.stamps and makes_sets else None
         texts = self.time(records) if self.time else Texts.blank(len(flaws))
         times = read(texts)
         if not np.count_nonzero(times <= UNSETTLED):
-            return times, flaws
+            return times, flaws, stamped
         missing = ~columns.present(texts)
+        if stamped is not None:
+            stamped[:] = missing
         if records.stamps:
             times = np.where(missing, records.stamps(), times)
             self.stamped += int(np.count_nonzero(missing & (flaws == USABLE)))
         flaws = _marked(flaws, missing & (times == BAD), "missing_time")
         flaws = _marked(flaws, times == BAD, "bad_time")
-        return times, _marked(flaws, times == UNSETTLED, "ambiguous_date")
+        return times, _marked(flaws, times == UNSETTLED, "ambiguous_date"), stamped
 
     def _values(self, records: Records, flaws: Flaws) -> Float64s:
         return self._numbers(columns.only(flaws == USABLE, self._value[0](records)))
