@@ -20,7 +20,8 @@ A setting that has no effect where it is given gets a warning that names it and 
 In Python, `Engine` gives the same warnings through `warnings`. A preset's settings get none.
 
 Durations are like `90s`, `30m`, `12h` or `7d`; a bare number is seconds. For a list, repeat the
-flag, or write JSON in the variable. `streamclust COMMAND --help` lists a command's settings.
+flag, or write JSON in the variable. `streamclust COMMAND --help` lists a command's usual settings,
+and `--help-all` all of them.
 """
 
 

@@ -7,41 +7,17 @@ import os
 import pkgutil
 import signal
 import sys
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from streamclust.cli import commands
 from streamclust.cli.options import settings_from, use_of
+from streamclust.cli.parser import Parser
 from streamclust.errors import StreamclustError
 
 COMMANDS = {
     name: importlib.import_module(f"{commands.__name__}.{name}")
     for _, name, _ in pkgutil.iter_modules(commands.__path__)
 }
-
-
-class _Once(argparse.Action):
-    """A flag of one value, of which argparse would silently keep the last."""
-
-    _earlier: Any = None
-
-    def __call__(
-        self, parser: argparse.ArgumentParser, namespace: Any, value: Any, flag: str | None = None
-    ) -> None:
-        if self._earlier not in (None, value):
-            parser.error(f"{flag} takes one value, and was given {self._earlier} and {value}")
-        self._earlier = value
-        setattr(namespace, self.dest, value)
-
-
-class _Parser(argparse.ArgumentParser):
-    """Takes each single value once, and gives an error in one line."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.register("action", None, _Once)
-
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"{self.prog}: {message} (see --help)\n")
 
 
 class _Version(argparse.Action):
@@ -57,7 +33,11 @@ class _Version(argparse.Action):
 def main(argv: list[str] | None = None) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # whose encoding may lack an item's letters
         sys.stdout.reconfigure(errors="backslashreplace")
-    parser = _Parser(prog="streamclust", description="Cluster event sequences, live or from files.")
+    parser = Parser(
+        prog="streamclust",
+        description="Cluster event sequences, live or from files.",
+        epilog="Start with inspect, then replay, then run. COMMAND --help has its options.",
+    )
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     parsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():

@@ -2,14 +2,32 @@
 
 import argparse
 from pathlib import Path
-from typing import get_origin
+from typing import get_args, get_origin
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from streamclust.settings import Settings, flag_for, load_settings
 from streamclust.settings.conditions import Use
+from streamclust.settings.kinds import seconds
+
+# The options that most commands show in their short help.
+FIELDS = "config", "preset", "key", "item", "time"
+ITEMS = "urls", "drop", "labels"
+CUTS = "gap", "end_item"
+CLUSTERS = "k", "outcome", "by", "model", "freeze", "save_model", "why"
+TOPIC = "brokers", "topic"
 
 _SINGULARS = {"attributes": ["--attribute"]}
+# What stands for a value in the help, where its type does not say.
+_PLACEHOLDERS = {
+    "FIELD": "key item time person value attributes event_id tie_break envelope display by",
+    "FILE": "out events_out clusters_out report labels groups",
+    "CONDITION": "keep_if drop_if",
+    "PATTERN": "drop",
+    "TEST": "keep_sequence_if drop_sequence_if",
+    "TIME": "since until",
+    "COLUMN": "ignore categorical",
+}
 
 
 def add_settings(
@@ -18,24 +36,38 @@ def add_settings(
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings")
     for group in groups:
         section = parser.add_argument_group(group.__doc__)
-        for name, field in group.model_fields.items():
-            if name in without:
-                continue
-            text = (field.description or "").replace("%", "%%")
-            if field.annotation is bool:
-                section.add_argument(flag_for(name), action="store_true", default=None, help=text)
-            elif get_origin(field.annotation) is list or name == "topic":
-                flags = [flag_for(name), *_SINGULARS.get(name, [])]
-                section.add_argument(*flags, action="append", help=f"{text}; repeatable")
-            else:
-                default = "" if field.default is None else f" (default: {field.default})"
-                section.add_argument(flag_for(name), help=text + default)
+        add_flags(section, *(name for name in group.model_fields if name not in without))
 
 
-def add_flags(parser: argparse.ArgumentParser, *names: str) -> None:
-    """Single settings of one value each, without the rest of their group."""
+def add_flags(parser: argparse._ActionsContainer, *names: str) -> None:
+    """Single settings, without the rest of their group."""
     for name in names:
-        parser.add_argument(flag_for(name), help=Settings.model_fields[name].description)
+        field = Settings.model_fields[name]
+        flags = flag_for(name), *_SINGULARS.get(name, [])
+        text = (field.description or "").replace("%", "%%")
+        if field.annotation is bool:
+            parser.add_argument(*flags, action="store_true", default=None, help=text)
+        elif get_origin(field.annotation) is list or name == "topic":
+            text += "; repeatable"
+            parser.add_argument(*flags, action="append", metavar=_placeholder(name), help=text)
+        else:
+            text += "" if field.default is None else f" (default: {field.default})"
+            parser.add_argument(*flags, metavar=_placeholder(name), help=text)
+
+
+def _placeholder(name: str) -> str:
+    for word, names in _PLACEHOLDERS.items():
+        if name in names.split():
+            return word
+    field = Settings.model_fields[name]
+    kinds = [field.annotation, *field.metadata]
+    for kind in kinds:  # grows to hold what is inside each Optional and Annotated
+        kinds += get_args(kind)
+    if BeforeValidator(seconds) in kinds:
+        return "DURATION"
+    if Path in kinds:
+        return "FILE"
+    return "N" if int in kinds or float in kinds else name.rpartition("_")[2].upper()
 
 
 def settings_from(arguments: argparse.Namespace) -> Settings:

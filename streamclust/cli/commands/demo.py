@@ -3,6 +3,7 @@
 import argparse
 
 from streamclust.cli.options import add_flags, add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
@@ -15,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     records = ColumnSettings, RecordSettings
     add_settings(parser, DemoSettings, ServiceSettings, *groups, *records, without=FOR_TABLES_ALONE)
     add_flags(parser, "api_token_file")
+    shorten_help(parser, "scenario", "seconds", "host", "port", "k", "algorithm", "save_model")
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -4,7 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from streamclust.cli.options import add_flags, add_settings
+from streamclust.cli.options import CUTS, FIELDS, ITEMS, TOPIC, add_flags, add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.cli.progress import progress_bar
 from streamclust.output.account import skips, totals
 from streamclust.settings import Settings
@@ -15,6 +16,7 @@ from streamclust.settings.lookups import relabelled
 from streamclust.settings.service import KafkaSettings
 
 _LONGEST_SHOWN = 100  # characters of a preset's expression
+_USUAL = *FIELDS, *ITEMS, *CUTS, *TOPIC, "json", "keep_if", "timezone", "format"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_flags(parser, "threads")
     add_settings(parser, InputSettings, SequenceSettings, KafkaSettings, SchemaSettings)
+    shorten_help(parser, *_USUAL)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

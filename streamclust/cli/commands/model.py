@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from streamclust.cli.options import add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
 from streamclust.settings.service import DaemonSettings, KafkaSettings
@@ -50,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         if name == "show":
             action.add_argument("--json", action="store_true", help="as /api/clusters has it")
         add_settings(action, KafkaSettings, DaemonSettings, without=unused)
+        shorten_help(action, "config", "name", "brokers", "json")
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -4,7 +4,8 @@ import argparse
 import sys
 from pathlib import Path
 
-from streamclust.cli.options import add_flags, add_settings
+from streamclust.cli.options import CUTS, FIELDS, ITEMS, add_flags, add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.cli.progress import progress_bar
 from streamclust.output.account import skips
 from streamclust.settings import Settings
@@ -12,6 +13,8 @@ from streamclust.settings.algorithms import MiningSettings
 from streamclust.settings.engine import SequenceSettings
 from streamclust.settings.input import InputSettings
 from streamclust.settings.lookups import relabelled
+
+_USUAL = *FIELDS, *ITEMS, *CUTS, "json", "min_support", "top", "max_pattern_length"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add_flags(parser, "threads")
     add_settings(parser, MiningSettings, InputSettings, SequenceSettings)
+    shorten_help(parser, *_USUAL)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -4,8 +4,11 @@ import argparse
 from pathlib import Path
 
 from streamclust.backfill import offered
-from streamclust.cli.options import add_flags, add_settings
+from streamclust.cli.options import CLUSTERS, CUTS, FIELDS, ITEMS, TOPIC, add_flags, add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.settings import Settings
+
+_USUAL = *FIELDS, *ITEMS, *CUTS, *CLUSTERS, *TOPIC, "out", "clusters_out", "report"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,10 +17,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         nargs="*",
         type=Path,
         metavar="FILE",
-        help="events, in any format of docs/inputs.md; - is standard input",
+        help="files or folders of events, or - for a pipe",
     )
     add_flags(parser, *offered.SINGLES)
     add_settings(parser, *offered.GROUPS, without=offered.WITHOUT)
+    shorten_help(parser, *_USUAL)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

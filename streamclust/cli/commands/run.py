@@ -2,7 +2,8 @@
 
 import argparse
 
-from streamclust.cli.options import add_settings
+from streamclust.cli.options import CLUSTERS, CUTS, FIELDS, ITEMS, TOPIC, add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
 from streamclust.settings.answers import LookupSettings
@@ -17,6 +18,8 @@ from streamclust.settings.tables import (
     PClusterSettings,
     RecordSettings,
 )
+
+_USUAL = *FIELDS, *ITEMS, *CUTS, *CLUSTERS, *TOPIC, "name", "lateness", "host", "port"
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         PClusterSettings,
         without=FOR_TABLES_ALONE,
     )
+    shorten_help(parser, *_USUAL)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -4,7 +4,8 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from streamclust.cli.options import add_flags, add_settings
+from streamclust.cli.options import FIELDS, TOPIC, add_flags, add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.errors import StreamclustError
 from streamclust.output.account import skips
 from streamclust.settings import Settings
@@ -14,9 +15,10 @@ from streamclust.settings.service import KafkaSettings, SendSettings
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE")
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="files of events")
     add_flags(parser, "threads")
     add_settings(parser, KafkaSettings, SendSettings, InputSettings, OutcomeSettings)
+    shorten_help(parser, *FIELDS, *TOPIC, "rate", "partitions")
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -3,7 +3,8 @@
 import argparse
 
 from streamclust.backfill import offered
-from streamclust.cli.options import add_flags, add_settings
+from streamclust.cli.options import CLUSTERS, CUTS, FIELDS, ITEMS, add_flags, add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
 
@@ -12,9 +13,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files", nargs="+", metavar="FOLDER", help="events in Parquet, wherever Spark can read them"
     )
-    parser.add_argument("--out", help="write finals as Parquet to this new folder")
+    parser.add_argument(
+        "--out", metavar="FOLDER", help="write finals as Parquet to this new folder"
+    )
     add_flags(parser, *(name for name in offered.SINGLES if name not in offered.NOT_ON_SPARK))
     add_settings(parser, *offered.GROUPS, without=("out", *offered.WITHOUT, *offered.NOT_ON_SPARK))
+    shorten_help(parser, *FIELDS, *ITEMS, *CUTS, *CLUSTERS, "out", "clusters_out", "report")
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

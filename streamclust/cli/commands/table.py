@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 
 from streamclust.cli.options import add_flags, add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.cli.progress import progress_bar
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import ON_MATRICES, ON_RECORDS
@@ -11,6 +12,19 @@ from streamclust.settings.tables import (
     ColumnSettings,
     PClusterSettings,
     RecordSettings,
+)
+
+_USUAL = (
+    "config",
+    "method",
+    "k",
+    "out",
+    "ignore",
+    "categorical",
+    "missing",
+    "delta",
+    "min_rows",
+    "min_columns",
 )
 
 
@@ -23,12 +37,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         default=ON_RECORDS[0],
         help="(default: %(default)s)",
     )
-    parser.add_argument("-k", help="at most this many clusters of rows (default: no bound)")
     parser.add_argument(
-        "--out", help="write the result to a .jsonl, .csv or .parquet file, or to -"
+        "-k", metavar="N", help="at most this many clusters of rows (default: no bound)"
+    )
+    parser.add_argument(
+        "--out", metavar="FILE", help="write the result to a .jsonl, .csv or .parquet file, or to -"
     )
     add_flags(parser, "seed", "threads", "format", "encoding", "skip_lines")
     add_settings(parser, ColumnSettings, RecordSettings, PClusterSettings)
+    shorten_help(parser, *_USUAL)
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
