@@ -6,6 +6,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from streamclust.settings import Settings
+from streamclust.settings.fields import default_of
 
 PAGE = Path(__file__).parents[1] / "docs" / "settings.md"
 INTRODUCTION = """# Settings
@@ -30,9 +31,7 @@ def page() -> str:
     groups = [group for group in Settings.__mro__[1:] if issubclass(group, BaseModel)]
     for name, field in Settings.model_fields.items():
         group = [group for group in groups if name in group.model_fields][-1]
-        default = (
-            "" if field.default in (None, []) or field.default is False else f"`{field.default}`"
-        )
+        default = default_of(name) and f"`{default_of(name)}`"
         text = (field.description or "").replace("|", "\\|").replace("*", "\\*")
         sections.setdefault(str(inspect.getdoc(group)), []).append(
             f"| `{name}` | {default} | {text} |"

@@ -17,11 +17,11 @@ from streamclust.settings.tables import (
 
 GROUPS: tuple[type[BaseModel], ...] = (
     InputSettings,
+    SequenceSettings,
     ReplaySettings,
     OutcomeSettings,
     AlgorithmSettings,
     ModelSettings,
-    SequenceSettings,
     LearningSettings,
     KafkaSettings,
     SchemaSettings,

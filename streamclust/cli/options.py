@@ -2,13 +2,13 @@
 
 import argparse
 from pathlib import Path
-from typing import get_args, get_origin
+from typing import get_origin
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BaseModel
 
 from streamclust.settings import Settings, flag_for, load_settings
 from streamclust.settings.conditions import Use
-from streamclust.settings.kinds import seconds
+from streamclust.settings.fields import declared_with, default_of, is_duration
 
 # The options that most commands show in their short help.
 FIELDS = "config", "preset", "key", "item", "time"
@@ -25,6 +25,7 @@ _PLACEHOLDERS = {
     "CONDITION": "keep_if drop_if",
     "PATTERN": "drop",
     "TEST": "keep_sequence_if drop_sequence_if",
+    "URL": "schema_registry advertise",
     "TIME": "since until",
     "COLUMN": "ignore categorical",
 }
@@ -51,7 +52,7 @@ def add_flags(parser: argparse._ActionsContainer, *names: str) -> None:
             text += "; repeatable"
             parser.add_argument(*flags, action="append", metavar=_placeholder(name), help=text)
         else:
-            text += "" if field.default is None else f" (default: {field.default})"
+            text += f" (default: {default})" if (default := default_of(name)) else ""
             parser.add_argument(*flags, metavar=_placeholder(name), help=text)
 
 
@@ -59,12 +60,9 @@ def _placeholder(name: str) -> str:
     for word, names in _PLACEHOLDERS.items():
         if name in names.split():
             return word
-    field = Settings.model_fields[name]
-    kinds = [field.annotation, *field.metadata]
-    for kind in kinds:  # grows to hold what is inside each Optional and Annotated
-        kinds += get_args(kind)
-    if BeforeValidator(seconds) in kinds:
+    if is_duration(name):
         return "DURATION"
+    kinds = declared_with(name)
     if Path in kinds:
         return "FILE"
     return "N" if int in kinds or float in kinds else name.rpartition("_")[2].upper()

@@ -3,9 +3,9 @@
 from typing import Any
 
 from streamclust.columns.details import RATE, TIME
+from streamclust.settings.durations import readable_unit
 
 _VALUES = 3
-_UNITS = ("days", 86_400), ("h", 3600), ("min", 60)
 
 
 def figure_lines(own: dict[str, Any], overall: dict[str, Any]) -> list[str]:
@@ -26,7 +26,8 @@ def _outcome(figure: dict[str, Any], kind: str) -> str:
         return "withheld" if figure["withheld"] else "none"
     unit, size = ("%", 0.01) if kind == RATE else ("", 1)
     if kind == TIME:
-        unit, size = next(((f" {u}", s) for u, s in _UNITS if figure["mean"] >= 1.5 * s), (" s", 1))
+        word, size = readable_unit(figure["mean"])
+        unit = f" {word}"
 
     def spelt(name: str) -> str:
         number = figure[name] / size

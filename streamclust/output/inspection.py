@@ -11,11 +11,11 @@ from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND, microseconds
 from streamclust.kernels import Int64s
 from streamclust.output.terminal import printable
+from streamclust.settings.durations import as_flag, readable_unit
 
 _SEQUENCES_SHOWN, _ITEMS_SHOWN, _COMMONEST, _WIDEST = 5, 8, 15, 100
 _QUANTILES = {"median": 0.5, "75%": 0.75, "90%": 0.9, "99%": 0.99, "longest": 1.0}
 _GAPS = (300, 1800, 7200, 86_400, 604_800, 2_592_000)
-_UNITS = {"d": 86_400, "h": 3600, "m": 60}
 
 
 def sequence_lines(batch: SequenceBatch) -> Iterator[bytes]:
@@ -82,7 +82,7 @@ def pauses_and_gaps(pauses: Int64s, longest: Int64s, gap: float | None) -> Itera
         split = np.count_nonzero(longest > microseconds(seconds))
         sequences = len(longest) + np.count_nonzero(pauses > microseconds(seconds))
         yield (
-            f"  --gap {_duration(seconds):<4} splits {split:,} keys ({split / len(longest):.1%}), "
+            f"  --gap {as_flag(seconds):<4} splits {split:,} keys ({split / len(longest):.1%}), "
             f"for {sequences:,} sequences"
         )
 
@@ -93,8 +93,8 @@ def _quantiles(values: Int64s) -> Iterator[tuple[str, int]]:
 
 
 def _duration(seconds: float) -> str:
-    unit = next((unit for unit, size in _UNITS.items() if seconds >= size), "s")
-    return f"{round(seconds / _UNITS.get(unit, 1), 1 if seconds >= 1 else 3):g}{unit}"
+    unit, size = readable_unit(seconds)
+    return f"{round(seconds / size, 1 if seconds >= 1 else 3):g} {unit}"
 
 
 def _shown(text: str) -> str:

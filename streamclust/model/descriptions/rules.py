@@ -11,8 +11,7 @@ from streamclust.columns.texts import Texts
 from streamclust.model.descriptions.claims import CONDITION, RULE, Claim
 from streamclust.model.descriptions.fields import Condition
 from streamclust.model.descriptions.sample import Cluster, Sample
-
-_UNITS = ("days", 86_400), ("h", 3600), ("min", 60)
+from streamclust.settings.durations import readable_unit
 
 
 class Rules:
@@ -61,15 +60,11 @@ def conditions(claims: list[Claim], cluster: Cluster) -> tuple[Condition, ...]:
     return tuple(Condition(text, round(a, 3), round(b, 3)) for text, a, b in found)
 
 
-def _unit(seconds: float) -> tuple[str, int]:
-    return next((unit for unit in _UNITS if seconds >= 1.5 * unit[1]), ("s", 1))
-
-
 def _rounded(seconds: float) -> float:
-    _, size = _unit(seconds)
+    _, size = readable_unit(seconds)
     return round(float(f"{seconds / size:.4g}") * size, 6)
 
 
 def _in_units(seconds: float) -> str:
-    unit, size = _unit(seconds)
+    unit, size = readable_unit(seconds)
     return f"{seconds / size:g} {unit}"

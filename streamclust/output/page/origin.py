@@ -5,7 +5,9 @@ from typing import Any
 
 from streamclust.settings import Settings, flag_for
 from streamclust.settings.algorithms import AlgorithmSettings
+from streamclust.settings.durations import as_flag
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
+from streamclust.settings.fields import is_duration
 from streamclust.settings.input import InputSettings
 from streamclust.settings.outcomes import OutcomeSettings
 from streamclust.settings.tables import TableSettings
@@ -27,8 +29,6 @@ _ONLY_COUNTED = {
     *("keep_if", "drop_if", "keep_sequence_if", "drop_sequence_if"),
     *("drop", "placeholder", "rewrite", "rewrite_key"),
 }
-_DURATIONS = {"gap", "lateness", "max_outage", "max_duration", "window_age"}
-_UNITS = {"d": 86_400, "h": 3600, "m": 60}
 
 
 def named_settings(settings: Settings) -> list[str]:
@@ -45,9 +45,8 @@ def named_settings(settings: Settings) -> list[str]:
 def _texts(name: str, value: Any) -> list[str]:
     if name in _ONLY_COUNTED or isinstance(value, dict):
         return [f"({len(value):,}, not shown)"]
-    if name in _DURATIONS:
-        whole = (f"{value // size:g}{unit}" for unit, size in _UNITS.items() if not value % size)
-        return [next(whole, f"{value:g}s")]
+    if is_duration(name):
+        return [as_flag(value)]
     if isinstance(value, Path):
         return [value.name]
     return [str(each) for each in value] if isinstance(value, list) else [_scalar(value)]
