@@ -13,7 +13,7 @@ from streamclust.model.assignments import Assignments
 from streamclust.model.fitting import recounted
 from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
-from streamclust.output.terminal import Census
+from streamclust.output.census import Census
 from streamclust.settings import Settings
 
 _LARGEST_STEP = 1 << 17

@@ -13,7 +13,7 @@ from streamclust.columns.events import NEVER, Events
 from streamclust.ingest.files.table import in_parallel
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
-from streamclust.output.terminal import Census
+from streamclust.output.census import Census
 from streamclust.settings import Settings
 
 OnProgress = Callable[[str, int, int | None], None]  # the stage, events done, and events in all

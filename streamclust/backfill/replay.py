@@ -1,7 +1,6 @@
 """A replay: a finite source is clustered, and its finals go to the outputs that are asked for."""
 
 import contextlib
-import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -23,19 +22,19 @@ from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.ingest.source import Source
 from streamclust.kernels.cores import usable_cores
 from streamclust.model.assignments import Assignments
-from streamclust.model.comparing import Quality, qualities
 from streamclust.model.fitting import elaborate
 from streamclust.model.model import Model
+from streamclust.model.quality_by_k import Quality, qualities
 from streamclust.model.sampling import by_hash
 from streamclust.output.annotated import annotating
 from streamclust.output.atomic import writing
+from streamclust.output.census import Census
 from streamclust.output.cluster_files import writing_clusters
 from streamclust.output.clusters import clusters_of
 from streamclust.output.figures import with_figures
 from streamclust.output.lines import json_messages
 from streamclust.output.model_files import saving_model
 from streamclust.output.tables import table_writer
-from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 from streamclust.settings.kinds import topic_names
 
@@ -105,8 +104,7 @@ class Replay:
     def clusters(self) -> dict[str, Any]:
         """As `/api/clusters` has them, with their sizes in this run."""
         assert self.model
-        sized = tuple(map(self.census.sized, self.model.descriptions))
-        data = clusters_of(dataclasses.replace(self.model, descriptions=sized))
+        data = clusters_of(self.census.sized(self.model))
         return with_figures(data, self.census.shown_figures())
 
     def qualities(self) -> list[Quality]:

@@ -5,11 +5,12 @@ from rich.console import Console
 from streamclust.backfill.replay import Replay
 from streamclust.model.nulls import mostly_null
 from streamclust.output.account import skips, totals
+from streamclust.output.cluster_table import cluster_table
 from streamclust.output.terminal import printable
 
 
 def print_summary(replay: Replay, console: Console) -> None:
-    console.print(replay.census.table(), highlight=False)
+    console.print(cluster_table(replay.census), highlight=False)
     for line in summary_lines(replay):
         console.out(line, highlight=False)
 

@@ -19,8 +19,9 @@ from streamclust.ingest.mapping.measures import Measurer
 from streamclust.ingest.records import Records
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
+from streamclust.output.census import Census
+from streamclust.output.cluster_table import cluster_table
 from streamclust.output.model_files import saving_model
-from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 from streamclust.web.server import serving
 from streamclust.web.status import Status
@@ -70,7 +71,7 @@ class Demo:
             say(f"A simulated {settings.scenario} is running: see {address}/")
             with saving_model(settings, lambda: engine.model):
                 await first_of(self._feed(), self._learn(), stop.wait())
-        self._console.print(self._census.table())
+        self._console.print(cluster_table(self._census))
         events, finals = status.ledger.events, self._census.sizes.total()
         say(f"{events:,} events, {finals:,} finished sequences.")
 

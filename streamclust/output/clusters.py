@@ -1,10 +1,10 @@
 """A model's clusters as JSON, for the clusters topic, the API and the pages."""
 
-from dataclasses import asdict
 from typing import Any
 
 import orjson
 
+from streamclust.model.descriptions import Description
 from streamclust.model.model import Model
 
 
@@ -16,10 +16,7 @@ def clusters_of(model: Model | None) -> dict[str, Any]:
         "recluster": model.recluster,
         "algorithm": model.algorithm,
         "sample": model.fit.sample_size,
-        "clusters": [
-            asdict(each) | {"share": None} if each.withheld or each.uncounted else each
-            for each in model.descriptions
-        ],
+        "clusters": list(map(_card, model.descriptions)),
         "lineage": model.lineage,
         "edits": model.catalogue.edits,
         "cohorts": model.cohorts,
@@ -29,3 +26,8 @@ def clusters_of(model: Model | None) -> dict[str, Any]:
 
 def clusters_json(model: Model | None) -> bytes:
     return orjson.dumps(clusters_of(model))
+
+
+def _card(description: Description) -> dict[str, Any]:
+    is_unknown = description.withheld or description.uncounted
+    return vars(description) | {"share": None if is_unknown else description.share}

@@ -1,6 +1,5 @@
 """All the outcomes and breakdowns that the settings ask for, over any set of closed sequences."""
 
-from dataclasses import asdict
 from typing import Any
 
 from streamclust.columns.batch import SequenceBatch
@@ -78,7 +77,7 @@ def with_figures(data: dict[str, Any], shown: dict[int, dict[str, Any]]) -> dict
     """`clusters_of`'s data, with each cluster's figures on its card and the overall ones beside."""
     if not shown.get(ALL):
         return data
-    cards = [each if isinstance(each, dict) else asdict(each) for each in data["clusters"]]
+    cards = data["clusters"]
     if any(card["cluster"] not in shown for card in cards):  # a recluster came in between
         return data
     return data | shown[ALL] | {"clusters": [card | shown[card["cluster"]] for card in cards]}

@@ -2,7 +2,7 @@
 
 import copy
 from collections import deque
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -11,20 +11,13 @@ from streamclust.columns.ragged import distinct
 from streamclust.kernels import Int64s
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
+from streamclust.output.headcounts import Headcount, groups
 
 MOST_PERIODS = 72
 MOST_CHANGES = 100
 _FEWEST_PERIODS = 12
 _MOST_FOLDED = 0.1  # into "other"; past it, periods are shown wider than they are kept
 _WIDTHS = (1, 2, 10, 30, 60, 120, 600, 1800, 3600, 7200, 21_600, 43_200, 86_400)  # then doubling
-
-
-@dataclass
-class _Cell:
-    """The sequences of one cluster in one period."""
-
-    size: int = 0
-    witnesses: set[int] = field(default_factory=set)  # hashes of persons, until there are enough
 
 
 class History:
@@ -34,8 +27,8 @@ class History:
     """
 
     def __init__(self, min_keys: int, widest: float = np.inf) -> None:
-        self._min_keys, self._widest, self._width = min_keys, widest, _WIDTHS[0]
-        self._periods: dict[int, dict[int, _Cell]] = {}
+        self._nobody, self._widest, self._width = Headcount(min_keys), widest, _WIDTHS[0]
+        self._periods: dict[int, dict[int, Headcount]] = {}  # then by cluster
         self._changes: deque[dict[str, Any]] = deque(maxlen=MOST_CHANGES)
         self._names: dict[int, str] = {}
         self._model: Model | None = None
@@ -52,11 +45,9 @@ class History:
             self._widen()
         periods, clusters = times // self._width, finals.answers.clusters
         owners = finals.traces.facts["owner"]
-        order = np.lexsort((clusters, periods))
-        cuts = np.flatnonzero(np.diff(periods[order]) | np.diff(clusters[order])) + 1
-        for rows in filter(len, np.split(order, cuts)):
-            cell = self._cell(int(periods[rows[0]]), int(clusters[rows[0]]))
-            self._add(cell, len(rows), distinct(owners[rows])[: self._min_keys].tolist())
+        for period, rows in groups(periods):
+            for cluster, members in groups(clusters[rows]):
+                self._add(period, cluster, Headcount.of(owners[rows[members]], self._nobody.needed))
         for period in sorted(self._periods)[:-MOST_PERIODS]:
             del self._periods[period]
 
@@ -67,7 +58,7 @@ class History:
             min(self, other, key=lambda each: each._width)._widen()
         for period, cells in other._periods.items():
             for cluster, cell in cells.items():
-                self._add(self._cell(period, cluster), cell.size, cell.witnesses)
+                self._add(period, cluster, cell)
         while len(self._periods) > MOST_PERIODS and self._width < self._widest:
             self._widen()
 
@@ -109,16 +100,16 @@ class History:
     def _folded(self) -> float:
         """The share of the sequences whose cluster has too few persons in their period."""
         cells = [cell for period in self._periods.values() for cell in period.values()]
-        return sum(c.size for c in cells if not self._enough(c)) / sum(c.size for c in cells)
+        return sum(c.size for c in cells if not c.enough) / sum(c.size for c in cells)
 
     def _period(self, number: int) -> dict[str, Any]:
-        cells, other = {}, _Cell()
+        cells, other = {}, self._nobody
         for cluster, cell in sorted(self._periods[number].items()):
-            if cluster >= 0 and self._enough(cell):
+            if cluster >= 0 and cell.enough:
                 cells[str(cluster)] = cell
             else:
-                self._add(other, cell.size, cell.witnesses)
-        cells |= {"other": other} if self._enough(other) else {}
+                other = other.plus(cell)
+        cells |= {"other": other} if other.enough else {}
         return {
             "at": number * self._width,
             "sizes": {id_: cell.size for id_, cell in cells.items()},
@@ -130,20 +121,12 @@ class History:
         narrow, self._periods = self._periods, {}
         for period, cells in narrow.items():
             for cluster, cell in cells.items():
-                merged = self._cell(period * self._width // wider, cluster)
-                self._add(merged, cell.size, cell.witnesses)
+                self._add(period * self._width // wider, cluster, cell)
         self._width = wider
 
-    def _cell(self, period: int, cluster: int) -> _Cell:
-        return self._periods.setdefault(period, {}).setdefault(cluster, _Cell())
-
-    def _add(self, cell: _Cell, size: int, owners: list[int] | set[int]) -> None:
-        cell.size += size
-        if not self._enough(cell):
-            cell.witnesses.update(owners)
-
-    def _enough(self, cell: _Cell) -> bool:
-        return len(cell.witnesses) >= self._min_keys
+    def _add(self, period: int, cluster: int, count: Headcount) -> None:
+        cells = self._periods.setdefault(period, {})
+        cells[cluster] = cells.get(cluster, self._nobody).plus(count)
 
 
 def _dated_to_a_period(change: dict[str, Any], periods: list[dict[str, Any]]) -> dict[str, Any]:

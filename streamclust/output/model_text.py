@@ -11,6 +11,7 @@ from streamclust.model.catalogue import Edit
 from streamclust.model.descriptions import Description
 from streamclust.model.matching import matches
 from streamclust.model.model import Model
+from streamclust.output.cluster_table import stability
 from streamclust.output.terminal import new_table, percent, printable
 from streamclust.settings import flag_for
 from streamclust.settings.loading import brief
@@ -22,10 +23,11 @@ def shown(model: Model) -> Iterator[Text | Table]:
     yield Text(printable(f"Settings: {', '.join(settings)}."))
     table = new_table("cluster", "share", "stability", "card")
     for card in sorted(model.descriptions, key=lambda each: -each.share):
-        stability = "" if card.stability is None else f"{card.stability:.2f}"
         lines = [Text(printable(line)) for line in _card(model, card)]
         name = Text.assemble((printable(card.name), "bold"))
-        table.add_row(str(card.cluster), _share(card), stability, Text("\n").join([name, *lines]))
+        table.add_row(
+            str(card.cluster), _share(card), stability(card), Text("\n").join([name, *lines])
+        )
     yield table
     if model.outdated:
         yield Text("* Counted before an edit. The next run with this model counts it again.")

@@ -21,8 +21,8 @@ from streamclust.engine.storage.model_format import load_model
 from streamclust.errors import StreamclustError
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.model.assignments import Assignments
+from streamclust.output.census import Census
 from streamclust.output.page.report import Reporter
-from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 from streamclust.spark.source import SparkSource
 from streamclust.spark.totals import Totals

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 
 from streamclust.backfill.steps import NOTHING, Survey
+from streamclust.output.census import Census
 from streamclust.output.history import History
-from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 from streamclust.spark.source import Account
 

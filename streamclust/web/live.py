@@ -45,7 +45,7 @@ class Live:
         return orjson.dumps(with_figures(data, self.figures.shown))
 
     def _clusters(self) -> list[dict[str, Any]]:
-        cards = (c if isinstance(c, dict) else vars(c) for c in self._contents["clusters"])
+        cards = self._contents["clusters"]
         return [card | {"open": self._open.get(card["cluster"])} for card in cards]
 
     def _feed(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from streamclust.algorithms.bottleneck.consensus import agreement, consensus
 from streamclust.algorithms.bottleneck.information import Problem
 from streamclust.algorithms.registry import algorithm_named
 from streamclust.columns.batch import SequenceBatch
-from streamclust.model.comparing import qualities
+from streamclust.model.quality_by_k import qualities
 from tests.support import read_lines
 
 

@@ -1,17 +1,15 @@
 """The page of a replay."""
 
-from dataclasses import replace
-
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND
 from streamclust.ingest.source import Source
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
+from streamclust.output.census import Census
 from streamclust.output.figures import with_figures
 from streamclust.output.history import History
 from streamclust.output.page import contents, page, totals
 from streamclust.output.page.origin import named_settings
-from streamclust.output.terminal import Census
 from streamclust.settings import Settings
 
 
@@ -34,7 +32,7 @@ class Reporter:
         feed |= {"state": "replay", "timed": self._source.timed, "unassigned": census.sizes[-1]}
         if model:
             self.history.follow(model, self.history.latest)
-            model = replace(model, descriptions=tuple(map(census.sized, model.descriptions)))
+            model = census.sized(model)
         data = contents(model, [held], self._settings, windowed=self._settings.as_live)
         data = with_figures(data, census.shown_figures())
         data |= {"input": self._source.name, "settings": named_settings(self._settings)}
