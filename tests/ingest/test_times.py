@@ -168,6 +168,16 @@ def test_spreadsheet_days_are_read_only_on_request(column):
     ]
 
 
+@pytest.mark.parametrize(
+    ("number", "unit", "time"),
+    [(20_514, "days", "2026-03-02T00:00"), (63_072_000_000, "ms", "1972-01-01T00:00")],
+)
+def test_a_number_that_is_unlikely_to_be_seconds_needs_its_unit(column, number, unit, time):
+    with pytest.raises(StreamclustError, match=f"{number}.*--time-unit to s or {unit}"):
+        column([number])
+    assert column([number], time_unit=unit) == [time]
+
+
 def test_an_abbreviation_means_the_users_own_zone():
     noon = micros(datetime(2026, 3, 2, 12, tzinfo=UTC))
     assert read(["2026-03-02 20:00 CST"], timezone="Asia/Shanghai").tolist() == [noon]

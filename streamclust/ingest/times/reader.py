@@ -30,6 +30,12 @@ _SHIFTS = {"s": 6, "ms": 3, "us": 0, "ns": -3, "spreadsheet": 10}
 _SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
 # Read as epochs, dates like 20260302 or 202603020900 fall before 1977, and with seconds after 2500.
 _SURE_FROM, _SURE_UNTIL = 220_000_000 * SECOND, 19_000_000_000 * SECOND
+# Numbers that as seconds are within a day of 1970 or after 2500, and are likely times in another unit.
+_OTHER_READINGS = (
+    (10_957, _SERIAL_OF_1970, "days", "days since 1970"),  # from 2000 on
+    (_SERIAL_OF_1970, _SERIAL_OF_2100, "spreadsheet", "a spreadsheet's days"),
+    (_SURE_UNTIL // SECOND, LATEST // SECOND, "ms", "milliseconds"),
+)
 _FIRST_DAY, _LAST_DAY = EARLIEST // 86_400, LATEST // 86_400
 _ZONE_STEP = 60 * SECOND  # clocks change on whole minutes
 _LOG_TIME = "dd/bbb/yyyy:hh:mm:ss +zzzz"
@@ -107,19 +113,24 @@ class TimeReader:
         dates, date_kinds = parse_times(columns.each_distinct(doubtful, respell_compact), BY_SIZE)
         dates[date_kinds == NUMBER] = BAD
         if self._unit is None and self._settle:
-            days = times[rows] // SECOND
-            serials = np.flatnonzero((days >= _SERIAL_OF_1970) & (days < _SERIAL_OF_2100))
             spelled = np.count_nonzero(~is_number & (times >= EARLIEST))
-            if len(serials) > 0.9 * len(rows) and len(rows) + spelled > len(times) / 2:
-                raise ValueError(
-                    f"the time {doubtful.take(serials[:1]).to_list()[0]!r} may be in seconds or "
-                    "a spreadsheet's days: set --time-unit to s or spreadsheet"
-                )
+            if len(rows) + spelled > len(times) / 2:
+                _refuse_other_units(doubtful, np.where(dates == BAD, times[rows] // SECOND, 0))
             mostly_dates = spelled + np.count_nonzero(dates != BAD) > is_number.sum() / 2
             self._unit = "date" if mostly_dates else "by size"
         if self._unit != "by size":
             chosen = (dates != BAD) | (self._unit == "date")
             times[rows[chosen]], kinds[rows[chosen]] = dates[chosen], date_kinds[chosen]
+
+
+def _refuse_other_units(texts: Texts, numbers: Int64s) -> None:
+    for low, high, unit, meaning in _OTHER_READINGS:
+        within = np.flatnonzero((numbers >= low) & (numbers < high))
+        if len(within) > 0.9 * len(numbers):
+            raise ValueError(
+                f"the time {texts.take(within[:1]).to_list()[0]!r} may be in seconds or "
+                f"{meaning}: set --time-unit to s or {unit}"
+            )
 
 
 def _from_log(texts: Texts) -> Texts:
