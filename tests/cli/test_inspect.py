@@ -52,7 +52,7 @@ def test_the_report(cli, events):
         "33.3%          1  /x",
         "*.gif 66.7%",
         "50.0% are tied",
-        "longest 1h",
+        "longest 60 min",
         "--gap 30m  splits 1 keys (50.0%), for 3 sequences",
         "--gap 2h   splits 0 keys",
     ):
