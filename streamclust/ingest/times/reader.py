@@ -30,7 +30,7 @@ _SHIFTS = {"s": 6, "ms": 3, "us": 0, "ns": -3, "spreadsheet": 10}
 _SERIAL_OF_1970, _SERIAL_OF_2100 = 25_569, 73_051  # spreadsheets count days from 1899-12-30
 # Read as epochs, dates like 20260302 or 202603020900 fall before 1977, and with seconds after 2500.
 _SURE_FROM, _SURE_UNTIL = 220_000_000 * SECOND, 19_000_000_000 * SECOND
-# Numbers that as seconds are within a day of 1970 or after 2500, and are likely times in another unit.
+# As seconds, these are on the first day of 1970 or after 2500. Another unit is likelier.
 _OTHER_READINGS = (
     (10_957, _SERIAL_OF_1970, "days", "days since 1970"),  # from 2000 on
     (_SERIAL_OF_1970, _SERIAL_OF_2100, "spreadsheet", "a spreadsheet's days"),
