@@ -16,8 +16,11 @@ from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Bools, Float64s, Hashes, Int32s, Int64s
 
-REASONS = ("open", "gap", "end_item", "length", "duration", "idle", "capacity", "end_of_input")
-OPEN, GAP, END_ITEM, LENGTH, DURATION, IDLE, CAPACITY, END_OF_INPUT = range(len(REASONS))
+REASONS = (
+    *("open", "gap", "end_item", "length", "duration", "idle", "capacity", "end_of_input"),
+    "next_person",
+)
+OPEN, GAP, END_ITEM, LENGTH, DURATION, IDLE, CAPACITY, END_OF_INPUT, NEXT_PERSON = range(9)
 
 FACTS = np.dtype(
     [

@@ -16,6 +16,7 @@ Details = dict[str, Any]  # by name: `Texts`, or an array of any type but int32
 
 PERSON = "person"
 KEY_HASH = "key_hash"  # of a sequence whose owner may be a person
+ROLE, MERGED_FROM = "role", "merged_from"  # of events alone: see `roles.py`
 BY = "by"
 RATE, AMOUNT, TIME = OUTCOME_KINDS = "rate", "amount", "time"
 KEEP, DROP = "keep", "drop"  # tests of whole sequences

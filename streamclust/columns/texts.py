@@ -51,6 +51,14 @@ class Texts(NamedTuple):
     def between(self, first: int, stop: int) -> "Texts":
         return Texts(*slice_rows(self.data, self.starts, first, stop))
 
+    def put(self, rows: Int64s, others: "Texts") -> "Texts":
+        """A copy with the others in these rows."""
+        if not len(rows):
+            return self
+        order = np.arange(self.size)
+        order[rows] = self.size + np.arange(len(rows))
+        return Texts.join([self, others]).take(order)
+
     def to_bytes(self) -> list[bytes]:
         data = self.data.tobytes()
         return [data[a:b] for a, b in itertools.pairwise(self.starts.tolist())]

@@ -3,10 +3,12 @@
 import hashlib
 import hmac
 
-from streamclust.columns.details import PERSON
+from streamclust.columns.details import MERGED_FROM, PERSON
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.settings import Settings
+
+_IDS = {PERSON, MERGED_FROM}  # details
 
 
 class Pseudonyms:
@@ -24,9 +26,9 @@ class Pseudonyms:
         """With keys and persons hashed, if there is a secret."""
         if self._secret is None:
             return events
-        if events.details and PERSON in events.details:
-            persons = {PERSON: self.hashed(events.details[PERSON])}
-            events = events._replace(details=events.details | persons)
+        if details := events.details:
+            ids = {name: self.hashed(details[name]) for name in details.keys() & _IDS}
+            events = events._replace(details=details | ids)
         return events._replace(keys=self.hashed(events.keys))
 
     def hashed(self, texts: Texts) -> Texts:
