@@ -10,6 +10,7 @@ from streamclust.columns.events import Events
 from streamclust.columns.texts import Vocabulary
 from streamclust.ingest.source import Source
 from streamclust.kernels import Int64s
+from streamclust.sequencing.corrections.resolving import corrected
 from streamclust.sequencing.cutting import cut
 from streamclust.settings.engine import SequenceSettings
 
@@ -25,8 +26,9 @@ class Inspection(NamedTuple):
 
 
 def inspect(source: Source, settings: SequenceSettings) -> Inspection:
-    events = Events.join(list(source.events()))
+    events, replaced = corrected(Events.join(list(source.events())))
     batch, set_aside = cut([events], settings, source.timed)
+    set_aside += replaced
     assert batch.positions is not None
     batch = batch.take(np.argsort(batch.positions[batch.event_starts[:-1]], kind="stable"))
 

@@ -26,6 +26,7 @@ from streamclust.model.model import Model
 from streamclust.model.reasons import explained
 from streamclust.model.sampling import by_hash
 from streamclust.output.assignments import assignment_table
+from streamclust.sequencing.corrections.resolving import corrected
 from streamclust.sequencing.cutting import cut
 from streamclust.sequencing.handover import closed_before
 from streamclust.settings import Settings
@@ -57,15 +58,27 @@ def admitted(
     batches: Iterable[Events], settings: Settings, pseudonyms: Pseudonyms, skipped: Counter[str]
 ) -> Iterator[Events]:
     """The events between --since and --until, with their keys as they are to be published."""
-    since, until = _moment(settings.since, NEVER), _moment(settings.until, FOREVER)
     for events in batches:
-        if settings.since or settings.until:
-            within, dropped = (events.times >= since) & (events.times < until), events.dropped
-            accounted = within if dropped is None else within | dropped
-            skipped["out_of_range"] += int(np.count_nonzero(~accounted))
-            events = events.take(np.flatnonzero(within))
-        if events.size:
+        if (events := events if events.versions else _in_range(events, settings, skipped)).size:
             yield pseudonyms.apply(events)
+
+
+def standing(piece: Events, settings: Settings, skipped: Counter[str]) -> Events:
+    """A piece with its corrections made. Only then is it known which events are in range."""
+    if not piece.versions:
+        return piece
+    piece, replaced = corrected(piece)
+    skipped += replaced
+    return _in_range(piece, settings, skipped)
+
+
+def _in_range(events: Events, settings: Settings, skipped: Counter[str]) -> Events:
+    if not (settings.since or settings.until):
+        return events
+    since, until = _moment(settings.since, NEVER), _moment(settings.until, FOREVER)
+    within = (events.times >= since) & (events.times < until)
+    skipped["out_of_range"] += int(np.count_nonzero(~within & events.has_item))
+    return events.filtered(within)
 
 
 def newest_of(events: Events, so_far: int) -> int:
@@ -78,7 +91,9 @@ def cut_piece(
     piece: Events, settings: Settings, timed: bool, newest: int
 ) -> tuple[SequenceBatch, Survey]:
     """A piece has all the events of its keys. `newest` is the latest time of the whole input."""
-    batch, skipped = cut([piece], settings, timed, newest)
+    left_out, newest = Counter[str](), min(newest, _moment(settings.until, FOREVER))
+    batch, skipped = cut([standing(piece, settings, left_out)], settings, timed, newest)
+    skipped += left_out
     survey = Survey(by_hash(batch, settings.sample_size), batch.size, skipped)
     rows = handed_over(batch, settings, newest, skipped)
     return batch if rows is None else batch.take(rows), survey
@@ -152,6 +167,9 @@ def require_finals(finals: int) -> None:
 def require_sequences(sequences: int, settings: Settings) -> None:
     if not sequences and (settings.keep_sequence_if or settings.drop_sequence_if):
         raise StreamclustError("--keep-sequence-if and --drop-sequence-if leave no sequence")
+    if not sequences and settings.has_corrections and settings.min_length == 1:
+        in_range = " between --since and --until" * bool(settings.since or settings.until)
+        raise StreamclustError(f"no event is left{in_range} once the corrections are made")
     if not sequences:
         raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
 

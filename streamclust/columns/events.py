@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from streamclust.columns import generic
 from streamclust.columns.details import Details
 from streamclust.columns.texts import Texts
+from streamclust.columns.versions import Versions
 from streamclust.kernels import Bools, Bytes, Float64s, Hashes, Int64s
 
 SECOND = 1_000_000  # times are microseconds since 1970, UTC
@@ -29,6 +30,7 @@ class Events(NamedTuple):
     attributes: dict[str, Texts] | None = None  # by field; an empty text where there is none
     details: Details | None = None
     stamped: Bytes | None = None  # 1 where the time is Kafka's stamp, for want of its own
+    versions: Versions | None = None  # in a feed that has corrections
 
     @staticmethod
     def of(events: Iterable[tuple[str, str, float]], first_position: int = 0) -> "Events":
@@ -66,11 +68,15 @@ class Events(NamedTuple):
 
     @property
     def dropped(self) -> Bools | None:
-        """Which are there only for outcomes to see, and have no item; None if there are none."""
-        if self.details is None:
+        """Which have no item, and are only for outcomes or corrections; None if none is."""
+        if self.details is None and self.versions is None:
             return None
-        blank = np.diff(self.items.starts) == 0
+        blank = ~self.has_item
         return blank if blank.any() else None
+
+    @property
+    def has_item(self) -> Bools:
+        return np.diff(self.items.starts) > 0
 
     @property
     def any_stamped(self) -> bool:
@@ -91,6 +97,9 @@ class Events(NamedTuple):
 
     def take(self, rows: NDArray[Any]) -> "Events":
         return Events._make(generic.take(column, rows) for column in self)
+
+    def filtered(self, kept: Bools) -> "Events":
+        return self if kept.all() else self.take(np.flatnonzero(kept))
 
 
 def microseconds(seconds: float | None) -> int:

@@ -8,6 +8,7 @@ from aiokafka import TopicPartition
 
 from streamclust.daemon.context import Context
 from streamclust.daemon.runtime import in_thread
+from streamclust.engine.storage.format1 import implied_filters
 from streamclust.engine.storage.model_format import load_model
 from streamclust.engine.storage.snapshot import unpack_snapshot
 from streamclust.errors import StreamclustError
@@ -25,6 +26,8 @@ from streamclust.settings.carried import Carrier
 from streamclust.settings.loading import brief
 
 _SECRET = "key_secret_file"  # stored as a fingerprint, so it can be compared but not inherited
+_SWITCHES = {"event_version", "amend_if", "retract_if", "event_series", "former"}
+_SWITCHES |= {"follow_logins", "link_if", "merged_from"}
 _WAY_OUT = "start a successor, with a new --name and --handover"
 
 
@@ -110,7 +113,12 @@ def inherited(settings: Settings, pseudonyms: Pseudonyms, stored: dict[str, Any]
             f"{source} was made with {had} key secret ({flag_for(_SECRET)}): "
             f"set that back, or {_WAY_OUT}"
         )
-    return settings.inheriting(stored, source, _WAY_OUT)
+    # What the service was begun without stays off, even if its preset has since gained it.
+    fields = Settings.model_fields
+    unused = {name: fields[name].default for name in _SWITCHES if name in fields}
+    return settings.inheriting(
+        unused | implied_filters(settings, stored) | stored, source, _WAY_OUT
+    )
 
 
 async def store_settings(context: Context) -> None:

@@ -26,12 +26,15 @@ SKIP_REASONS = (
     "missing_time",
     "bad_time",
     "ambiguous_date",
+    "retraction",
+    "bad_version",
+    "bad_correction",
 )
 Flaws = NDArray[np.int8]
 USABLE = 0
 FLAW = {reason: np.int8(code) for code, reason in enumerate(SKIP_REASONS, 1)}
 
-_HARMLESS = {"filtered", "dropped", "blank", "null"}
+_HARMLESS = {"filtered", "dropped", "blank", "null", "retraction"}
 _ADVICE = {
     "malformed": "see --format and --encoding",
     "avro_or_protobuf": "set --schema-registry or --schema",
@@ -42,6 +45,8 @@ _ADVICE = {
     "missing_time": "see --time",
     "bad_time": "see --time, --time-format and --time-unit",
     "ambiguous_date": "set --date-order",
+    "bad_version": "--event-version takes numbers and times",
+    "bad_correction": "it lacks its event's key or --event-id, so the event stays as it was",
 }
 _FIELDS_SHOWN = 60
 

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 import numpy as np
 import orjson
 
-from streamclust.columns.events import Events, microseconds
+from streamclust.columns.events import NEVER, Events, microseconds
 from streamclust.columns.texts import Texts
+from streamclust.columns.versions import KIND, MOVED, UNDATED
 from streamclust.ingest.files.source import FileSource
 from streamclust.settings import Settings
 from streamclust.settings.input import NONE
@@ -26,13 +27,19 @@ def as_messages(source: FileSource, settings: Settings) -> Iterator[Events]:
     """
     epoch = 0 if source.timed else microseconds(time.time())
     for records, events in source.records_and_events():
+        undated = np.zeros(events.size, bool)
+        if events.versions:  # the reader makes a move's retraction anew, and dates corrections
+            events = events.filtered(events.versions[KIND] & MOVED == 0)
+            undated = (events.versions or {})[KIND] & UNDATED > 0
         rows = events.positions - records.positions[0]
         fields = {"key": events.keys.to_list(), "item": events.items.to_list()}
         moments = (epoch + events.times).view("datetime64[us]")
-        times = np.datetime_as_string(moments, timezone="UTC").tolist()
-        fields |= {"ts": times}
+        times = np.where(events.times == NEVER, "", np.datetime_as_string(moments, timezone="UTC"))
+        fields |= {"ts": times.tolist()}
         fields |= {name: records.column(name).take(rows).to_list() for name in source.fields}
-        fields |= {settings.time: times} if settings.time != NONE else {}
+        if settings.time != NONE:
+            undated &= np.diff(records.column(settings.time).starts)[rows] == 0
+            fields[settings.time] = np.where(undated, "", times).tolist()
         bodies = (
             {name: value for name, value in zip(fields, row, strict=True) if value}
             for row in zip(*fields.values(), strict=True)

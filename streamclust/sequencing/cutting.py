@@ -1,7 +1,8 @@
 """Cutting events that are all at hand: sort each key's, and split them where the rules say."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from streamclust.columns.ragged import row_numbers, starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Int32s, Int64s, lean_kernel
+from streamclust.sequencing.corrections.resolving import corrected
 from streamclust.sequencing.dropped import DroppedRecords
 from streamclust.sequencing.optional_columns import OptionalColumns, optional_columns
 from streamclust.sequencing.rules import Rules, deadline, is_fragment, rules_and_names
@@ -44,10 +46,10 @@ def cut(
     (rules, names), keys = rules_and_names(settings), Vocabulary()
     if not settings.cuts_sequences:
         rules = rules._replace(max_length=FOREVER)
-    dropped = DroppedRecords(rules)
+    dropped, (batches, replaced) = DroppedRecords(rules), _standing(iter(batches))
     starts, columns = _by_key(map(dropped.set_aside, batches), keys, names)
     if not keys.size:
-        return Cut(EMPTY, Counter())
+        return Cut(EMPTY, replaced)
     rules = rules._replace(sets=rules.sets and "ties" not in columns)
     columns = _in_time_order(starts, columns, names.texts, rules)
     items, times, positions = (columns.pop(name) for name in ("items", "times", "positions"))
@@ -66,7 +68,15 @@ def cut(
         splits["late"],
     )
     batch, _, skipped = shape(dropped.attached(raw), settings)
-    return Cut(batch if timed else batch._replace(times=None), skipped)
+    return Cut(batch if timed else batch._replace(times=None), skipped + replaced)
+
+
+def _standing(batches: Iterator[Events]) -> tuple[Iterable[Events], Counter[str]]:
+    first = next(batches)
+    if first.versions is None:
+        return itertools.chain([first], batches), Counter()
+    events, skipped = corrected(Events.join([first, *batches]))
+    return [events], skipped
 
 
 def _by_key(

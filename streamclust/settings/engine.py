@@ -23,6 +23,10 @@ from streamclust.settings.kinds import (
 )
 
 _REAL_KEYS = Condition(lambda _, use: use.command != "demo", "to simulated keys")
+_CORRECTED = Condition(
+    lambda settings, use: settings.has_corrections or use.command == "Engine",
+    "to a feed without corrections",
+)
 
 _ON_PATTERNS = under("bottleneck", "scwsps", "kspam", "popc")
 Ties = Literal["sets", "rows"]
@@ -68,6 +72,11 @@ class SequenceSettings(BaseModel):
     )
     max_open_events: Count = setting(
         40_000_000, "the same limit, on the events of open sequences", only=[CUTTING]
+    )
+    max_versions: Count = setting(
+        1_000_000,
+        "versions of closed or corrected events that are remembered, for corrections to come",
+        only=[LIVE, _CORRECTED],
     )
 
     @property

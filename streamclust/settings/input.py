@@ -23,6 +23,11 @@ _FOR_COHORTS = Condition(
     lambda settings, use: use.command == "send" or (settings.cohorts and not settings.freeze),
     "unless --cohorts are sought",
 )
+_IDENTIFIED = Condition(lambda settings, _: settings.event_id, "without --event-id")
+_CORRECTING = Condition(
+    lambda settings, _: settings.amend_if or settings.retract_if,
+    "without --amend-if or --retract-if",
+)
 _SHOWING_ITEMS = Condition(lambda _, use: use.command != "send", "to {command}")
 _FOR_RECORDS = Condition(
     lambda _, use: use.algorithm in (None, "send", *ON_RECORDS),
@@ -54,6 +59,12 @@ def _time_format(text: str) -> str:
         if "%" in text and datetime.strptime(datetime(2000, 1, 2, tzinfo=UTC).strftime(text), text):
             return text
     raise ValueError("expected a format for strptime, such as '%d.%m.%Y %H:%M:%S'")
+
+
+def _renaming(text: str) -> str:
+    if not re.fullmatch(r"\s*[^=\s]+\s*=>\s*[^=\s]+\s*", text):
+        raise ValueError("expected two fields, such as 'after => before'")
+    return text
 
 
 Choice = Annotated[Name, BeforeValidator(_fallbacks)]
@@ -104,6 +115,33 @@ class InputSettings(BaseModel):
     )
     event_id: Names = setting(
         [], "a field that identifies an event, so that repeats are dropped", Carrier.STATE
+    )
+    event_version: Names = setting(
+        [],
+        "a number or a time that is higher in a later version of an event, or arrival",
+        Carrier.STATE,
+        only=[_IDENTIFIED],
+    )
+    amend_if: Names = setting(
+        [],
+        "a record is a later version of an event where such a condition holds",
+        Carrier.STATE,
+        only=[_IDENTIFIED],
+    )
+    retract_if: Names = setting(
+        [], "a record removes its event where this holds", Carrier.STATE, only=[_IDENTIFIED]
+    )
+    event_series: Choice | None = setting(
+        None,
+        "a correction with no event's id is of the latest event that has the same value here",
+        Carrier.STATE,
+        only=[_IDENTIFIED, _CORRECTING],
+    )
+    former: Annotated[str, AfterValidator(_renaming)] | None = setting(
+        None,
+        "where a correction has the fields as they were: 'after => before'",
+        Carrier.STATE,
+        only=[_IDENTIFIED, _CORRECTING],
     )
     tie_break: Names = setting(
         [], "order events of the same time by this field, or by item", Carrier.MODEL
@@ -175,3 +213,7 @@ class InputSettings(BaseModel):
     skip_lines: int = setting(
         0, "lines to pass over at the top of a file", ge=0, le=1_000_000, only=[READING_FILES]
     )
+
+    @property
+    def has_corrections(self) -> bool:
+        return bool(self.event_id and (self.event_version or self.amend_if or self.retract_if))

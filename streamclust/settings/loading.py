@@ -36,6 +36,7 @@ PREFIX = "STREAMCLUST_"
 PRESETS = Path(__file__).with_name("presets")
 # One more filter should not bring back all that a preset leaves out.
 _ADDED_TO_PRESET = {"keep_if", "drop_if", "drop", "placeholder", "rewrite", "rewrite_key"}
+_ADDED_TO_PRESET |= {"amend_if", "retract_if"}
 # An engine is given events, so it neither reads records nor hashes keys, and it writes no file.
 FOR_ENGINE = {"value", "labels"}.union(
     SequenceSettings.model_fields,

@@ -18,6 +18,7 @@ from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.engine.storage.format1_checks import check_model
 from streamclust.sequencing.clock import new_sources
 from streamclust.sequencing.crowd import new_crowd
+from streamclust.settings.input import InputSettings
 
 _SLOT_FIELDS = (
     "events",
@@ -71,6 +72,13 @@ def _model(header: Stored, arrays: Stored) -> Stored:
         "counted_persons": False,
         "period": [],
     }
+
+
+def implied_filters(settings: InputSettings, stored: Stored) -> Stored:
+    """Its snapshots kept no filters, and Debezium's preset then let only new rows through."""
+    if "keep_if" in stored or "op=r,c,u,d" not in settings.keep_if:
+        return {}
+    return {"keep_if": [each.replace("op=r,c,u,d", "op=r,c") for each in settings.keep_if]}
 
 
 def _snapshot(header: Stored, arrays: Stored) -> Stored:

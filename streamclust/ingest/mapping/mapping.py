@@ -15,6 +15,7 @@ from streamclust.ingest.mapping.expressions import Condition, Expression, Parser
 from streamclust.ingest.mapping.measures import Measurer
 from streamclust.ingest.mapping.rewrites import parse_pattern, parse_rule, rewritten
 from streamclust.ingest.mapping.urls import url_paths
+from streamclust.ingest.mapping.versions import ARRIVAL, Identity, Versioner, combined
 from streamclust.ingest.records import FLAW, USABLE, Flaws, Ledger, Records
 from streamclust.ingest.times.parsing import BAD
 from streamclust.ingest.times.reader import UNSETTLED, TimeReader
@@ -26,7 +27,7 @@ from streamclust.settings.outcomes import PERIODS, Measure
 
 MAX_TEXT_BYTES = 4096  # of a key or an item
 _ITEM = "item"  # as a tie-break
-_ROLES = ("key", "item", "time", "event_id", "person")  # what placeholders apply to
+_ROLES = ("key", "item", "time", "event_id", "event_series", "person")  # which have placeholders
 
 Parsed = TypeVar("Parsed")
 
@@ -56,14 +57,17 @@ class Mapping:
         self._drop = "|".join(self._parse("drop", parse_pattern))
         self._key_rules = self._parse("rewrite_key", parse_rule)
         self._item_rules = self._parse("rewrite", parse_rule)
+        self._versioner = self._new_versioner() if settings.has_corrections else None
         self.fields = list(dict.fromkeys(f for *_, need in self.needs for f in need.fields()))
+        if self._versioner:
+            formers = (f for n, _, need in self.needs if n in _ROLES for f in need.fields())
+            self.fields = list(dict.fromkeys([*self.fields, *map(self._versioner.former, formers)]))
         self.stamped = 0  # events that took their record's stamp as their time
         self.not_numbers = 0
 
     def events(self, records: Records, ledger: Ledger, read_times: TimeReader | None) -> Events:
         """With no reader of times, an event's time is its position."""
-        keys = rewritten(columns.composed(self._key(records)), self._key_rules)
-        items, flaws = self._items(records), self._filtered(records)
+        keys, items, flaws = self._keys(records), self._items(records), self._filtered(records)
         key_sizes, item_sizes = columns.sizes(keys), columns.sizes(items)
         if max(len(keys.data), len(items.data)) > MAX_TEXT_BYTES:
             flaws = _marked(flaws, np.maximum(key_sizes, item_sizes) > MAX_TEXT_BYTES, "oversized")
@@ -81,7 +85,6 @@ class Mapping:
         stamped = None
         if read_times:
             times, flaws, stamped = self._times(records, flaws, read_times)
-        ledger.enter(flaws, records.positions)
         events = Events(
             keys,
             items,
@@ -94,14 +97,16 @@ class Mapping:
             details or None,
             stamped,
         )
-        if not np.count_nonzero(flaws):
-            return events
         usable = flaws == USABLE
         if self._drop and self._measurers:  # a dropped record that matters goes on with no item
             matters = np.logical_or.reduce([details[name] != 0 for name in self._measurers])
             events = events._replace(items=columns.only(usable, items))
             usable |= matters & (flaws == FLAW["dropped"]) & (times > UNSETTLED)
-        return events.take(np.flatnonzero(usable))
+        if self._versioner:
+            identity = self._identity(records, keys, events.ids)
+            events, flaws = self._versioner(records, events, identity, usable, flaws, read_times)
+        ledger.enter(flaws, records.positions)
+        return events if self._versioner else events.filtered(usable)
 
     def notes(self) -> list[str]:
         if not self.not_numbers:
@@ -131,6 +136,9 @@ class Mapping:
             return flaws
         names, which = columns.distinct(items)
         return _marked(flaws, columns.matching(names, self._drop).take(which), "dropped")
+
+    def _keys(self, records: Records) -> Texts:
+        return rewritten(columns.composed(self._key(records)), self._key_rules)
 
     def _items(self, records: Records) -> Texts:
         items, urls = columns.composed(self._item(records)), self._settings.urls
@@ -206,8 +214,29 @@ class Mapping:
         first, *others = (part(records) for part in self._ids)
         hashes = first.hashes()
         for other in others:
-            hashes = hashes * np.uint64(0x9E3779B97F4A7C15) + other.hashes()
+            hashes = combined(hashes, other.hashes())
         return np.where(columns.present(first), hashes, np.uint64(0))
+
+    def _identity(self, records: Records, keys: Texts, ids: Hashes | None = None) -> Identity:
+        ids = self._identities(records) if ids is None else ids
+        if not self._series:
+            return Identity(keys, ids, ids)
+        series = self._series[0](records)
+        return Identity(keys, ids, np.where(columns.present(series), series.hashes(), ids))
+
+    def _new_versioner(self) -> Versioner:
+        def order(text: str) -> Expression | None:
+            return None if text == ARRIVAL else self._expression("event_version", text)
+
+        self._series = self._expressions("event_series")
+        return Versioner(
+            self._settings,
+            self._parse("event_version", order),
+            self._conditions("amend_if").values(),
+            self._conditions("retract_if").values(),
+            self.time,
+            lambda records: self._identity(records, self._keys(records)),
+        )
 
     def _attribute_columns(self, records: Records) -> dict[str, Texts]:
         named = zip(self._settings.attributes, self._attributes, strict=True)
