@@ -5,8 +5,11 @@ import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 
+import numpy as np
+
 from streamclust.algorithms.registry import DEFAULT
 from streamclust.columns.events import Events
+from streamclust.engine.erasing import Erased, erase
 from streamclust.engine.learning import recluster
 from streamclust.engine.partition import Partition
 from streamclust.engine.schedule import Schedule
@@ -17,6 +20,7 @@ from streamclust.model.assignments import Assignments
 from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.sequencing.clock import ordered_clock
+from streamclust.sequencing.erasures import ERASED, NOBODY, Erasures, Whose
 from streamclust.settings import Settings
 from streamclust.settings.conditions import Use
 from streamclust.settings.loading import FOR_ENGINE
@@ -49,6 +53,7 @@ class Engine:
         self.partitions: dict[int, Partition] = {}
         self.counts = Counts()
         self.displays: Mapping[str, str] = {}  # what the feed calls its items
+        self.erasures = NOBODY  # whose earlier events are skipped; no snapshot has this list
         self._thorough, self._schedule = thorough, Schedule(settings, thorough)
         for number in range(partitions):
             clock = ordered_clock(settings) if ordered else None
@@ -79,7 +84,35 @@ class Engine:
         self, events: Events, provisional: bool = True, partition: int = 0, patience: int = 0
     ) -> list[Assignments]:
         """Sequences that fall due may stay open for `patience` more events, or until `wait`."""
+        if self.erasures.may_predate(events) and not (events := self.admit(events)).size:
+            return []
         return self._step(partition, lambda each: each.feed(events, provisional, patience))
+
+    def erase(self, erasures: Erasures, partition: int | None = None) -> list[Erased]:
+        """Take them out of one partition, or of all. The model has them until it is refitted."""
+        results = []
+        for each in self.partitions.values() if partition is None else [self.partitions[partition]]:
+            before = each.skipped[ERASED]
+            results.append(erase(each, erasures))
+            self.counts.skipped[ERASED] += each.skipped[ERASED] - before
+        self.erasures = Erasures.join([self.erasures, erasures, *(r.found for r in results)])
+        return results
+
+    def admit(self, events: Events) -> Events:
+        """Without those from before an erasure, which may show another key that a person used."""
+        known, whose = self.erasures, Whose.of_events(events)
+        self.erasures = known.with_keys_in(whose)
+        unwanted = self.erasures.predate(whose)
+        if self.erasures is not known:
+            keys = events.keys.take(np.flatnonzero(unwanted))
+            for number, partition in self.partitions.items():
+                if (partition.open.keys.find(keys) >= 0).any():
+                    self.erase(self.erasures.beyond(known), number)
+        dropped = events.dropped  # which have been counted as that
+        self.counts.skipped[ERASED] += int(
+            (unwanted if dropped is None else unwanted > dropped).sum()
+        )
+        return events.take(np.flatnonzero(~unwanted))
 
     def wait(self, seconds: float, partition: int | None = None) -> list[Assignments]:
         """So much wall time has passed without an event: in one partition, or in all."""

@@ -84,7 +84,8 @@ class Partition:
         assignments = self._finalise(self.sequencer.feed(events, patience))
         if provisional and self.scoring:
             assignments += self._provisional(self.scoring, *self.sequencer.grown())
-        self._compact_names()
+        if self.open.names.size >= self._compact_names_at:
+            self.forget_unused_names()
         return assignments
 
     def wait(self, seconds: float = 0) -> list[Assignments]:
@@ -259,7 +260,11 @@ class Partition:
     def _expire(self) -> None:
         clock = self.open.clock
         oldest = clock.newest + clock.idle - microseconds(self.settings.window_age)
-        counted = [c.between(c.uncounted, len(c.labels)) for c in self.window.expire(oldest)]
+        self.count_out(self.window.expire(oldest))
+
+    def count_out(self, left: list[Chunk]) -> None:
+        """Take what has left the window out of the statistics."""
+        counted = [chunk.between(chunk.uncounted, len(chunk.labels)) for chunk in left]
         if self.scoring and counted:
             leaving = Chunk.join(counted)
             self.scoring.leave(leaving.batch, leaving.labels)
@@ -277,19 +282,16 @@ class Partition:
         changed = prefixes._replace(positions=None).take(news)
         return [self.assignments(scoring.model, changed, answers.take(news), final=False)]
 
-    def _compact_names(self) -> None:
-        """Now and then, forget the names that nothing held has any more."""
-        names = self.open.names
-        if names.size < self._compact_names_at:
-            return
-        used = np.arange(names.size) < max(self.open.rules.end_items, 1)
-        for column in self.open.name_columns():
+    def forget_unused_names(self) -> None:
+        names, columns = self.open.names, self.open.name_columns()
+        used = np.arange(names.size + 1) < self.open.rules.end_items  # the last stands for -1
+        for column in columns:
             used[column] = True
         for batch in self.window.batches() + self.waiting:
             used[batch.sequences.items] = True
         numbers = (np.cumsum(used) - 1).astype(np.int32)
-        self.open.names = names = Vocabulary(names.texts.take(np.flatnonzero(used)))
-        for column in self.open.name_columns():
+        self.open.names = names = Vocabulary(names.texts.take(np.flatnonzero(used[:-1])))
+        for column in columns:
             column[:] = numbers[column]
         self.window.renumber(numbers, names.texts)
         self.waiting = [batch.renumbered(numbers, names.texts) for batch in self.waiting]

@@ -9,7 +9,7 @@ from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import NEVER
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts
-from streamclust.kernels import Int32s, Int64s
+from streamclust.kernels import Bools, Int32s, Int64s
 
 UNCOUNTED = -2  # the label of a sequence that is not in the running statistics of the present model
 ITEMS_PER_SEQUENCE = 200  # the window also ends at this many items for each sequence allowed
@@ -44,6 +44,9 @@ class Chunk(NamedTuple):
         rows = slice(first, stop)
         return Chunk(self.batch.between(first, stop), self.ends[rows], self.labels[rows])
 
+    def take(self, rows: Int64s) -> "Chunk":
+        return Chunk(self.batch.take(rows), self.ends[rows], self.labels[rows])
+
 
 class Window:
     """Kept in chunks, so that adding and expiring cost what they move and not what is held."""
@@ -76,14 +79,24 @@ class Window:
             chunk._replace(batch=chunk.batch.renumbered(numbers, names)) for chunk in self.chunks
         )
 
+    def remove(self, unwanted: list[Bools]) -> list[Chunk]:
+        """Remove and return these sequences of each chunk."""
+        pairs = list(zip(self.chunks, unwanted, strict=True))
+        gone = [chunk.take(np.flatnonzero(rows)) for chunk, rows in pairs if rows.any()]
+        kept = (chunk.take(np.flatnonzero(~rows)) if rows.any() else chunk for chunk, rows in pairs)
+        self.chunks = deque(chunk for chunk in kept if chunk.batch.size)
+        self.size -= sum(chunk.batch.size for chunk in gone)
+        self.items -= sum(chunk.items for chunk in gone)
+        return gone
+
     def keep_latest(self, count: int) -> None:
-        self._remove(NEVER, count)
+        self._remove_oldest(NEVER, count)
 
     def expire(self, oldest_end: int) -> list[Chunk]:
         """Remove and return, from the front, whatever is past the bounds."""
-        return self._remove(oldest_end, self.capacity)
+        return self._remove_oldest(oldest_end, self.capacity)
 
-    def _remove(self, oldest_end: int, most: int) -> list[Chunk]:
+    def _remove_oldest(self, oldest_end: int, most: int) -> list[Chunk]:
         expired = []
         max_items = max(self.capacity * ITEMS_PER_SEQUENCE, 1_000_000)
         while self.chunks:

@@ -24,6 +24,7 @@ from streamclust.sequencing.crowd import (
     new_crowd,
     set_time,
 )
+from streamclust.sequencing.erasures import Erasures, Whose
 from streamclust.settings.engine import SequenceSettings
 
 DEFAULT_LATENESS = 60 * SECOND
@@ -92,6 +93,12 @@ class Clock:
 
     def wait(self, duration: int) -> None:
         listen(self.state, self.limits, duration)
+
+    def forget(self, erasures: Erasures) -> None:
+        """Those of the panel keep their seats and times, under numbers that are nobody's hash."""
+        keys = self.state["keys"][0]
+        seats = np.flatnonzero(erasures.covers(Whose.of_keys(keys)))
+        keys[seats] = seats + 1
 
     def as_source(self, number: int) -> Report:
         panel = int(np.count_nonzero(self.state["keys"]))

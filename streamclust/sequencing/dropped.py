@@ -47,7 +47,7 @@ class DroppedRecords:
             return raw
         places, rows = self._homes(held, raw)
         if for_good and len(places):
-            self._keep(np.delete(np.arange(held.size), places))
+            self.keep(np.delete(np.arange(held.size), places))
         if held.ids is not None:
             pairs = np.column_stack([rows, held.ids[places].view(np.int64)])
             counted = pairs[:, 1] == 0
@@ -59,8 +59,13 @@ class DroppedRecords:
         """Now and then, forget those that no sequence can claim, and the oldest past `most`."""
         if len(self._hashes) >= self._prune_at and (held := self.held):
             wanted = np.isin(self._hashes, keys.texts.hashes())
-            self._keep(np.flatnonzero(wanted | (held.times + self._rules.gap >= watermark))[-most:])
+            self.keep(np.flatnonzero(wanted | (held.times + self._rules.gap >= watermark))[-most:])
             self._prune_at = max(2 * len(self._hashes), _FEWEST_TO_PRUNE)
+
+    def keep(self, places: Int64s) -> None:
+        """Only these of those that are `held`."""
+        self._parts = [part.take(places) for part in self._parts if len(places)]
+        self._hashes = self._hashes[places]
 
     def save(self) -> Stored | None:
         return save_columns(held.columns()) if (held := self.held) else None
@@ -72,10 +77,6 @@ class DroppedRecords:
     def _hold(self, events: Events) -> None:
         self._parts.append(events)
         self._hashes = np.append(self._hashes, events.keys.hashes())
-
-    def _keep(self, places: Int64s) -> None:
-        self._parts = [part.take(places) for part in self._parts if len(places)]
-        self._hashes = self._hashes[places]
 
     def _homes(self, held: Events, raw: RawSequences) -> tuple[Int64s, Int64s]:
         """The places of those that belong to one of these sequences, and the row of each's."""

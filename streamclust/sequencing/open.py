@@ -12,8 +12,8 @@ from streamclust.columns.events import NEVER, Events
 from streamclust.columns.ragged import starts_of, with_room
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.stored import Stored
-from streamclust.columns.texts import Texts, Vocabulary
-from streamclust.kernels import Int32s, Int64s
+from streamclust.columns.texts import UNKNOWN, Texts, Vocabulary
+from streamclust.kernels import Bools, Int32s, Int64s
 from streamclust.sequencing import event_lists
 from streamclust.sequencing.changes import Changes
 from streamclust.sequencing.clock import Clock
@@ -170,10 +170,15 @@ class OpenSequences:
         spans = spans.take(np.lexsort((spans["position"], spans["due"])))
         raw, listed = self._raw(spans)
         self.changes.note_slots(spans["slot"])
-        self._spare = with_room(self._spare, self._n_spare + len(listed))
-        self._spare[self._n_spare :][: len(listed)] = listed
-        self._n_spare += len(listed)
+        self._free(listed)
         return self.dropped.attached(raw)
+
+    def remove(self, slots: Int64s, unwanted: Bools) -> None:
+        """Take out some of the events that `peek` lists for these slots. Only a base shows it."""
+        starts = starts_of(self.slots["events"][slots])
+        nodes = self._gather(np.full(len(slots), NIL), self.slots["head"][slots], starts)[0].nodes
+        self._free(nodes[unwanted])
+        self._link(slots, nodes[~unwanted], starts_of(~unwanted)[starts])
 
     def peek(self, slots: Int64s) -> tuple[RawSequences, Int64s]:
         """The open sequences of these slots, and the slot of each."""
@@ -185,21 +190,28 @@ class OpenSequences:
         """Now and then, forget the keys that no event could still be late for."""
         if self.keys.size < self._compact_at:
             return
-        slots = self.slots
-        due, seen = self._lists.due[: len(slots)], self._lists.seen[: len(slots)]
+        due, seen = self._lists.due[: self.keys.size], self._lists.seen[: self.keys.size]
         kept = due != NOT_DUE
         recent = ~kept & (seen >= self.clock.elapsed - self._timing.quiet - self.rules.gap)
         kept[np.flatnonzero(recent)[-max_remembered:]] = True
-        if not kept.all():
-            self.keys = Vocabulary(self.keys.texts.take(np.flatnonzero(kept)))
-            self._lists = self._lists._replace(
-                slots=slots.compress(kept), due=due[kept], seen=seen[kept]
-            )
+        self.keep_keys(kept)
         self._compact_at = max(2 * self.keys.size, _FEWEST_TO_COMPACT)
 
+    def keep_keys(self, kept: Bools) -> None:
+        """Forget the others, which must have no events."""
+        if not kept.all():
+            rows, lists = np.flatnonzero(kept), self._lists
+            self.keys = Vocabulary(self.keys.texts.take(rows))
+            self._lists = lists._replace(
+                slots=lists.slots.take(rows), due=lists.due[rows], seen=lists.seen[rows]
+            )
+
     def name_columns(self) -> list[Int32s]:
-        """Writable views of everything that holds the number of a name, spare nodes included."""
-        return [self._lists.nodes["item"][: self._nodes_made], *text_columns(self._columns)]
+        """Writable views of everything that holds the number of a name. A spare node has -1."""
+        columns = self._lists.nodes["item"], *text_columns(self._columns)
+        for column in columns:
+            column[self._spare[: self._n_spare]] = UNKNOWN
+        return [column[: self._nodes_made] for column in columns]
 
     def save(self, since: int = 0) -> Stored:
         """Each key's events in order, with times and positions as steps, which compress well.
@@ -245,12 +257,20 @@ class OpenSequences:
         nodes["position"] = np.cumsum(stored["position_steps"])
         named = enumerate(stored["column_names"])
         self._write_columns(new, {name: stored["columns"][str(number)] for number, name in named})
-        occupied, starts = np.flatnonzero(slots["events"]), starts_of(slots["events"])
-        heads, tails, before, after = starts[occupied], starts[occupied + 1] - 1, new - 1, new + 1
-        slots["head"][occupied], slots["tail"][occupied] = heads, tails
+        self._link(np.arange(len(slots)), new, starts_of(slots["events"]))
+
+    def _link(self, slots: Int64s, nodes: Int32s, starts: Int64s) -> None:
+        """Make each slot's list anew, of its stretch of these nodes."""
+        held, lengths = self.slots, np.diff(starts)
+        for end in "head", "edge", "beyond", "tail":
+            held[end][slots] = NIL
+        held["events"][slots], self._lists.due[slots] = lengths, NOT_DUE
+        slots, heads, tails = (each[lengths > 0] for each in (slots, starts[:-1], starts[1:] - 1))
+        held["head"][slots], held["tail"][slots] = nodes[heads], nodes[tails]
+        before, after = np.roll(nodes, 1), np.roll(nodes, -1)
         before[heads] = after[tails] = NIL
-        nodes["link"] = before ^ after
-        event_lists.settle_all(self._lists, self.rules)
+        self._lists.nodes["link"][nodes] = before ^ after
+        event_lists.settle_all(self._lists._replace(slots=held), self.rules)
 
     def _in_arrival_order(self, events: Events, slots: Int32s, touched: Int64s) -> Int64s:
         if not events.any_stamped:
@@ -296,6 +316,11 @@ class OpenSequences:
         cursors = np.column_stack([befores, firsts, starts[:-1], starts[1:]])
         event_lists.gather(self._lists.nodes, cursors.compress(firsts != NIL, axis=0), listing)
         return listing, generic.take(self._columns, listing.nodes)
+
+    def _free(self, nodes: Int32s) -> None:
+        self._spare = with_room(self._spare, self._n_spare + len(nodes))
+        self._spare[self._n_spare :][: len(nodes)] = nodes
+        self._n_spare += len(nodes)
 
     def _allocate(self, count: int) -> Int32s:
         reused = min(count, self._n_spare)

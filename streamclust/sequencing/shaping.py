@@ -20,7 +20,7 @@ from streamclust.sequencing.details import apply_tests, details_of, first_filled
 from streamclust.sequencing.optional_columns import OptionalColumns
 from streamclust.settings.engine import SequenceSettings
 
-SKIP_REASONS = ("duplicate", "too_short", "filtered_sequence")
+SKIP_REASONS = ("duplicate", "too_short", "filtered_sequence", "erased")
 
 
 class RawSequences(NamedTuple):

@@ -1,0 +1,100 @@
+"""Taking keys and persons out of everything that a partition holds."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.details import PERSON
+from streamclust.columns.ragged import row_numbers
+from streamclust.engine.open_answers import NO_MODEL
+from streamclust.engine.partition import Partition
+from streamclust.engine.window import Chunk
+from streamclust.kernels import Int64s
+from streamclust.sequencing.details import first_filled
+from streamclust.sequencing.erasures import ERASED, Erasures, Whose
+from streamclust.sequencing.open import OpenSequences
+
+_SLOTS_AT_ONCE = 1 << 16
+
+
+class Erased(NamedTuple):
+    """What an erasure took out of a partition."""
+
+    found: Erasures  # who was there, and the keys that their persons had used
+    open_events: int
+    closed_sequences: int
+
+
+def erase(partition: Partition, erasures: Erasures) -> Erased:
+    """All that is theirs goes, whatever its time. The next piece of a snapshot is then a base."""
+    found = Erasures.join([erasures.found_in(whose) for whose in _everything(partition)])
+    erasures |= found
+    open_events = _from_open(partition.open, erasures)
+    partition.skipped[ERASED] += open_events + _from_waiting(partition, erasures)
+    closed = _from_window(partition, erasures)
+    partition.forget_unused_names()
+    return Erased(found, open_events, closed)
+
+
+def others(batch: SequenceBatch, erasures: Erasures) -> Int64s:
+    """The rows that are not theirs."""
+    return np.flatnonzero(~erasures.covers(Whose.of_sequences(batch)))
+
+
+def _everything(partition: Partition) -> Iterator[Whose]:
+    store = partition.open
+    yield from map(Whose.of_sequences, partition.window.batches() + partition.waiting)
+    yield from (whose for _, whose in _open_events(store))
+    yield Whose.of_keys(store.keys.texts.hashes()[store.slots["events"] == 0])
+    if dropped := store.dropped.held:
+        yield Whose.of_events(dropped)
+
+
+def _open_events(store: OpenSequences) -> Iterator[tuple[Int64s, Whose]]:
+    """Some slots at a time. An event that names nobody belongs to its sequence's person."""
+    occupied = store.occupied()
+    for first in range(0, len(occupied), _SLOTS_AT_ONCE):
+        raw, _ = store.peek(slots := occupied[first : first + _SLOTS_AT_ONCE])
+        rows = row_numbers(raw.sequences.starts)
+        whose = Whose.of_keys(raw.keys.hashes()[rows])._replace(times=raw.times)
+        if (persons := raw.columns.get(f"details.{PERSON}")) is not None:
+            firsts = first_filled(persons, raw.names, raw.sequences.starts)
+            whose = whose.named(firsts.take(rows)).named(raw.names.take(persons))
+        yield slots, whose
+
+
+def _from_open(store: OpenSequences, erasures: Erasures) -> int:
+    before = store.slots["events"].copy()
+    for slots, whose in _open_events(store):
+        if (theirs := erasures.covers(whose)).any():
+            store.remove(slots, theirs)
+    removed = before - store.slots["events"]
+    store.slots["model"][removed > 0] = NO_MODEL  # what remains on a shared key is answered anew
+    listed = erasures.covers(Whose.of_keys(store.keys.texts.hashes()))
+    store.keep_keys(~listed | (store.slots["events"] > 0))
+    if dropped := store.dropped.held:
+        store.dropped.keep(np.flatnonzero(~erasures.covers(Whose.of_events(dropped))))
+    store.clock.forget(erasures)
+    return int(removed.sum())
+
+
+def _from_waiting(partition: Partition, erasures: Erasures) -> int:
+    """Returns their events, which will now be in no final."""
+
+    def events() -> int:
+        return sum(int(batch.facts["length"].sum()) for batch in partition.waiting)
+
+    before, kept = events(), (each.take(others(each, erasures)) for each in partition.waiting)
+    partition.waiting = [batch for batch in kept if batch.size]
+    return before - events()
+
+
+def _from_window(partition: Partition, erasures: Erasures) -> int:
+    window = partition.window
+    gone = window.remove([erasures.covers(Whose.of_sequences(b)) for b in window.batches()])
+    partition.count_out(gone)
+    size = Chunk.join(gone).batch.size
+    partition.closed -= size
+    return size
