@@ -46,6 +46,10 @@ class Model:
     counted_persons: bool = False  # or else that many keys were enough
     period: tuple[str, ...] = ()  # the first and the last day of its sample, if it has times
 
+    def __repr__(self) -> str:
+        """Short, as a notebook shows it. The fields would fill pages, and can hold sequences."""
+        return f"<Model {self.number}, by {self.algorithm}: {self.names}>"
+
     @property
     def algorithm(self) -> str:
         return self.fit.algorithm

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import tempfile
 import warnings
 from collections.abc import Collection, Iterator
@@ -14,9 +15,11 @@ from streamclust.engine.storage.model_file import starting_model
 from streamclust.engine.storage.model_format import dump_model
 from streamclust.errors import StreamclustError
 from streamclust.model.model import Model
-from streamclust.settings import Settings, load_settings
+from streamclust.settings import Settings, flag_for, load_settings
 from streamclust.settings.conditions import Use
 from streamclust.settings.input import NONE
+
+_FLAG = re.compile(r"(?<![^\s(])(?P<flag>--?[a-z][a-z-]*)(?P<before_value> (?='))?")
 
 
 @contextlib.contextmanager
@@ -38,10 +41,22 @@ def settings_from(
             previous = starting_model(settings)
             algorithm = settings.algorithm or (previous.algorithm if previous else DEFAULT)
             for warning in settings.put_to(Use("cluster", offered, algorithm, reads_files)):
-                warnings.warn(warning, stacklevel=4)
+                warnings.warn(in_python(warning), stacklevel=4)
             yield settings
         except StreamclustError as error:
-            raise ValueError(str(error)) from None
+            raise ValueError(in_python(str(error), arguments)) from None
+
+
+def in_python(message: str, others: Collection[str] = ()) -> str:
+    """With keywords, such as `end_item`, where it has the flags of settings or of these others."""
+    names = {flag_for(name): name for name in (*Settings.model_fields, *others)}
+
+    def keyword(found: re.Match[str]) -> str:
+        if (name := names.get(found["flag"])) is None:
+            return found[0]
+        return f"{name}=" if found["before_value"] else f"`{name}`"
+
+    return _FLAG.sub(keyword, message)
 
 
 def _plain(value: Any) -> Any:

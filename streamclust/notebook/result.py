@@ -13,12 +13,15 @@ import pyarrow as pa
 from rich.console import Console
 
 from streamclust.backfill.replay import Replay
-from streamclust.backfill.summary import print_summary, summary_lines
+from streamclust.backfill.summary import summary_lines
 from streamclust.engine.storage.model_format import dump_model
 from streamclust.model.model import Model
+from streamclust.notebook.arguments import in_python
 from streamclust.output.atomic import writing
+from streamclust.output.cluster_table import cluster_table
 
 _FIRST_COLUMNS = ["cluster", "name", "size", "share"]
+_NEXT_COLUMNS = ["stability", "length", "duration"]  # after the outcomes, and before any list
 
 
 class Result:
@@ -30,7 +33,7 @@ class Result:
         self.model: Model = replay.model
         self._replay, self._library = replay, library
         if trouble := replay.source.ledger.trouble():
-            warnings.warn(trouble.partition(" Fields seen")[0], stacklevel=4)
+            warnings.warn(in_python(trouble.partition(" Fields seen")[0]), stacklevel=4)
 
     @functools.cached_property
     def clusters(self) -> Any:
@@ -39,7 +42,9 @@ class Result:
         table = pa.Table.from_pylist(cards)
         while any(pa.types.is_struct(field.type) for field in table.schema):
             table = table.flatten()
-        return self._frame(table.select(list(dict.fromkeys(_FIRST_COLUMNS + table.column_names))))
+        means = [name for name in table.column_names if name.endswith(".mean")]
+        order = dict.fromkeys([*_FIRST_COLUMNS, *means, *_NEXT_COLUMNS, *table.column_names])
+        return self._frame(table.select(list(order)))
 
     @property
     def skipped(self) -> dict[str, int]:
@@ -52,18 +57,30 @@ class Result:
             file.write(dump_model(self.model))
 
     def __repr__(self) -> str:
-        console = Console(file=(text := io.StringIO()), width=100, force_jupyter=False)
-        print_summary(self._replay, console)
-        return text.getvalue().rstrip()
+        return f"{self._table()}\n{self._summary()}"
 
     def _repr_html_(self) -> str:
-        """In a frame of its own, so that the page and the notebook cannot touch each other."""
-        page, lines = self._replay.page().decode(), "\n".join(summary_lines(self._replay))
+        """The page is in a frame of its own, so that it and the notebook cannot touch each other.
+
+        The table is for where frames are removed, as in a notebook that is not trusted.
+        """
+        page = self._replay.page().decode()
         return (
-            f'<pre style="white-space:pre-wrap">{escape(lines)}</pre>'
+            f'<pre style="white-space:pre-wrap">{escape(self._summary())}</pre>'
             f'<iframe title="Clusters" sandbox="allow-scripts" srcdoc="{escape(page)}" '
             'style="width:100%;height:720px;border:0;resize:vertical"></iframe>'
+            "<details><summary>The clusters as text</summary>"
+            f'<pre style="font-family:monospace">{escape(self._table())}</pre></details>'
         )
+
+    def _table(self) -> str:
+        text = io.StringIO()
+        console = Console(file=text, width=100, color_system=None, force_jupyter=False)
+        console.print(cluster_table(self._replay.census), highlight=False)
+        return text.getvalue().rstrip()
+
+    def _summary(self) -> str:
+        return in_python("\n".join(summary_lines(self._replay)))
 
     def _frame(self, table: pa.Table) -> Any:
         if self._library == "polars":

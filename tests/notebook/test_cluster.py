@@ -112,10 +112,19 @@ def test_untidy_pandas_columns_are_read():
     assert result.skipped == {"missing_key": 1}
 
 
+def test_a_result_and_its_model_print_briefly_and_outcomes_lead(clicks, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")  # as a Jupyter kernel does
+    result = cluster(clicks, k=2, outcome="paid=has purchase")
+    assert list(result.clusters.columns[3:5]) == ["share", "outcomes.paid.mean"]
+    assert "paid: " in repr(result)
+    assert "\x1b" not in repr(result)
+    assert repr(result.model) == f"<Model 1, by bottleneck: {result.model.names}>"
+
+
 def test_what_is_easy_to_miss_is_a_warning(clicks):
     with pytest.warns(UserWarning, match="no time column"):
         cluster(clicks[:50].drop("timestamp"))
-    with pytest.warns(UserWarning, match="--eps does not apply to bottleneck"):
+    with pytest.warns(UserWarning, match="`eps` does not apply to bottleneck"):
         cluster(clicks[:50], eps=0.1)
     with pytest.warns(UserWarning, match="MOST RECORDS WERE SKIPPED: 2 of 3 as missing_key"):
         cluster(pa.table({"key": ["a", None, None], "item": list("abc"), "ts": [1, 2, 3]}))
@@ -132,9 +141,9 @@ def test_what_is_easy_to_miss_is_a_warning(clicks):
         (pd.Series(["a"]), {}, "not Series"),
         (pd.DataFrame({"a": [1], "b": [2]}), {}, "the frame has no column 'key'"),
         (pd.DataFrame({"key": [], "item": []}), {}, "no usable record"),
-        ("absent.csv", {"gaps": 3}, "did you mean gap"),
+        ("absent.csv", {"gaps": 3}, "unknown setting `gaps`; did you mean gap"),
         ("absent.csv", {"gap": "soon"}, "expected a duration"),
-        ("absent.csv", {"freeze": True}, "needs --model"),
+        ("absent.csv", {"freeze": True}, "`freeze` needs `model`"),
         ("absent.csv", {"out": "absent.csv"}, "also an input"),
     ],
 )

@@ -131,7 +131,7 @@ def test_a_frozen_model_reads_each_record_once(spark, lake, replayed, tmp_path):
 def test_problems_are_named_without_a_traceback_of_sparks(spark, tmp_path):
     events = spark.sql("select 'a' as key, 'b' as item, '02/03/2026 09:00' as ts")
     for frame, settings, cause in [
-        (events, {}, "need --date-order"),
+        (events, {}, "need `date_order`"),
         (events, {"time": None}, "rows have no order"),
         (events, {"key": "user"}, "no column 'user'"),
         (events, {"out": tmp_path}, "is there already"),
