@@ -11,6 +11,8 @@ from streamclust.algorithms.bottleneck.information import Problem, refine
 from streamclust.kernels import Int32s, Int64s
 from streamclust.patterns.rows import Rows
 
+_MOST_STARTS = 32
+
 
 def consensus(problem: Problem, votes: Int32s) -> Int32s:
     """The labels that tell most about those of all the fits. `votes` has a line for each fit."""
@@ -19,7 +21,8 @@ def consensus(problem: Problem, votes: Int32s) -> Int32s:
     columns = (votes.T + k * np.arange(fits)).astype(np.int32).ravel()
     rows = Rows(fits * np.arange(size + 1), columns, np.full(votes.size, 1 / fits))
     table = Problem(rows, problem.weights, problem.copies, fits * k, fits * k)
-    return max((refine(table, line) for line in votes), key=lambda each: each.information).labels
+    found = (refine(table, line) for line in votes[:_MOST_STARTS])
+    return max(found, key=lambda each: each.information).labels
 
 
 def agreement(votes: Int32s, copies: Int64s) -> float:

@@ -35,6 +35,7 @@ SMALL_STEP = 0.27  # and short of the highest share, one more must gain under th
 ENOUGH_AGREEMENT = 0.58  # of the fits for that k; or else a smaller k will do, with
 FAIR_GAIN = 0.6
 AGREEMENT_NOISE = 0.05  # of ks that agree about as well, the smallest is taken
+DECISIVE = 0.8  # with less agreement than this, three times as many fits vote
 WORTH_A_SPLIT = 0.15  # as shares of the information that the clusters already hold
 NOT_WORTH_KEEPING = 0.005
 CLEAR_BY_PATTERNS, CLEAR_BY_ITEMS = 0.65, 0.5  # variants of one behaviour still share its items
@@ -63,17 +64,26 @@ _gain = operator.attrgetter("gain")
 def first(problem: Problem, k: int | None, rng: Generator) -> Partition:
     rows = _some_rows(problem, rng, at_least=20 * (k or MOST_CHOSEN))
     part = problem.take(rows)
-    ks = [k] if k else _worthwhile_ks(part, rng)
-    votes = _votes(part, ks, rng)
-    chosen = votes[-1]
-    if len(ks) > 1 and agreement(chosen, part.copies) < ENOUGH_AGREEMENT:
-        agreements = np.array([agreement(each, part.copies) for each in votes])
-        chosen = votes[np.argmax(agreements >= agreements.max() - AGREEMENT_NOISE)]
-    partition = _extended(problem, rows, consensus(part, chosen))
+    votes = _votes(part, [k], rng)[0] if k else _votes_at_best_k(part, rng)
+    partition = _extended(problem, rows, consensus(part, votes))
     # Laxer than later, so that no borderline split is left to be born on a steady stream.
     while k is None and (split := _split_if_worthwhile(problem, partition, rng, strictness=0.95)):
         partition = split
     return partition
+
+
+def _votes_at_best_k(problem: Problem, rng: Generator) -> Int32s:
+    """The largest worthwhile k, unless the fits agree too little on it."""
+    ks = _worthwhile_ks(problem, rng)
+    votes, at = _votes(problem, ks, rng), -1
+    if (agreed := agreement(votes[at], problem.copies)) < ENOUGH_AGREEMENT:
+        agreements = np.array([agreement(each, problem.copies) for each in votes])
+        at = int(np.argmax(agreements >= agreements.max() - AGREEMENT_NOISE))
+        agreed = agreements[at]
+    if agreed >= DECISIVE or votes.shape[1] < MOST_FITS:
+        return np.asarray(votes[at])
+    # Of a few fits, the majority can be for the rarer of two groupings. These are cheap enough.
+    return np.concatenate([votes[at], *(_votes(problem, [ks[at]], rng)[0] for _ in range(2))])
 
 
 def _votes(problem: Problem, ks: list[int], rng: Generator) -> Int32s:
