@@ -55,7 +55,8 @@ def test_any_frame_gives_the_finals_and_the_model_of_replay(clicks, replayed, tm
     result.save_model(tmp_path / "ours")
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "model").read_bytes()
     assert result.skipped == {"dropped": (clicks["event"] == "home").sum()}
-    assert replayed.splitlines()[-1] in repr(result)
+    assert replayed.splitlines()[-1].endswith("--item 'event', --time 'timestamp'.")
+    assert repr(result).endswith("key='user_id', item='event', time='timestamp'.")
 
 
 def test_a_model_file_brings_its_settings_and_sizes_are_of_this_run(clicks, replayed, tmp_path):
