@@ -1,4 +1,5 @@
 import argparse
+import compileall
 import importlib
 import os
 import pkgutil
@@ -19,6 +20,8 @@ if unknown := set(chosen) - set(SUITES):
 if not DATA.is_dir():
     parser.error("set BENCH_DATA to the folder of public data sets (see docs/benchmarks.md)")
 
+# As installing does, and did for the peers. Python may be set not to keep bytecode by itself.
+compileall.compile_dir(Path(__file__).parents[2] / "streamclust", quiet=1)
 print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
 for suite in chosen:
     print(f"\n## {suite}\n\n| work | streamclust | peer | result | target |\n|---|---|---|---|---|")

@@ -7,11 +7,10 @@ given contiguous, writable arrays of these types.
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.kernels.cache import KernelCache, is_writable
+from streamclust.kernels.compiler import Kernel
 
 Bools = NDArray[np.bool_]
 Bytes = NDArray[np.uint8]
@@ -44,7 +43,4 @@ def lean_kernel(function: Function) -> Function:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    if is_writable():
-        compiled._cache = KernelCache(function)  # type: ignore[no-untyped-call]
-    return cast(Function, compiled)
+    return cast(Function, Kernel(function, options))
