@@ -68,7 +68,7 @@ class AsLive:
         last = engine.finish()
         require_sequences(engine.partition.closed, self._settings)
         self.model = engine.model
-        self._census.skipped += engine.partition.skipped
+        self._census.skipped += engine.counts.skipped
         self.held = engine.partition.window.batches()
         if self.model and (self._settings.freeze or self.model.outdated):  # of other sequences
             sample = by_hash(SequenceBatch.join(self.held), self._settings.sample_size)

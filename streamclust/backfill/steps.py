@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from streamclust.backfill.erased import without_erased
 from streamclust.columns.batch import EMPTY, SequenceBatch
 from streamclust.columns.events import FOREVER, NEVER, Events, microseconds
 from streamclust.errors import StreamclustError
@@ -92,7 +93,8 @@ def cut_piece(
 ) -> tuple[SequenceBatch, Survey]:
     """A piece has all the events of its keys. `newest` is the latest time of the whole input."""
     left_out, newest = Counter[str](), min(newest, _moment(settings.until, FOREVER))
-    batch, skipped = cut([standing(piece, settings, left_out)], settings, timed, newest)
+    piece = without_erased(standing(piece, settings, left_out), settings, left_out)
+    batch, skipped = cut([piece], settings, timed, newest)
     skipped += left_out
     survey = Survey(by_hash(batch, settings.sample_size), batch.size, skipped)
     rows = handed_over(batch, settings, newest, skipped)
@@ -170,6 +172,8 @@ def require_sequences(sequences: int, settings: Settings) -> None:
     if not sequences and settings.has_corrections and settings.min_length == 1:
         in_range = " between --since and --until" * bool(settings.since or settings.until)
         raise StreamclustError(f"no event is left{in_range} once the corrections are made")
+    if not sequences and settings.erased and settings.min_length == 1:
+        raise StreamclustError("--erased leaves no sequence")
     if not sequences:
         raise StreamclustError(f"no sequence has --min-length {settings.min_length} events")
 

@@ -20,7 +20,8 @@ from streamclust.model.assignments import Assignments
 from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.sequencing.clock import ordered_clock
-from streamclust.sequencing.erasures import ERASED, NOBODY, Erasures, Whose
+from streamclust.sequencing.erasure_list import given_list
+from streamclust.sequencing.erasures import ERASED, Erasures, Whose
 from streamclust.settings import Settings
 from streamclust.settings.conditions import Use
 from streamclust.settings.loading import FOR_ENGINE
@@ -53,7 +54,7 @@ class Engine:
         self.partitions: dict[int, Partition] = {}
         self.counts = Counts()
         self.displays: Mapping[str, str] = {}  # what the feed calls its items
-        self.erasures = NOBODY  # whose earlier events are skipped; no snapshot has this list
+        self.erasures = given_list(settings)  # whose earlier events are skipped; not in snapshots
         self._thorough, self._schedule = thorough, Schedule(settings, thorough)
         for number in range(partitions):
             clock = ordered_clock(settings) if ordered else None
@@ -84,9 +85,9 @@ class Engine:
         self, events: Events, provisional: bool = True, partition: int = 0, patience: int = 0
     ) -> list[Assignments]:
         """Sequences that fall due may stay open for `patience` more events, or until `wait`."""
-        if self.erasures.may_predate(events) and not (events := self.admit(events)).size:
+        if (kept := self.admit(events)) is not events and not kept.size:
             return []
-        return self._step(partition, lambda each: each.feed(events, provisional, patience))
+        return self._step(partition, lambda each: each.feed(kept, provisional, patience))
 
     def erase(self, erasures: Erasures, partition: int | None = None) -> list[Erased]:
         """Take them out of one partition, or of all. The model has them until it is refitted."""
@@ -100,6 +101,8 @@ class Engine:
 
     def admit(self, events: Events) -> Events:
         """Without those from before an erasure, which may show another key that a person used."""
+        if not self.erasures.may_predate(events):
+            return events
         known, whose = self.erasures, Whose.of_events(events)
         self.erasures = known.with_keys_in(whose)
         unwanted = self.erasures.predate(whose)
@@ -108,11 +111,8 @@ class Engine:
             for number, partition in self.partitions.items():
                 if (partition.open.keys.find(keys) >= 0).any():
                     self.erase(self.erasures.beyond(known), number)
-        dropped = events.dropped  # which have been counted as that
-        self.counts.skipped[ERASED] += int(
-            (unwanted if dropped is None else unwanted > dropped).sum()
-        )
-        return events.take(np.flatnonzero(~unwanted))
+        self.counts.skipped[ERASED] += int(np.count_nonzero(unwanted & events.has_item))
+        return events.filtered(~unwanted)
 
     def wait(self, seconds: float, partition: int | None = None) -> list[Assignments]:
         """So much wall time has passed without an event: in one partition, or in all."""

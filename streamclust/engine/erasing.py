@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.details import PERSON
 from streamclust.columns.ragged import row_numbers
 from streamclust.engine.open_answers import NO_MODEL
@@ -36,11 +35,6 @@ def erase(partition: Partition, erasures: Erasures) -> Erased:
     closed = _from_window(partition, erasures)
     partition.forget_unused_names()
     return Erased(found, open_events, closed)
-
-
-def others(batch: SequenceBatch, erasures: Erasures) -> Int64s:
-    """The rows that are not theirs."""
-    return np.flatnonzero(~erasures.covers(Whose.of_sequences(batch)))
 
 
 def _everything(partition: Partition) -> Iterator[Whose]:
@@ -86,7 +80,7 @@ def _from_waiting(partition: Partition, erasures: Erasures) -> int:
     def events() -> int:
         return sum(int(batch.facts["length"].sum()) for batch in partition.waiting)
 
-    before, kept = events(), (each.take(others(each, erasures)) for each in partition.waiting)
+    before, kept = events(), (each.take(erasures.others(each)) for each in partition.waiting)
     partition.waiting = [batch for batch in kept if batch.size]
     return before - events()
 

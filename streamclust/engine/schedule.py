@@ -71,7 +71,7 @@ class Schedule:
         if model is None:
             closed = now.progress.closed - then.progress.closed
             return closed >= settings.first_fit_at or waited >= settings.first_fit_after
-        if not self._enough_to_replace(model, now.progress.window + now.progress.open):
+        if not self.enough_to_replace(model, now.progress.window + now.progress.open):
             return False
         new = now.progress.sequences - then.progress.sequences
         # Once only part of what has been seen fits in a sample, more of it teaches little.
@@ -83,7 +83,7 @@ class Schedule:
 
     def _refresh_due(self, model: Model, then: _Mark, now: _Mark) -> bool:
         settings, closed = self._settings, now.progress.closed - then.progress.closed
-        if closed <= 0 or not self._enough_to_replace(model, now.progress.window):
+        if closed <= 0 or not self.enough_to_replace(model, now.progress.window):
             return False
         return closed >= settings.refresh_every or now.time - then.time >= settings.refresh_interval
 
@@ -94,7 +94,7 @@ class Schedule:
         enough = min(settings.refresh_every, _MEASURE_EVERY)
         return closed >= enough or now.time - then.time >= settings.refresh_interval
 
-    def _enough_to_replace(self, model: Model, sequences: int) -> bool:
+    def enough_to_replace(self, model: Model, sequences: int) -> bool:
         """A well-founded model is not given up for one of a handful of sequences."""
         settings = self._settings
         if settings.window_age:  # the window is then as small as its user wants

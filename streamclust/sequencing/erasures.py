@@ -95,6 +95,10 @@ class Erasures:
         """Which are theirs, whatever their times."""
         return np.asarray((self._entries(whose)[1] > NEVER).any(axis=0))
 
+    def others(self, batch: SequenceBatch) -> Int64s:
+        """The rows that are not theirs."""
+        return np.flatnonzero(~self.covers(Whose.of_sequences(batch)))
+
     def predate(self, whose: Whose) -> Bools:
         """Which are theirs, and from before they were erased."""
         untils = self._entries(whose)[1].max(axis=0)

@@ -1,9 +1,9 @@
 """How events become sequences, and how the model follows them."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, BeforeValidator
 
 from streamclust.settings.carried import Carrier
 from streamclust.settings.conditions import (
@@ -14,6 +14,7 @@ from streamclust.settings.conditions import (
     Condition,
     under,
 )
+from streamclust.settings.erased import read_list
 from streamclust.settings.kinds import (
     Count,
     Duration,
@@ -100,6 +101,11 @@ class ModelSettings(BaseModel):
     key_secret_file: Path | None = setting(
         None,
         "publish and store keys only as hashes with this secret, or STREAMCLUST_KEY_SECRET",
+        only=[_REAL_KEYS],
+    )
+    erased: Annotated[str | None, BeforeValidator(read_list)] = setting(
+        None,
+        "leave out the earlier events of those in this file, from erase --save-list",
         only=[_REAL_KEYS],
     )
     min_keys: Count = setting(

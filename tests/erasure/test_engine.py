@@ -3,10 +3,13 @@
 import numpy as np
 import pytest
 
+from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND, Events
 from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
 from streamclust.engine.partition import Partition
+from streamclust.engine.refitting import refitted
+from streamclust.engine.storage.model_format import dump_model
 from streamclust.engine.storage.snapshot import dump_summary, restore_partition, snapshot_of
 from streamclust.sequencing.clock import ordered_clock
 from streamclust.sequencing.erasures import Erasures
@@ -151,3 +154,23 @@ def test_everybody_can_be_erased():
     assert restored.summary().sample.size == 0
     restored.feed(events_of([("k", "c", 101, "")]))
     assert [items for _, items in held(restored)] == [["c"]]
+
+
+@pytest.mark.parametrize("algorithm", ["bottleneck", "psclu"])
+def test_a_refitted_model_has_nothing_of_a_cluster_that_was_theirs_alone(algorithm):
+    journeys = ["home search basket pay", "blog article share", "her-rare-drug her-rare-test"]
+    feed = [
+        (f"k{n}", item, 10 * n + at, "ann" * (n % 3 == 2))
+        for n in range(90)
+        for at, item in enumerate(journeys[n % 3].split())
+    ]
+    engine = Engine(Settings(gap=5, k=3, first_fit_at=40, algorithm=algorithm), ordered=True)
+    engine.feed(events_of(feed))
+    engine.learn()
+    wanted, before = spellings(*journeys[2].split()), engine.model
+    assert found_in(dump_model(before), wanted) == set(wanted)
+    engine.erase(erasing(persons=["ann"]))
+    after = refitted(before, engine.summaries(), engine.settings)
+    assert found_in(dump_model(after), wanted) == set()
+    others = SequenceBatch.of(each.split() for each in journeys[:2])
+    assert after.label(others).clusters.tolist() == before.label(others).clusters.tolist()

@@ -23,7 +23,7 @@ _GROUPS = (
     LearningSettings,
 )
 _NAMES = [*(name for group in _GROUPS for name in group.model_fields), "since", "until", "as_live"]
-_LEFT_OUT = {"key_secret_file", "save_model"}
+_LEFT_OUT = {"key_secret_file", "save_model", "erased"}
 # A rule can name one person, or the very item that it is there to hide.
 _ONLY_COUNTED = {
     *("keep_if", "drop_if", "keep_sequence_if", "drop_sequence_if"),
