@@ -3,6 +3,7 @@
 import csv
 import gzip
 import os
+import re
 import unicodedata
 import zlib
 from collections import Counter
@@ -18,6 +19,8 @@ Lookup = dict[str, str]
 _CODES = "item", "itemid", "code", "icd_code", "concept_id", "loinc_num", "id"
 LABELS = "label", "name", "display", "long_title", "concept_name", "description", "title"
 GROUPS = "group", "class", "category"
+_DELIMITERS = ",\t;"
+_MOST_TITLE_LINES = 50
 _MOST_GROUP_BYTES = 500_000  # a service keeps its settings in one message
 
 
@@ -33,8 +36,9 @@ def read_lookup(headings: tuple[str, ...]) -> Callable[[Any], Any]:
         try:
             data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
             lines = data.decode("utf-8-sig").splitlines(keepends=True)
-            delimiter = csv.Sniffer().sniff("".join(lines[:1]), ",\t;").delimiter
-            return _table(list(csv.reader(lines, delimiter=delimiter)), headings)
+            top = _header_line(lines, headings)
+            delimiter = csv.Sniffer().sniff("".join(lines[top : top + 1]), _DELIMITERS).delimiter
+            return _table(list(csv.reader(lines[top:], delimiter=delimiter)), headings, top)
         except OSError as error:
             raise ValueError(f"cannot read {path}: {error.strerror or error}") from None
         except (UnicodeDecodeError, csv.Error, EOFError, zlib.error):
@@ -76,7 +80,16 @@ def readable(items: list[str], labels: Mapping[str, str]) -> list[str]:
     ]
 
 
-def _table(rows: list[list[str]], headings: tuple[str, ...]) -> dict[str, str]:
+def _header_line(lines: list[str], headings: tuple[str, ...]) -> int:
+    """The first that names both columns, as it may be below a title; or else the very first."""
+    for number, line in enumerate(lines[:_MOST_TITLE_LINES]):
+        cells = {cell.strip().strip('"').lower() for cell in re.split(f"[{_DELIMITERS}]", line)}
+        if cells.intersection(_CODES) and cells.intersection(headings):
+            return number
+    return 0
+
+
+def _table(rows: list[list[str]], headings: tuple[str, ...], skipped: int) -> dict[str, str]:
     header = [cell.strip().lower() for cell in rows[0]]
     code = next((header.index(name) for name in _CODES if name in header), None)
     text = next((header.index(name) for name in headings if name in header), None)
@@ -84,10 +97,12 @@ def _table(rows: list[list[str]], headings: tuple[str, ...]) -> dict[str, str]:
     code = int(text == 0) if code is None else code
     text = int(code != 1) if text is None else text
     table: dict[str, str] = {}
-    for line, row in enumerate(rows[first:], first + 1):
-        if row and len(row) <= max(code, text):
+    for line, row in enumerate(rows[first:], skipped + first + 1):
+        if not "".join(row).strip():
+            continue
+        if len(row) <= max(code, text):
             raise ValueError(f"row {line} has too few columns")
-        key, entry = (_plain(row[code]), _plain(row[text])) if row else ("", "")
+        key, entry = _plain(row[code]), _plain(row[text])
         # Of two labels either will do, but two classes would cluster differently.
         if key and entry and table.setdefault(key, entry) != entry and headings == GROUPS:
             raise ValueError(f"row {line} puts {key!r} in a second group")

@@ -5,6 +5,7 @@ import gzip
 import orjson
 import pytest
 
+from streamclust import Settings
 from streamclust.errors import StreamclustError
 from streamclust.settings import load_settings
 from tests.support import read_lines, write_lines
@@ -115,3 +116,11 @@ def test_a_bad_table_is_refused(tmp_path, content, reason):
     (tmp_path / "groups.csv").write_bytes(content)
     with pytest.raises(StreamclustError, match=f"--groups: .*{reason}"):
         load_settings({"groups": str(tmp_path / "groups.csv")})
+
+
+@pytest.mark.parametrize("title", ["", "sep=;\n", "Lab items, 2026\n\n", "Export;;\n"])
+def test_a_table_is_found_below_a_title(tmp_path, title):
+    (path := tmp_path / "labels.csv").write_text(
+        f'{title}row;"itemid";Label\n1;7;Iron\n \n2;8;Urea\n'
+    )
+    assert Settings(labels=path).labels == {"7": "Iron", "8": "Urea"}

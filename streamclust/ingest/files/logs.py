@@ -33,7 +33,7 @@ class AccessLog(Table):
 
     def __init__(self, content: Content, log_format: str | None, threads: int | None) -> None:
         self.path, self._content = content.path, content
-        self._log_format, self._threads = log_format, threads
+        self._threads = threads
         if b"\n" not in (top := content.head.rstrip()) and b"\r" in top:
             content.recode("utf-8", newline=None)
         head = bytearray(content.head + b"\n")
