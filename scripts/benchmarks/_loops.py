@@ -1,9 +1,8 @@
-"""The daemon's peers, as programs: a bare aiokafka loop, and the least that Quix Streams can do."""
+"""The daemon's peer for latency, as a program: a bare aiokafka loop."""
 
 import asyncio
 import gc
 import sys
-import tempfile
 
 import orjson
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -43,31 +42,6 @@ async def bare(brokers: str, source: str, target: str, outputs_per_event: float)
                     await producer.send_batch(batch, target, partition=place.partition)
 
 
-def quix(brokers: str, source: str, target: str) -> None:
-    """Append each item to its key's state, and emit."""
-    from quixstreams import Application
-
-    def append(event: dict, state) -> dict:
-        items = [*state.get("items", []), event["item"]]
-        state.set("items", items)
-        return {"key": event["key"], "length": len(items)}
-
-    with tempfile.TemporaryDirectory() as folder:
-        app = Application(
-            brokers,
-            consumer_group=target,
-            auto_offset_reset="earliest",
-            state_dir=folder,
-            loglevel="ERROR",
-        )
-        app.dataframe(app.topic(source)).apply(append, stateful=True).to_topic(app.topic(target))
-        print("joining the group", flush=True)
-        app.run()
-
-
 if __name__ == "__main__":
-    kind, brokers, source, target, share, *_ = sys.argv[1:]
-    if kind == "bare":
-        asyncio.run(bare(brokers, source, target, float(share)))
-    else:
-        quix(brokers, source, target)
+    brokers, source, target, share, *_ = sys.argv[1:]
+    asyncio.run(bare(brokers, source, target, float(share)))

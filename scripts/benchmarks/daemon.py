@@ -1,25 +1,43 @@
 """`run` on a real broker, with checkpoints, provisional output and metrics on."""
 
 import os
+import shutil
+import statistics
+import subprocess
 import sys
 import time
+import zlib
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import orjson
 
 from scripts.benchmarks._data import event_file, scratch
 from scripts.benchmarks._measure import Row, verdict
+from scripts.benchmarks.ingest import segment_call
 from scripts.harness import Broker, Daemon, eventually, fresh_name
 from streamclust.kafka.blocking import topic_sink
 
 PARTITIONS = 4
-LOOPS = [sys.executable, "-m", "scripts.benchmarks._loops"]
+BARE_LOOP = [sys.executable, "-m", "scripts.benchmarks._loops"]
+KAFKA_STREAMS = Path(__file__).parent / "kafka_streams"
+SEGMENT_CALLS = 1_500_000
+TURNS = 3
 SCRAPE_SECONDS = 5
-LATENCY_SECONDS = 30
+LATENCY_SECONDS = 20
 _STAMPED = {"message.timestamp.type": "LogAppendTime"}
+
+
+class Run(NamedTuple):
+    """The daemon's way through a backlog."""
+
+    rate: float  # events a CPU-second, past the first third
+    top_speed: float  # events a second by the clock, likewise
+    provisionals: float  # for each event
+    outputs: float
 
 
 def cpu_seconds(daemon: Daemon) -> float:
@@ -33,10 +51,16 @@ def start(broker: Broker, topic: str, name: str, *flags: object) -> Daemon:
     return joined(Daemon(scratch("daemon.log"), "run", *kafka, *flags))
 
 
-def start_peer(broker: Broker, kind: str, source: str, target: str, share: float = 1) -> Daemon:
-    return joined(
-        Daemon(scratch("peer.log"), kind, broker.address, source, target, share, program=LOOPS)
-    )
+def start_kafka_streams(broker: Broker, source: str, target: str, share: float) -> Daemon:
+    pom = KAFKA_STREAMS / "pom.xml"
+    jars = scratch(f"kafka-streams-{zlib.crc32(pom.read_bytes())}")
+    if not jars.exists():
+        fetch = ["mvn", "--quiet", "--batch-mode", "--file", pom, "dependency:copy-dependencies"]
+        subprocess.run([*fetch, f"-DoutputDirectory={jars}.part"], check=True, stdout=sys.stderr)
+        shutil.move(f"{jars}.part", jars)
+    java = ["java", "-XX:+UseParallelGC", "-Xms2g", "-cp", f"{jars}/*"]
+    arguments = KAFKA_STREAMS / "AppendItems.java", broker.address, source, target, share
+    return joined(Daemon(scratch("peer.log"), *arguments, scratch("streams"), program=java))
 
 
 def joined(daemon: Daemon) -> Daemon:
@@ -62,47 +86,83 @@ def fill(broker: Broker, keys: list[bytes], values: list[bytes], topic: str | No
     return topic
 
 
-def throughput(
-    broker: Broker, keys: list[bytes], lines: list[bytes]
-) -> tuple[list[Row], float, float]:
-    """Also the events a second of wall time, and the provisionals for each event."""
-    topic, name, size = fill(broker, keys, lines), fresh_name("bench"), len(keys)
-    with start(broker, topic, name, "--gap", "30m", "-k", 8) as daemon:
-        started = time.monotonic()
-        ours = size / cpu_until(
-            daemon, lambda: broker.group_offset(name, topic) >= size, scrape=True
+def past_first_third(
+    daemon: Daemon, size: int, taken: Callable[[], float], done: Callable[[], bool], scrape: bool
+) -> tuple[float, float]:
+    """Events a CPU-second and a second. The time is read before the count, so neither gains."""
+    while True:
+        assert daemon.process.poll() is None, daemon.log
+        before, started, first = cpu_seconds(daemon), time.monotonic(), taken()
+        if first >= size / 3:
+            break
+        time.sleep(0.2)
+    cpu_until(daemon, done, scrape)
+    rest = size - first
+    return rest / (cpu_seconds(daemon) - before), rest / (time.monotonic() - started)
+
+
+def ours(broker: Broker, topic: str, size: int, *flags: object) -> Run:
+    name = fresh_name("bench")
+    with start(broker, topic, name, *flags, "-k", 8) as daemon:
+        rates = past_first_third(
+            daemon,
+            size,
+            lambda: daemon.metric("events_consumed_total"),
+            lambda: broker.group_offset(name, topic) >= size,
+            scrape=True,
         )
-        top_speed = size / (time.monotonic() - started)
         provisionals = daemon.metric("provisionals_total") / size
-        outputs = provisionals + daemon.metric("sequences_closed_total") / size
-        reclusters = daemon.metric("recluster_duration_seconds_count")
+        finals = daemon.metric("sequences_closed_total") / size
+    return Run(*rates, provisionals, provisionals + finals)
+
+
+def theirs(broker: Broker, topic: str, size: int, outputs: float) -> float:
     out = broker.topic(PARTITIONS)
-    with start_peer(broker, "bare", topic, out, outputs) as peer:
-        bare = size / cpu_until(peer, lambda: broker.size(out) >= int(size * outputs) - 1)
-    out = broker.topic(PARTITIONS)
-    with start_peer(broker, "quix", topic, out) as peer:
-        eventually(lambda: broker.size(out))
-        before = broker.size(out)
-        seconds = cpu_until(peer, lambda: broker.size(out) >= before + 500_000)
-        quix = (broker.size(out) - before) / seconds
-    work = f"MSNBC events a CPU-second ({outputs:.2f} outputs each, {reclusters:.0f} reclusters)"
-    found = [
-        Row(
-            work,
-            f"{ours:,.0f}",
-            f"Quix Streams: {quix:,.0f}",
-            f"{ours / quix:.1f}x",
-            verdict("4x", ours >= 4 * quix),
-        ),
-        Row(
-            "the same",
-            f"{ours:,.0f}",
-            f"bare loop: {bare:,.0f}",
-            f"{ours / bare:.0%}",
-            verdict("30%", ours >= 0.3 * bare),
-        ),
-    ]
-    return found, top_speed, provisionals
+    with start_kafka_streams(broker, topic, out, outputs) as peer:
+        rate, _ = past_first_third(
+            peer,
+            size,
+            lambda: int(f"taken 0 {peer.log}".rpartition("taken ")[2].split()[0]),
+            lambda: broker.group_offset(out, topic) >= size,
+            scrape=False,
+        )
+    return rate
+
+
+def throughput(
+    broker: Broker, work: str, keys: list[bytes], values: list[bytes], *flags: object
+) -> tuple[Row, Run]:
+    """The two take turns. Also returns the daemon's median run."""
+    topic, runs, peer = fill(broker, keys, values), [], []
+    for _ in range(TURNS):
+        runs.append(ours(broker, topic, len(keys), *flags))
+        peer.append(theirs(broker, topic, len(keys), runs[-1].outputs))
+    broker.delete(topic)
+    run = sorted(runs)[TURNS // 2]
+    ratio = run.rate / statistics.median(peer)
+    return Row(
+        f"{work} a CPU-second ({run.outputs:.2f} outputs each)",
+        _spread([each.rate for each in runs]),
+        f"Kafka Streams: {_spread(peer)}",
+        f"{ratio:.1f}x",
+        verdict("2.5x", ratio >= 2.5),
+    ), run
+
+
+def _spread(rates: list[float]) -> str:
+    low, middle, high = (round(pick(rates), -3) for pick in (min, statistics.median, max))
+    return f"{middle:,.0f} ({low:,.0f}-{high:,.0f})"
+
+
+def segment_calls(lines: list[bytes]) -> list[bytes]:
+    """Of about 800 bytes, as they lack the second copy of the page's properties."""
+    calls = []
+    for row, event in enumerate(map(orjson.loads, lines)):
+        moment = datetime.fromtimestamp(event["ts"], UTC).isoformat(timespec="milliseconds")
+        call = segment_call(row, event["key"], event["item"], moment.replace("+00:00", "Z"))
+        del call["context"]["page"]
+        calls.append(bytes(memoryview(orjson.dumps(call))))  # without orjson's spare room
+    return calls
 
 
 def paced(broker: Broker, topic: str, keys: list[bytes], lines: list[bytes], rate: float) -> float:
@@ -137,14 +197,15 @@ def latency(
         eventually(lambda: daemon.metric("partitions") == PARTITIONS)
         reached = paced(broker, topic, keys, lines, rate)
         reclusters = daemon.metric("recluster_duration_seconds_count")
-    ours = delays(broker, live)
+    own = delays(broker, live)
     topic, out = broker.topic(PARTITIONS), broker.topic(PARTITIONS, config=_STAMPED)
-    with start_peer(broker, "bare", topic, out, share):
+    arguments = broker.address, topic, out, share
+    with joined(Daemon(scratch("peer.log"), *arguments, program=BARE_LOOP)):
         time.sleep(1)
         paced(broker, topic, keys, lines, rate)
     work = f"event to provisional at {reached:,.0f} a second, {reclusters:.0f} reclusters"
     for label, a, b, limit in zip(
-        (f"{work}: median", "the same: p99"), ours, delays(broker, out), (2, 10), strict=True
+        (f"{work}: median", "the same: p99"), own, delays(broker, out), (2, 10), strict=True
     ):
         yield Row(
             label,
@@ -159,8 +220,9 @@ def rows() -> Iterator[Row]:
     lines = event_file("msnbc").read_bytes().splitlines()
     keys = [line.split(b'"', 4)[3] for line in lines]
     with Broker(scratch("kafka")) as broker:
-        found, top_speed, provisionals = throughput(broker, keys, lines)
-        yield from found
-        yield from latency(broker, keys, lines, top_speed / 2, provisionals)
-        for row in latency(broker, keys, lines, top_speed / 4, provisionals):
-            yield row._replace(target="")
+        row, run = throughput(broker, "MSNBC events", keys, lines, "--gap", "30m")
+        yield row
+        calls = segment_calls(lines[:SEGMENT_CALLS])
+        work = f"Segment calls of {statistics.fmean(map(len, calls)):.0f} bytes"
+        yield throughput(broker, work, keys[:SEGMENT_CALLS], calls, "--preset", "segment")[0]
+        yield from latency(broker, keys, lines, run.top_speed / 2, run.provisionals)

@@ -1,0 +1,19 @@
+<!-- The jars of the daemon's peer, AppendItems.java. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>streamclust</groupId>
+  <artifactId>kafka-streams-peer</artifactId>
+  <version>1</version>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka-streams</artifactId>
+      <version>4.1.1</version>
+    </dependency>
+    <dependency>
+      <groupId>com.fasterxml.jackson.core</groupId>
+      <artifactId>jackson-databind</artifactId>
+      <version>2.19.0</version>
+    </dependency>
+  </dependencies>
+</project>
