@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -78,7 +78,7 @@ class Clustering(Stage):
         del self.context.stages[self.number]
         self.context.engine.remove(self.number)
 
-    def take(self, records: list[Any]) -> None:
+    def take(self, records: Sequence[Any]) -> None:
         if isinstance(self._clock, MergedClock):
             self._take_regrouped(records, self._clock)
         elif (events := self._events(records)).size:
@@ -175,7 +175,7 @@ class Clustering(Stage):
         self.context.status.last_event_at = time.time()
         self.publish(self.context.engine.feed(events, partition=self.number, patience=patience))
 
-    def _take_regrouped(self, records: list[Any], clock: MergedClock) -> None:
+    def _take_regrouped(self, records: Sequence[Any], clock: MergedClock) -> None:
         """As one batch, and only then the reports: a sequence can close later, never sooner."""
         context, received = self.context, self.note.setdefault("received", {})
         parcels = [unwrap(record, context.settings.attributes) for record in records]

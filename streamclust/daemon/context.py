@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from aiokafka import TopicPartition
 
+from streamclust.columns.byte_strings import ByteStrings
 from streamclust.daemon.current import Said
 from streamclust.engine.engine import Engine
 from streamclust.errors import StreamclustError
@@ -62,7 +63,7 @@ class Context:
         """In the partition of their events; or, where there is none such, where Java puts keys."""
         partitions, values = self.shapes[topic].partitions, said.values()
         if not self.layout.regrouped and partitions == self.layout.partitions:
-            return [Messages(TopicPartition(topic, number), said.keys.to_bytes(), values)]
+            return [Messages(TopicPartition(topic, number), ByteStrings(said.keys), values)]
         return Messages.by_key(topic, partitions, said.keys, values)
 
     def lose(self, records: int, problem: str, consequence: str) -> None:

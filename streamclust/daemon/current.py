@@ -1,11 +1,12 @@
 """What a checkpoint writes to NAME.current: one answer for each key that has had a new one."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from aiokafka import TopicPartition
 
+from streamclust.columns.byte_strings import Lines
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.engine.open_answers import OpenAnswers
 from streamclust.kafka.packing import Packed, packed
@@ -25,8 +26,8 @@ class Said(NamedTuple):
     def of(assignments: Assignments) -> "Said":
         return Said(assignments.traces.keys, json_lines(assignments))
 
-    def values(self) -> list[bytes]:
-        return self.lines.data.tobytes().split(b"\n")[:-1]
+    def values(self) -> Sequence[bytes]:
+        return Lines(self.lines)
 
 
 class Current:
@@ -66,4 +67,5 @@ class Current:
         homes = java(distinct.texts, self._partitions)[numbers[rows]]
         for home in np.flatnonzero(np.bincount(homes)).tolist():
             target = TopicPartition(self._topic, home)
-            yield from packed(target, keys, lines, rows[homes == home], self._message_bytes)
+            batches = packed(target, keys, lines, rows[homes == home], self._message_bytes)
+            yield from map(Packed.compressed, batches)

@@ -1,13 +1,14 @@
 """The stage that sends a partition's events on to the partitions of their keys."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from streamclust.columns.events import SECOND, Events, microseconds
 from streamclust.daemon.context import Context
 from streamclust.daemon.stage import Stage
 from streamclust.engine.storage.archive import pack, unpack
+from streamclust.ingest.message_batch import MessageBatch
 from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
 from streamclust.kafka.regrouping import route, wrap
@@ -26,9 +27,9 @@ class Forwarding(Stage):
     def restore(self, state: bytes, source: str) -> None:
         unpack("clock", state, source, self._clock.restore)
 
-    def take(self, records: list[Any]) -> None:
+    def take(self, records: Sequence[Any]) -> None:
         self.forward(self._events(records))
-        self.held += sum(len(record.value or b"") for record in records)
+        self.held += MessageBatch.of(records).value_bytes()
 
     def forward(self, events: Events) -> None:
         self.changed = True

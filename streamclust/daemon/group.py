@@ -18,6 +18,7 @@ from streamclust.daemon.watchdog import Watchdog
 from streamclust.daemon.worker import Worker
 from streamclust.kafka.assignor import StickyByTopic
 from streamclust.kafka.clients import consumer
+from streamclust.kafka.fetching import as_columns
 from streamclust.kafka.layout import OutdatedError
 from streamclust.kafka.topics import where
 
@@ -48,6 +49,7 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         session = int(settings.session_timeout * 1000)
         async with consumer(
             settings,
+            value_deserializer=as_columns,
             group_id=settings.name,
             client_id=client_id(self._context.address),
             partition_assignment_strategy=[StickyByTopic],

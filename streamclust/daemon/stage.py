@@ -4,12 +4,15 @@ A stage does no I/O. It takes records and idle time, and hands over what a check
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+import numpy as np
 
 from streamclust.columns.events import Events
 from streamclust.daemon.context import Context
 from streamclust.daemon.unpublished import Unpublished
+from streamclust.ingest.message_batch import MessageBatch
 from streamclust.kafka.checkpoints import Checkpoint
 from streamclust.kafka.layout import check_keys
 from streamclust.kafka.producer import Messages
@@ -36,7 +39,7 @@ class Stage(ABC):
     def restore(self, state: bytes, source: str) -> None: ...
 
     @abstractmethod
-    def take(self, records: list[Any]) -> None: ...
+    def take(self, records: Sequence[Any]) -> None: ...
 
     @abstractmethod
     def wait(self, seconds: float) -> None: ...
@@ -54,7 +57,7 @@ class Stage(ABC):
 
     def stop(self) -> None: ...  # noqa: B027
 
-    def _events(self, records: list[Any]) -> Events:
+    def _events(self, records: Sequence[Any]) -> Events:
         context, ledger = self.context, self.context.status.ledger
         events = context.reader.events(records, ledger)
         check_keys(context.layout, events.keys, self.number)
@@ -63,7 +66,9 @@ class Stage(ABC):
         reasons = {offset: why for offset, why in skips if why not in _ON_REQUEST}
         context.status.unusable = 0 if events.size else context.status.unusable + len(reasons)
         if context.settings.dead_letters and reasons:
-            self._bury([(r, reasons[r.offset]) for r in records if r.offset in reasons])
+            batch = MessageBatch.of(records)
+            faulty = batch.take(np.flatnonzero(np.isin(batch.offsets(), list(reasons))))
+            self._bury([(record, reasons[record.offset]) for record in faulty])
         self.changed = True
         events = self.unpublished.events(events) if self.unpublished else events
         return context.pseudonyms.apply(events)

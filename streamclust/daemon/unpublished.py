@@ -1,10 +1,12 @@
 """What a predecessor left of one partition of the input, for its successor to read again."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from streamclust.columns.events import NEVER, Events
+from streamclust.ingest.message_batch import MessageBatch
 from streamclust.kafka.bookmarks import Bookmark
 from streamclust.kernels import Bools, Int64s
 
@@ -23,12 +25,12 @@ class Unpublished:
         self.first = rest._replace(offset=int(offsets.min(initial=rest.offset)))
         self._offsets, self._marks = np.unique(offsets), np.unique(offsets * _SPREAD + times)
 
-    def records(self, records: list[Any]) -> list[Any]:
+    def records(self, records: Sequence[Any]) -> Sequence[Any]:
         if records[0].offset >= self.rest.offset:
             return records
-        offsets = np.array([record.offset for record in records])
+        offsets = (batch := MessageBatch.of(records)).offsets()
         wanted = (offsets >= self.rest.offset) | _among(offsets, self._offsets)
-        return [records[row] for row in np.flatnonzero(wanted).tolist()]
+        return batch.take(np.flatnonzero(wanted))
 
     def events(self, events: Events) -> Events:
         wanted = events.positions >= self.rest.offset

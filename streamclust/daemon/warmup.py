@@ -15,6 +15,7 @@ from streamclust.engine.storage.snapshot import restore_partition, snapshot_of
 from streamclust.ingest.messages import MessageReader
 from streamclust.kafka.packing import packed
 from streamclust.kafka.partitioners import PARTITIONERS
+from streamclust.kafka.unpacking import warm_up_unpacking
 from streamclust.model.model import Model
 from streamclust.output.lines import json_lines
 from streamclust.settings import Settings
@@ -22,6 +23,9 @@ from streamclust.settings import Settings
 
 def warm_up(settings: Settings, model: Model | None) -> None:
     MessageReader(settings).warm_up()
+    warm_up_unpacking()
+    text = Texts.of(["text"])
+    list(packed(TopicPartition("topic", 0), text, text, np.arange(1), 1024))
     for partitioner in PARTITIONERS.values():
         partitioner(Texts.of(["key"]), 2)
 
@@ -50,7 +54,5 @@ def warm_up(settings: Settings, model: Model | None) -> None:
         refresh(model, engine.summaries(), settings)
     engine.wait(0)
     lookups.listed(engine.view(), None, None, None, 1)
-    text = Texts.of(["text"])
-    list(packed(TopicPartition("topic", 0), text, text, np.arange(1), 1024))
     restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")
     engine.partition.save(since=1)

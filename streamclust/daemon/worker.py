@@ -7,7 +7,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from aiokafka import TopicPartition
@@ -83,7 +83,7 @@ class Worker:
         self._leaving = True
         self._wake.set()
 
-    def take(self, records: list[Any]) -> None:
+    def take(self, records: Sequence[Any]) -> None:
         # Records that come while there is no stage are read again from the restored offset.
         if self.stage is None or self._leaving or not self._can_decode(records):
             return
@@ -113,7 +113,7 @@ class Worker:
             stage.wait(min((answered - self._idle_since) / 1000, _LONGEST_POLL_SECONDS))
         self._idle_since = answered if caught_up else None
 
-    def _can_decode(self, records: list[Any]) -> bool:
+    def _can_decode(self, records: Sequence[Any]) -> bool:
         """If not, they are read again once their schemas have come."""
         reader, source = self._context.reader, self.source
         if source.topic == self._context.topics.regrouped or reader.is_ready_for(records):

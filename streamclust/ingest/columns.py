@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from streamclust.columns.byte_strings import Lines
 from streamclust.columns.ragged import starts_of
 from streamclust.columns.texts import Texts
 from streamclust.ingest.arrow import bools_from, strings_from, texts_from
@@ -93,6 +94,8 @@ def put(texts: Texts, rows: Int64s, others: Texts) -> Texts:
 
 def ended_lines(bodies: Sequence[bytes | None]) -> Texts:
     """Each with a line feed after it."""
+    if isinstance(bodies, Lines):
+        return bodies.texts
     present = [body or b"" for body in bodies]
     lengths = np.fromiter(map(len, present), np.int64, len(present))
     return Texts(

@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Sequence
 from types import SimpleNamespace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import orjson
 
+from streamclust.columns.byte_strings import Lines
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.ingest.decoders.hl7.decoder import HL7_FIELD
@@ -16,6 +17,7 @@ from streamclust.ingest.decoders.nested import paths_in
 from streamclust.ingest.decoders.protocol import Decoded, Decoder, Document
 from streamclust.ingest.decoders.registry import TextDecoder
 from streamclust.ingest.mapping import Mapping
+from streamclust.ingest.message_batch import Message, MessageBatch
 from streamclust.ingest.records import Ledger, Records, listed
 from streamclust.ingest.schemas.local import LocalSchemaDecoder
 from streamclust.ingest.schemas.registered import RegisteredDecoder
@@ -26,19 +28,6 @@ from streamclust.settings import Settings
 
 _SAMPLED = 20  # messages that the fields seen are taken from
 _SCHEMA_HEADER = "__value_schema_id"  # where a producer may put the prefix instead
-
-
-class Message(Protocol):
-    """What is used of a Kafka record."""
-
-    @property
-    def value(self) -> bytes | None: ...
-    @property
-    def offset(self) -> int: ...
-    @property
-    def timestamp(self) -> int | None: ...
-    @property
-    def headers(self) -> Sequence[tuple[str, bytes | None]]: ...
 
 
 class _OnDemand(dict[str, Texts]):
@@ -91,20 +80,20 @@ class MessageReader:
         A record's position is its message's offset, or if `numbered` its place among all that the
         ledger has counted. The reader must be ready for the messages.
         """
-        bodies = self._bodies(messages)
+        bodies = self._bodies(batch := MessageBatch.of(messages))
         decoded = self._decoder.decode(bodies, self._fields)
-        if decoded.origins is not None:
-            messages = [messages[origin] for origin in decoded.origins.tolist()]
-        self.latest_offsets = np.array([message.offset for message in messages], np.int64)
+        origins = slice(None) if decoded.origins is None else decoded.origins
+        self.latest_offsets, size = batch.offsets()[origins], len(decoded.flaws)
         records = Records(
             _OnDemand(decoded),
-            ledger.read + np.arange(len(messages)) if numbered else self.latest_offsets,
+            ledger.read + np.arange(size) if numbered else self.latest_offsets,
             decoded.flaws,
-            lambda: _stamps(messages),
+            lambda: _stamps(batch.timestamps()[origins]),
         )
         events = self._mapping.events(records, ledger, self._times)
-        if events.size < len(messages) or not self._sample:
-            self._sample = (bodies[:_SAMPLED] + self._sample)[:_SAMPLED]
+        if events.size < size or not self._sample:
+            first = bodies.first(_SAMPLED) if isinstance(bodies, Lines) else bodies[:_SAMPLED]
+            self._sample = [*first, *self._sample][:_SAMPLED]
         return events
 
     def as_text(self, messages: Sequence[Message]) -> list[tuple[Message, str]]:
@@ -140,12 +129,13 @@ class MessageReader:
         lines = self._stamped(seen), *self._mapping.notes(), *blamed, ledger.trouble(seen)
         return [line for line in lines if line]
 
-    def _bodies(self, messages: Sequence[Message]) -> list[bytes | None]:
-        bodies = [message.value for message in messages]
-        if self._registered:
-            for row in [row for row, message in enumerate(messages) if message.headers]:
-                prefix, body = dict(messages[row].headers).get(_SCHEMA_HEADER), bodies[row]
-                bodies[row] = prefix + body if prefix and body is not None else body
+    def _bodies(self, messages: Sequence[Message]) -> Sequence[bytes | None]:
+        bodies = (batch := MessageBatch.of(messages)).values()
+        if self._registered and (prefixes := batch.header(_SCHEMA_HEADER)):
+            return [
+                body if body is None else prefixes.get(row, b"") + body
+                for row, body in enumerate(bodies)
+            ]
         return bodies
 
     def _sampled(self) -> list[Document]:
@@ -170,7 +160,5 @@ def _zero_is_unset(mapping: Mapping) -> set[str]:
     }
 
 
-def _stamps(messages: Sequence[Message]) -> Int64s:
-    """Kafka has -1 for a message without one."""
-    stamps = np.array([-1 if m.timestamp is None else m.timestamp for m in messages], np.int64)
+def _stamps(stamps: Int64s) -> Int64s:
     return np.where((stamps >= 0) & (stamps <= LATEST // 1000), stamps * 1000, BAD)

@@ -1,4 +1,4 @@
-"""Whole columns of messages as Kafka's record batches, compressed, with no object for each message.
+"""Whole columns of messages as Kafka's record batches, with no object for each message.
 
 The layout is that of "Record Batch" in Kafka's documentation of its message format.
 """
@@ -20,62 +20,73 @@ from streamclust.kernels.intrinsics import copy
 
 _BATCH_BYTES = 256 * 1024  # before compression: whoever wants one record has to unpack them all
 _OVERHEAD = 24  # of a record, at most
-_MAGIC, _ZSTD, _TRANSACTIONAL = 2, 4, 16
+MAGIC, _ZSTD, TRANSACTIONAL = 2, 4, 16
 # The base offset, length, leader epoch, magic and checksum; then what the checksum covers.
-_HEAD, _CHECKED = struct.Struct(">qiibI"), struct.Struct(">hiqqqhii")
-_HEAD_AFTER_LENGTH = 9
+HEAD, CHECKED = struct.Struct(">qiibI"), struct.Struct(">hiqqqhii")
+HEAD_AFTER_LENGTH = 9
 
 
 class Packed(NamedTuple):
-    """Compressed records for one batch of a transaction."""
+    """The records of one batch."""
 
     topic_partition: TopicPartition
     records: int
     data: bytes
+    codec: int = 0
+
+    def compressed(self) -> "Packed":
+        return self._replace(data=bytes(cramjam.zstd.compress(self.data, level=1)), codec=_ZSTD)
 
 
 def packed(
     topic_partition: TopicPartition, keys: Texts, lines: Texts, rows: Int64s, message_bytes: int
 ) -> Iterator[Packed]:
     """A message for each of these rows. Its value is the line without the newline."""
-    sizes = np.diff(keys.starts)[rows] + np.diff(lines.starts)[rows] + _OVERHEAD
-    batches = np.cumsum(sizes) // min(_BATCH_BYTES, message_bytes)
-    cuts = np.flatnonzero(np.diff(batches)) + 1
-    for some, its_sizes in zip(np.split(rows, cuts), np.split(sizes, cuts), strict=True):
-        out = np.empty(its_sizes.sum() + _OVERHEAD, np.uint8)
-        records = out[: _write_records(keys, lines, some, out)].data
-        yield Packed(topic_partition, len(some), bytes(cramjam.zstd.compress(records, level=1)))
+    out = np.empty(min(_BATCH_BYTES, message_bytes), np.uint8)
+    while len(rows):
+        count, size = _write_records(keys, lines, rows, out)
+        if not count:  # one that is too large goes alone, for the broker to judge
+            alone = len(keys.take(rows[:1]).data) + len(lines.take(rows[:1]).data) + _OVERHEAD
+            count, size = _write_records(keys, lines, rows[:1], own := np.empty(alone, np.uint8))
+            yield Packed(topic_partition, count, own[:size].tobytes())
+        else:
+            yield Packed(topic_partition, count, out[:size].tobytes())
+        rows = rows[count:]
 
 
 class PackedBuilder(BatchBuilder):  # type: ignore[misc]
     """Stands in for aiokafka's builder, which takes a message at a time."""
 
-    def __init__(self, batch: Packed) -> None:
+    def __init__(self, batch: Packed, transactional: bool) -> None:
         self._batch, self._closed = batch, True
+        self._attributes = batch.codec | TRANSACTIONAL * transactional
         self._relative_offset = batch.records
         self._made_at, self._producer = int(1000 * time.time()), (-1, -1, 0)
 
     def size(self) -> int:
-        return _HEAD.size + _CHECKED.size + len(self._batch.data)
+        return HEAD.size + CHECKED.size + len(self._batch.data)
 
     def _set_producer_state(self, *state: Any) -> None:
         self._producer = state
 
     def _build(self) -> bytes:
-        _, count, data = self._batch
+        _, count, data, _ = self._batch
         times = self._made_at, self._made_at
-        fields = _CHECKED.pack(_ZSTD | _TRANSACTIONAL, count - 1, *times, *self._producer, count)
+        fields = CHECKED.pack(self._attributes, count - 1, *times, *self._producer, count)
         checked = fields + data
-        length = _HEAD_AFTER_LENGTH + len(checked)
-        return _HEAD.pack(0, length, -1, _MAGIC, calc_crc32c(checked)) + checked
+        length = HEAD_AFTER_LENGTH + len(checked)
+        return HEAD.pack(0, length, -1, MAGIC, calc_crc32c(checked)) + checked
 
 
 @lean_kernel
-def _write_records(keys: Texts, lines: Texts, rows: Int64s, out: Bytes) -> int:
+def _write_records(keys: Texts, lines: Texts, rows: Int64s, out: Bytes) -> tuple[int, int]:
+    """As many as fit. Returns their number and their bytes."""
     at = 0
     for number, row in enumerate(rows):
         key = keys.starts[row + 1] - keys.starts[row]
         value = lines.starts[row + 1] - lines.starts[row] - 1
+        if at + key + value + _OVERHEAD > len(out):
+            return number, at
         at = _varint(out, at, 3 + _width(number) + _width(key) + key + _width(value) + value)
         out[at] = out[at + 1] = 0  # the attributes, and the time since the batch's
         at = _varint(out, _varint(out, at + 2, number), key)
@@ -84,7 +95,7 @@ def _write_records(keys: Texts, lines: Texts, rows: Int64s, out: Bytes) -> int:
         copy(out, at, lines.data, lines.starts[row], value)
         out[at + value] = 0  # headers
         at += value + 1
-    return at
+    return len(rows), at
 
 
 @lean_kernel

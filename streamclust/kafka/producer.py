@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,11 @@ from aiokafka import AIOKafkaProducer, TopicPartition
 from aiokafka.errors import KafkaError
 from aiokafka.protocol.metadata import MetadataRequest
 
+from streamclust.columns.byte_strings import ByteStrings, Lines
 from streamclust.columns.texts import Texts
+from streamclust.ingest.columns import ended_lines
 from streamclust.kafka.clients import options, running
-from streamclust.kafka.packing import Packed, PackedBuilder
+from streamclust.kafka.packing import Packed, PackedBuilder, packed
 from streamclust.kafka.partitioners import java
 from streamclust.kafka.topics import MESSAGE_BYTES
 from streamclust.kafka.trouble import TROUBLE
@@ -32,23 +34,31 @@ class Messages(NamedTuple):
     headers: list[list[tuple[str, bytes]]] | None = None
 
     @staticmethod
-    def by_key(topic: str, partitions: int, keys: Texts, values: list[bytes]) -> "list[Messages]":
+    def by_key(
+        topic: str, partitions: int, keys: Texts, values: Sequence[bytes]
+    ) -> "list[Messages]":
         """Each where Java's producer would put it."""
-        homes, spelled = java(keys, partitions), keys.to_bytes()
-        parts = []
-        for home in np.unique(homes).tolist():
-            rows = np.flatnonzero(homes == home).tolist()
-            columns = [spelled[row] for row in rows], [values[row] for row in rows]
+        homes, lines, parts = java(keys, partitions), ended_lines(values), []
+        for home in np.flatnonzero(np.bincount(homes)).tolist():
+            rows = np.flatnonzero(homes == home)
+            columns = ByteStrings(keys.take(rows)), Lines(lines.take(rows))
             parts.append(Messages(TopicPartition(topic, home), *columns))
         return parts
+
+    def columns(self) -> tuple[Texts, Texts] | None:
+        """The keys and the lines, if that is how they are held, and all that there is to them."""
+        keys, values = self.keys, self.values
+        if type(keys) is ByteStrings and type(values) is Lines and not self.headers:
+            return None if len(keys.null) or len(values.null) else (keys.texts, values.texts)
+        return None
 
 
 class Producer:
     """An aiokafka producer that sends batches, and waits for every acknowledgement."""
 
-    def __init__(self, client: Any, message_bytes: int) -> None:
+    def __init__(self, client: Any, message_bytes: int, transactional: bool) -> None:
         self.client, self.message_bytes = client, message_bytes
-        self._sent = 0
+        self._transactional, self._sent = transactional, 0
 
     @property
     def worn_out(self) -> bool:
@@ -67,16 +77,15 @@ class Producer:
         )
 
     async def send_packed(self, batches: Sequence[Packed]) -> None:
-        """The same, inside a transaction."""
-
-        async def send_to(topic_partition: TopicPartition) -> None:
-            own = (PackedBuilder(b) for b in batches if b.topic_partition == topic_partition)
-            await _acknowledged(
-                [await self._submit(each, topic_partition) for each in own], topic_partition
-            )
-
-        self._sent += sum(batch.records for batch in batches)
-        await _all(list(map(send_to, {batch.topic_partition for batch in batches})))
+        """The same, for batches that were made beforehand."""
+        await _all(
+            [
+                self._send_batches(
+                    to, (self._builder(b) for b in batches if b.topic_partition == to)
+                )
+                for to in {batch.topic_partition for batch in batches}
+            ]
+        )
 
     async def send_one(
         self, topic_partition: TopicPartition, key: bytes, value: bytes | None
@@ -97,22 +106,40 @@ class Producer:
 
     async def _send_to(self, topic_partition: TopicPartition, parts: list[Messages]) -> list[int]:
         """The offset of each batch."""
-        futures, batch = [], self.client.create_batch()
+        columns = [each for part in parts if (each := part.columns())]
+        if len(columns) < len(parts):
+            return await self._send_batches(topic_partition, self._appended(parts))
+        keys, lines = (
+            columns[0]
+            if len(parts) == 1
+            else map(Texts.join, map(list, zip(*columns, strict=True)))
+        )
+        batches = packed(topic_partition, keys, lines, np.arange(keys.size), self.message_bytes)
+        return await self._send_batches(topic_partition, map(self._builder, batches))
+
+    def _builder(self, batch: Packed) -> PackedBuilder:
+        return PackedBuilder(batch, self._transactional)
+
+    def _appended(self, parts: list[Messages]) -> Iterator[Any]:
+        """aiokafka's own batches, which take a message at a time."""
+        batch = self.client.create_batch()
         for _, keys, values, headers in parts:
             for key, value, extra in zip(keys, values, headers or [[]] * len(keys), strict=True):
                 while batch.append(timestamp=None, key=key, value=value, headers=extra) is None:
-                    futures.append(await self._submit(batch, topic_partition))
+                    yield batch
                     batch = self.client.create_batch()
-            self._sent += len(keys)
         if batch.record_count():
-            futures.append(await self._submit(batch, topic_partition))
-        return await _acknowledged(futures, topic_partition)
+            yield batch
 
-    async def _submit(self, batch: Any, topic_partition: TopicPartition) -> Any:
-        async with asyncio.timeout(DEADLINE_SECONDS):
-            return await self.client.send_batch(
-                batch, topic_partition.topic, partition=topic_partition.partition
-            )
+    async def _send_batches(self, to: TopicPartition, batches: Iterable[Any]) -> list[int]:
+        futures = []
+        for batch in batches:
+            self._sent += batch.record_count()
+            async with asyncio.timeout(DEADLINE_SECONDS):
+                futures.append(
+                    await self.client.send_batch(batch, to.topic, partition=to.partition)
+                )
+        return await _acknowledged(futures, to)
 
 
 @contextlib.asynccontextmanager
@@ -132,7 +159,7 @@ async def producer(
         transaction_timeout_ms=5 * DEADLINE_SECONDS * 1000,
     )
     async with running(client):
-        yield Producer(client, message_bytes)
+        yield Producer(client, message_bytes, transactional_id is not None)
 
 
 class WornOutError(KafkaError):  # type: ignore[misc]

@@ -6,7 +6,8 @@ import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from streamclust.ingest.messages import Message, MessageReader
+from streamclust.ingest.message_batch import Message
+from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.schemas.client import RegistryError
 
 log = logging.getLogger(__name__)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import orjson
 
+from streamclust.columns.byte_strings import Lines
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.decoders.json_parsing import MAX_JSON_BYTES, parse_objects
@@ -28,12 +29,18 @@ class JsonDecoder:
         self._limit = limit
 
     def decode(self, bodies: Sequence[bytes | None], fields: Fields = None) -> Decoded:
-        if not fields or sum(map(len, filter(None, bodies))) < WORTH_SCANNING:
+        if not fields or _bytes_in(bodies) < WORTH_SCANNING:
             return parse_objects(bodies, self._limit)
         found, flaws = scanner_for(fields).read(columns.ended_lines(bodies), self._limit)
         for row in np.flatnonzero(flaws).tolist():
             flaws[row] = FLAW["null"] if bodies[row] is None else flaws[row]
         return _Scanned([], flaws, found=found)
+
+
+def _bytes_in(bodies: Sequence[bytes | None]) -> int:
+    if isinstance(bodies, Lines):
+        return len(bodies.texts.data)
+    return sum(map(len, filter(None, bodies)))
 
 
 @dataclass

@@ -5,6 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
+from streamclust.columns.byte_strings import Lines
 from streamclust.ingest.decoders.access_log import AccessLogDecoder
 from streamclust.ingest.decoders.fhir import json_decoder_for
 from streamclust.ingest.decoders.hl7.decoder import Hl7Decoder
@@ -35,8 +38,7 @@ class TextDecoder:
         self._binary = Unreadable("avro_or_protobuf")
 
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
-        others = [row for row, body in enumerate(bodies) if body and body[0] != _BRACE]
-        if not others:
+        if not (others := _not_objects(bodies)):
             return self.json.decode(bodies, fields)
         choices: list[Choice] = [(self.json, 0)] * len(bodies)
         for row in others:
@@ -58,6 +60,15 @@ class TextDecoder:
         if _JSON_LIKE.match(body):
             return self.json, 0
         return self._access_log, 0
+
+
+def _not_objects(bodies: Sequence[Any]) -> list[int]:
+    """The rows of the bodies that start with anything but a brace."""
+    if isinstance(bodies, Lines):
+        data, starts = bodies.texts
+        if not np.count_nonzero(data[starts[:-1]] != _BRACE):
+            return []
+    return [row for row, body in enumerate(bodies) if body and body[0] != _BRACE]
 
 
 def is_framed(body: bytes) -> bool:
