@@ -11,6 +11,7 @@ import pytest
 from scripts import settings_page
 from scripts.harness import ROOT, Daemon, eventually, fresh_name
 from streamclust.demo.simulated import SCENARIOS, Feed
+from streamclust.ingest.messages import MessageReader
 from streamclust.settings import load_settings
 from streamclust.web.metrics import COUNTS
 from tests.support import write_lines
@@ -126,3 +127,20 @@ def test_the_settings_page_is_current():
 def test_every_counter_is_in_the_manual():
     text = (ROOT / "docs/operations.md").read_text()
     assert [name for name in COUNTS if f"`{name}_total`" not in text] == []
+
+
+def test_the_examples_of_feeds_are_valid_settings(tmp_path):
+    examples = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/feeds.md").read_text(), re.DOTALL)
+    topics = []
+    for text in examples:
+        (path := tmp_path / "example.toml").write_text(text)
+        MessageReader(settings := load_settings({}, path))
+        topics.append(settings.topic)
+    assert topics == ["clicks", "admissions,orders,results", "his.public.movement"]
+
+
+def test_the_python_page_runs():
+    page = ROOT / "docs" / "python.md"
+    blocks = re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    assert len(blocks) >= 4
+    exec(compile("\n".join(blocks), page, "exec"), {})

@@ -8,9 +8,9 @@ from streamclust.engine.storage import format1
 from streamclust.sequencing.clock import live_clock
 from streamclust.sequencing.sequencer import Sequencer
 from streamclust.settings import Settings
-from tests.engine import simulation
-from tests.engine.simulation import GAP, HOUR, YEAR
 from tests.engine.twin import batches, cut, random_feed
+from tests.sequencing import simulation
+from tests.sequencing.simulation import GAP, HOUR, YEAR
 
 
 @pytest.mark.parametrize("seed", range(8))
