@@ -5,8 +5,8 @@ from rich.console import Console
 from streamclust.backfill.replay import Replay
 from streamclust.model.nulls import mostly_null
 from streamclust.output.account import skips, totals
-from streamclust.output.cluster_table import cluster_table
 from streamclust.output.terminal import printable
+from streamclust.output.terminal.clusters import cluster_table
 
 
 def print_summary(replay: Replay, console: Console) -> None:

@@ -20,8 +20,8 @@ from streamclust.ingest.records import Records
 from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.output.census import Census
-from streamclust.output.cluster_table import cluster_table
 from streamclust.output.model_files import saving_model
+from streamclust.output.terminal.clusters import cluster_table
 from streamclust.settings import Settings
 from streamclust.web.server import serving
 from streamclust.web.status import Status

@@ -18,7 +18,7 @@ from streamclust.engine.storage.model_format import dump_model
 from streamclust.model.model import Model
 from streamclust.notebook.arguments import in_python
 from streamclust.output.atomic import writing
-from streamclust.output.cluster_table import cluster_table
+from streamclust.output.terminal.clusters import cluster_table
 
 _FIRST_COLUMNS = ["cluster", "name", "size", "share"]
 _NEXT_COLUMNS = ["stability", "length", "duration"]  # after the outcomes, and before any list

@@ -13,7 +13,7 @@ from streamclust.engine.view import EngineView
 from streamclust.ingest import records
 from streamclust.model.identity import KINDS
 from streamclust.model.model import Model
-from streamclust.output.breakdowns import ALL
+from streamclust.output.figures.breakdowns import ALL
 from streamclust.sequencing import shaping
 from streamclust.settings.outcomes import PERIODS
 from streamclust.web.status import Status

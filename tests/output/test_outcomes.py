@@ -11,8 +11,8 @@ from scipy import stats
 import streamclust
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.texts import Texts
-from streamclust.output.breakdowns import ALL, MOST_VALUES, periods
 from streamclust.output.figures import Figures
+from streamclust.output.figures.breakdowns import ALL, MOST_VALUES, periods
 from streamclust.settings import Settings
 from tests.support import write_lines
 

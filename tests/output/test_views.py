@@ -13,7 +13,8 @@ from streamclust.model.descriptions.groups import SequenceGroup
 from streamclust.model.descriptions.steps import Steps
 from streamclust.model.fitting import fit
 from streamclust.model.identity import Change
-from streamclust.output import flow, history, views
+from streamclust.output import history, views
+from streamclust.output.views import flow
 from streamclust.settings import Settings
 
 MIN_KEYS = 5

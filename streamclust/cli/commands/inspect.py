@@ -34,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     from streamclust.backfill.inspection import inspect
     from streamclust.backfill.sources import open_source
-    from streamclust.output import inspection as show
+    from streamclust.output.terminal import inspection as show
     from streamclust.output.terminal import printable
     from streamclust.sequencing.steps import coarse_times
 

@@ -98,7 +98,7 @@ def _print(model: "Model", others: list[str], as_json: bool) -> None:
     from rich.console import Console
 
     from streamclust.output.clusters import clusters_of
-    from streamclust.output.model_text import compared, shown
+    from streamclust.output.terminal.models import compared, shown
 
     if as_json:
         more = {"settings": model.carried, "period": model.period}
@@ -133,8 +133,8 @@ def _edit(path: Path | None, change: "Callable[[Model], Model]", settings: Setti
 
     from streamclust.engine.storage.model_format import dump_model
     from streamclust.output.atomic import writing
-    from streamclust.output.model_text import edit_line
     from streamclust.output.terminal import printable
+    from streamclust.output.terminal.models import edit_line
 
     with warnings.catch_warnings(record=True) as caught:
         if path:

@@ -11,8 +11,8 @@ from streamclust.model.catalogue import Edit
 from streamclust.model.descriptions import Description
 from streamclust.model.matching import matches
 from streamclust.model.model import Model
-from streamclust.output.cluster_table import stability
 from streamclust.output.terminal import new_table, percent, printable
+from streamclust.output.terminal.clusters import stability
 from streamclust.settings import flag_for
 from streamclust.settings.loading import brief
 

@@ -5,9 +5,9 @@ from typing import Any
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.details import BY, TIME
 from streamclust.kernels import Int32s
-from streamclust.output.breakdowns import ALL, MOST_VALUES, Breakdown, periods
+from streamclust.output.figures.breakdowns import ALL, MOST_VALUES, Breakdown, periods
+from streamclust.output.figures.outcomes import Moments, Outcome, unknown
 from streamclust.output.headcounts import groups
-from streamclust.output.outcomes import Moments, Outcome, unknown
 from streamclust.settings import Settings
 from streamclust.settings.outcomes import PERIODS
 

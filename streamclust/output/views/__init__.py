@@ -16,8 +16,8 @@ from streamclust.model.descriptions.sample import Sample
 from streamclust.model.descriptions.steps import Steps
 from streamclust.model.model import Model
 from streamclust.model.sampling import shuffled
-from streamclust.output.flow import Flow
-from streamclust.output.rising import Comparison
+from streamclust.output.views.flow import Flow
+from streamclust.output.views.rising import Comparison
 
 ITEMS = 14
 STEPS = 20

@@ -5,10 +5,10 @@ from rich.text import Text
 
 from streamclust.model.descriptions import Description
 from streamclust.model.model import Model
-from streamclust.output.breakdowns import ALL
 from streamclust.output.census import Census
-from streamclust.output.figure_text import figure_lines
+from streamclust.output.figures.breakdowns import ALL
 from streamclust.output.terminal import new_table, percent, printable
+from streamclust.output.terminal.figures import figure_lines
 
 _PATTERNS = 2
 
