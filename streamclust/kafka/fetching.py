@@ -49,11 +49,12 @@ def _getall(result: Any, most: int | None = None, usual: Any = fetcher.FetchResu
         return usual(result, most)
     if not result.check_assignment(records._tp):
         return []
+    records._records_iterator = None  # or the cycle would keep the bytes until a rare collection
     data, fetched.data = fetched.data, b""  # so that after an error it is fetched again
     try:
         unread, after = fetched.unread or _committed(records, data)
     except _OldFormatError:
-        fetched.is_old = True
+        fetched.is_old, records._records_iterator = True, records._unpack_records()
         return usual(result, most)
     taken, rest = unread[:most], unread[most or len(unread) :]
     fetched.unread = rest, after

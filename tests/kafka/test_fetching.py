@@ -1,6 +1,7 @@
 """Fetched batches as columns, beside aiokafka's own reading of the same bytes."""
 
 import struct
+import weakref
 import zlib
 from types import SimpleNamespace
 
@@ -111,6 +112,12 @@ def test_columns_hold_what_aiokafka_reads(seed):
         # Whoever goes on from the position gets the rest, no more and no less.
         assert pieces + [each for each in found if each.offset >= state.position] == list(found)
     assert state.position == its_state.position
+
+
+def test_fetched_bytes_are_freed_without_the_garbage_collector():
+    result, _ = fetch(batch(0, [(0, 0, None, b"v", [])]))
+    held = weakref.ref(result._partition_records)
+    assert (len(result.getall()), held()) == (1, None)
 
 
 def test_nothing_is_given_after_a_pause_or_a_seek():
