@@ -5,14 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclust.backfill.linking import linked_whole
 from streamclust.columns.batch import SequenceBatch
-from streamclust.columns.events import Events
 from streamclust.columns.texts import Vocabulary
 from streamclust.ingest.source import Source
 from streamclust.kernels import Int64s
 from streamclust.sequencing.corrections.resolving import corrected
 from streamclust.sequencing.cutting import cut
-from streamclust.settings.engine import SequenceSettings
+from streamclust.settings import Settings
 
 
 class Inspection(NamedTuple):
@@ -25,8 +25,8 @@ class Inspection(NamedTuple):
     longest_pauses: Int64s  # of each key
 
 
-def inspect(source: Source, settings: SequenceSettings) -> Inspection:
-    events, replaced = corrected(Events.join(list(source.events())))
+def inspect(source: Source, settings: Settings) -> Inspection:
+    events, replaced = corrected(linked_whole(source.events(), settings))
     batch, set_aside = cut([events], settings, source.timed)
     set_aside += replaced
     assert batch.positions is not None

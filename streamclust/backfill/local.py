@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 
+from streamclust.backfill.linking import Linker
 from streamclust.backfill.pieces import in_pieces
 from streamclust.backfill.spool import Spool
 from streamclust.backfill.steps import Survey, cut_piece, labelled, model_for, newest_of
@@ -62,7 +63,7 @@ class OneModel:
     def _cut(
         self, batches: Iterable[Events], timed: bool, progress: OnProgress
     ) -> Iterator[tuple[SequenceBatch, Survey]]:
-        newest, done = NEVER, 0
+        newest, done, linker = NEVER, 0, Linker(self._settings)
 
         def watched(events: Events) -> Events:
             nonlocal newest
@@ -71,9 +72,12 @@ class OneModel:
 
         def pieces() -> Iterator[Events]:
             nonlocal done
-            for piece in in_pieces(map(watched, batches), self._map):
+            for piece in in_pieces(linker.linked(map(watched, batches)), self._map):
                 progress("Cutting", done, self._events)
                 done += piece.size
                 yield piece
 
-        return self._map(lambda piece: cut_piece(piece, self._settings, timed, newest), pieces())
+        def cut(piece: Events) -> tuple[SequenceBatch, Survey]:
+            return cut_piece(linker.finished(piece), self._settings, timed, newest)
+
+        return self._map(cut, pieces())

@@ -5,7 +5,7 @@ two kinds of row that are no events, each with an id as its key and another as i
 **sighting** of a person on a device, and a **merge** of a former id into the one that survives.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from streamclust.kernels import Bools, Bytes
 
 LINK = 1  # it only says who is on its key, and is left out of the sequence
 PERSONAL = 2  # its key is its person's id, as it names no device
-VISITING = 4  # it was personal, and has been given its person's device as its key
+VISITING = 4  # it was personal, and has been placed: on its person's device, if one is known
 GUESSED = 8  # its key is a former id, which may be a device's or not
 SIGHTING = 16
 MERGE = 32
@@ -37,7 +37,7 @@ class Linking(NamedTuple):
         events = events._replace(details=details)
         sightings = merges = events.between(0, 0)
         if persons is not None and len(persons.data):
-            seen = is_filled(persons) & ~having(events, PERSONAL | VISITING)
+            seen = is_filled(persons) & ~having(events, PERSONAL | VISITING | SIGHTING | MERGE)
             sightings = _pairs(events._replace(keys=persons, items=events.keys), seen, SIGHTING)
         if formers is not None and len(formers.data):
             pairs = events._replace(keys=formers, items=persons or events.keys)
@@ -48,7 +48,9 @@ class Linking(NamedTuple):
     def parted(rows: Events) -> "Linking":
         """Of the three, once they have travelled together."""
         sightings, merges = having(rows, SIGHTING), having(rows, MERGE)
-        return Linking(*(only(rows, each) for each in (~(sightings | merges), sightings, merges)))
+        return Linking(
+            *(rows.filtered(each) for each in (~(sightings | merges), sightings, merges))
+        )
 
 
 def has_roles(events: Events) -> bool:
@@ -66,10 +68,15 @@ def having(events: Events, bits: int) -> Bools:
     return (roles_of(events) & bits).astype(bool)
 
 
-def only(events: Events, wanted: Bools) -> Events:
-    if not wanted.any():
-        return events.between(0, 0)
-    return events if wanted.all() else events.take(np.flatnonzero(wanted))
+def conformed(columns: dict[str, Any], like: Events) -> Events:
+    """Events with the same columns as those, and with nothing in any that is not given."""
+    size = len(columns["times"])
+
+    def blank(column: Any) -> Any:
+        return Texts.blank(size) if isinstance(column, Texts) else np.zeros(size, column.dtype)
+
+    wanted = like.columns().items()
+    return Events.from_columns({n: columns[n] if n in columns else blank(c) for n, c in wanted})
 
 
 def with_details(events: Events, **details: object) -> Events:
@@ -113,5 +120,5 @@ def are_same(texts: Texts, others: Texts) -> Bools:
 
 
 def _pairs(rows: Events, wanted: Bools, kind: int) -> Events:
-    rows = only(rows, wanted)
+    rows = rows.filtered(wanted)
     return with_details(rows, role=roles_of(rows) & GUESSED | kind)

@@ -30,7 +30,9 @@ def erase(partition: Partition, erasures: Erasures) -> Erased:
     """All that is theirs goes, whatever its time. The next piece of a snapshot is then a base."""
     found = Erasures.join([erasures.found_in(whose) for whose in _everything(partition)])
     erasures |= found
-    open_events = _from_open(partition.open, erasures)
+    open_events = _from_open(partition.open, erasures) + partition.sequencer.links.forget(
+        lambda keys, persons: erasures.covers(Whose.of_keys(keys.hashes()).named(persons))
+    )
     partition.skipped[ERASED] += open_events + _from_waiting(partition, erasures)
     closed = _from_window(partition, erasures)
     partition.forget_unused_names()
@@ -44,6 +46,8 @@ def _everything(partition: Partition) -> Iterator[Whose]:
     yield Whose.of_keys(store.keys.texts.hashes()[store.slots["events"] == 0])
     if dropped := store.dropped.held:
         yield Whose.of_events(dropped)
+    for persons, keys, times in partition.sequencer.links.pairs():
+        yield Whose(keys.hashes(), persons.hashes(), times)
 
 
 def _open_events(store: OpenSequences) -> Iterator[tuple[Int64s, Whose]]:

@@ -89,7 +89,11 @@ class Partition:
         return assignments
 
     def wait(self, seconds: float = 0) -> list[Assignments]:
-        return self._finalise(self.sequencer.wait(seconds))
+        before = self.events
+        assignments = self._finalise(self.sequencer.wait(seconds))
+        if self.scoring and self.events != before:  # links have let held events through
+            assignments += self._provisional(self.scoring, *self.sequencer.grown())
+        return assignments
 
     def review(self) -> list[Assignments]:
         """Go a little further with the review that the last new model began."""

@@ -7,8 +7,10 @@ import numpy as np
 import orjson
 
 from streamclust.columns.events import NEVER, Events, microseconds
+from streamclust.columns.roles import LINK, has_roles, having
 from streamclust.columns.texts import Texts
 from streamclust.columns.versions import KIND, MOVED, UNDATED
+from streamclust.ingest.columns import only
 from streamclust.ingest.files.source import FileSource
 from streamclust.settings import Settings
 from streamclust.settings.input import NONE
@@ -33,6 +35,8 @@ def as_messages(source: FileSource, settings: Settings) -> Iterator[Events]:
             undated = (events.versions or {})[KIND] & UNDATED > 0
         rows = events.positions - records.positions[0]
         fields = {"key": events.keys.to_list(), "item": events.items.to_list()}
+        if has_roles(events):  # to a reader without settings, a link is no event
+            fields["item"] = only(~having(events, LINK), events.items).to_list()
         moments = (epoch + events.times).view("datetime64[us]")
         times = np.where(events.times == NEVER, "", np.datetime_as_string(moments, timezone="UTC"))
         fields |= {"ts": times.tolist()}

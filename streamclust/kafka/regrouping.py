@@ -9,22 +9,30 @@ import pyarrow as pa
 from aiokafka import TopicPartition
 
 from streamclust.columns.events import Events
+from streamclust.columns.roles import MERGE, has_roles, having
 from streamclust.columns.texts import Texts
 from streamclust.engine.storage.format1 import attribute_columns
 from streamclust.ingest.arrow import from_arrow, to_arrow
 from streamclust.kafka.producer import Messages
 from streamclust.kernels import Int64s
 from streamclust.sequencing.clock import Report
+from streamclust.sequencing.links.relay import homes
 
 _OFFSET_BITS = 48
 _SENT = "sent"  # a header: all the events that a source has sent to this partition so far
+_RELAY = "relay"  # a header: the source, where it is not the one that first read the events
 
 
 def route(events: Events, source: int, partitions: int) -> dict[int, Events]:
-    """The new positions order tied events by source partition, and then by offset."""
-    events = events._replace(positions=events.positions + (source << _OFFSET_BITS))
-    homes = events.keys.hashes() % np.uint64(partitions)
-    return {int(home): events.take(np.flatnonzero(homes == home)) for home in np.unique(homes)}
+    """The new positions order tied events by source partition, and then by offset.
+
+    A merge goes to every partition. What a relay passes on has its positions already.
+    """
+    events = events._replace(positions=events.positions + (max(source, 0) << _OFFSET_BITS))
+    its = homes(events.keys, partitions)
+    if has_roles(events) and (merges := having(events, MERGE)).any():
+        return {home: events.filtered(merges | (its == home)) for home in range(partitions)}
+    return {int(home): events.take(np.flatnonzero(its == home)) for home in np.unique(its)}
 
 
 def origins(positions: Int64s) -> tuple[Int64s, Int64s]:
@@ -39,7 +47,8 @@ def wrap(
     values: list[bytes | None] = list(_parcels(events, message_bytes)) if events else [None]
     others = len(values) - 1
     keys = [None] * others + [orjson.dumps(report._asdict())]
-    return Messages(home, keys, values, [[]] * others + [[(_SENT, b"%d" % sent)]])
+    relay = [(_RELAY, b"%d" % report.source)] if report.source < 0 else []
+    return Messages(home, keys, values, [relay] * others + [[*relay, (_SENT, b"%d" % sent)]])
 
 
 def missing(
@@ -50,7 +59,8 @@ def missing(
     Offsets could not tell: most of a quiet topic is reports, which may expire without harm.
     """
     if events:
-        source = str(origins(events.positions[:1])[0][0])
+        relay = dict(record.headers or ()).get(_RELAY)
+        source = relay.decode() if relay else str(origins(events.positions[:1])[0][0])
         received[source] = received.get(source, 0) + events.size
     if not (report and record.headers):  # the first release did not count
         return 0

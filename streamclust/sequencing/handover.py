@@ -4,11 +4,15 @@ from datetime import datetime
 
 import numpy as np
 
-from streamclust.columns.batch import END_ITEM, LENGTH, SequenceBatch
+from streamclust.columns.batch import CAPACITY, END_ITEM, LENGTH, SequenceBatch
 from streamclust.columns.events import Events, microseconds
-from streamclust.columns.ragged import row_numbers
+from streamclust.columns.ragged import distinct, row_numbers
+from streamclust.columns.roles import PERSONAL, conformed
+from streamclust.columns.texts import UNKNOWN, Texts
 from streamclust.kernels import Bools
+from streamclust.sequencing.links.visitors import ROLES
 from streamclust.sequencing.open import OpenSequences
+from streamclust.sequencing.shaping import RawSequences
 from streamclust.settings.engine import SequenceSettings
 
 
@@ -22,7 +26,28 @@ def closed_before(batch: SequenceBatch, time: datetime, settings: SequenceSettin
 
 def open_events(store: OpenSequences) -> Events:
     """The events of all open sequences as they were fed, and in that order."""
-    raw, _ = store.peek(store.occupied())
+    events = _as_events(store.peek(store.occupied())[0], store.dropped.held)
+    return events.take(np.argsort(events.positions, kind="stable"))
+
+
+def take_persons(store: OpenSequences, persons: Texts) -> Events:
+    """Take out the open events that have these as their keys, and not a device of the same name.
+
+    The newest come first, so that none seems late to the sequence that they are to join.
+    """
+    slots = distinct(store.keys.find(persons))
+    raw, slots = store.peek(slots[slots != UNKNOWN])
+    if ROLES in raw.columns:
+        slots = slots[row_numbers(raw.sequences.starts)[raw.columns[ROLES] & PERSONAL > 0]]
+    before = store.slots[slots := distinct(slots)]
+    raw = store.release(store.force(slots, CAPACITY))
+    for name in "closed_due", "closed_start", "ordinal", "ended":  # as nothing has been published
+        store.slots[name][slots] = before[name]
+    events = _as_events(raw, raw.dropped and raw.dropped[0])
+    return events.take(np.argsort(-events.times, kind="stable"))
+
+
+def _as_events(raw: RawSequences, dropped: Events | None) -> Events:
     columns = {
         "keys": raw.keys.take(row_numbers(raw.sequences.starts)),
         "items": raw.names.take(raw.sequences.items),
@@ -32,6 +57,4 @@ def open_events(store: OpenSequences) -> Events:
     for name, column in raw.columns.items():
         columns[name] = raw.names.take(column) if column.dtype == np.int32 else column
     events = Events.from_columns(columns)
-    if dropped := store.dropped.held:
-        events = Events.join([dropped, events]) if events.size else dropped
-    return events.take(np.argsort(events.positions, kind="stable"))
+    return Events.join([dropped, conformed(columns, dropped)]) if dropped else events

@@ -98,10 +98,16 @@ class OpenSequences:
         self._lists.due[known:size], self._lists.seen[known:size] = NOT_DUE, 0
         return numbers
 
-    def insert(self, events: Events, slots: Int32s, touched: Int64s) -> Spans:
-        """Add events to their slots, which `touched` lists once each. Returns what they closed."""
-        before = self.clock.watermark, self.clock.elapsed
-        watermarks, elapsed, _ = readings = self.clock.advance(events.keys, events.times)
+    def insert(
+        self, events: Events, slots: Int32s, touched: Int64s, readings: Readings | None = None
+    ) -> Spans:
+        """Add events to their slots, which `touched` lists once each. Returns what they closed.
+
+        They have `readings` if the clock has been told of them already.
+        """
+        before = (NEVER, NEVER) if readings else (self.clock.watermark, self.clock.elapsed)
+        readings = readings or self.clock.advance(events.keys, events.times)
+        watermarks, elapsed, _ = readings
         new = self._allocate(events.size)
         self.changes.note_slots(touched)
         self.changes.note_nodes(new)

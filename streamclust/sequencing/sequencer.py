@@ -8,21 +8,26 @@ from streamclust.columns.batch import CAPACITY, END_OF_INPUT, SequenceBatch
 from streamclust.columns.details import DROP, KEEP
 from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import distinct
+from streamclust.columns.roles import has_roles
 from streamclust.columns.stored import Stored
+from streamclust.columns.texts import Texts
 from streamclust.kernels import Int64s
 from streamclust.sequencing.clock import Clock
+from streamclust.sequencing.handover import take_persons
+from streamclust.sequencing.links.live import Links
 from streamclust.sequencing.open import OpenSequences, Spans
 from streamclust.sequencing.rules import rules_and_names
-from streamclust.sequencing.shaping import shape
-from streamclust.settings.engine import SequenceSettings
+from streamclust.sequencing.shaping import RawSequences, Shaped, shape
+from streamclust.settings import Settings
 
 
 class Sequencer:
     """The open sequences of one of so many partitions, which share the limits evenly."""
 
-    def __init__(self, settings: SequenceSettings, clock: Clock, partitions: int = 1) -> None:
+    def __init__(self, settings: Settings, clock: Clock, partitions: int = 1) -> None:
         rules, names = rules_and_names(settings)
         self.open = OpenSequences(rules, clock, names)
+        self.links = Links(settings, clock, partitions)
         self.events = 0
         self.skipped: Counter[str] = Counter()  # of those events, once their sequence has closed
         self._settings = settings
@@ -36,6 +41,11 @@ class Sequencer:
     def feed(self, events: Events, patience: int = 0) -> list[SequenceBatch]:
         """Closing a few sequences costs nearly as much as closing many, so those that fall due
         may be left until `patience` events have come, or until the next `wait`."""
+        if has_roles(events):
+            return self._feed_linked(self.links.feed(events, self._take_persons), patience)
+        return self._insert(events, patience)
+
+    def _insert(self, events: Events, patience: int) -> list[SequenceBatch]:
         store, limits = self.open, self._limits
         if not (events := store.dropped.set_aside(events)).size and events.details:
             self._touched = self._lengths = np.zeros(0, np.int64)
@@ -45,7 +55,7 @@ class Sequencer:
         slots = store.slots_for(events.keys)
         self._touched = distinct(slots)
         self._lengths = store.slots["events"][self._touched]
-        spans = store.insert(events, slots, self._touched)
+        spans = store.insert(events, slots, self._touched, self.links.readings(events))
         self.events += events.size
         closed = []
         if len(spans) or self.events - self._closed_at >= patience or store.exceeds(*limits):
@@ -58,17 +68,18 @@ class Sequencer:
     def wait(self, seconds: float = 0) -> list[SequenceBatch]:
         """So much wall time has passed while connected, caught up and without an event."""
         self.open.clock.wait(microseconds(seconds))
-        return self._release(self._close_due())
+        return self._feed_linked(self.links.release()) + self._release(self._close_due())
 
     def finish(self) -> list[SequenceBatch]:
-        return self._release(self.open.force(self.open.occupied(), END_OF_INPUT))
+        closed = self._feed_linked(self.links.release(everything=True))
+        return closed + self._release(self.open.force(self.open.occupied(), END_OF_INPUT))
 
     def peek(self, slots: Int64s) -> tuple[SequenceBatch, Int64s]:
         """The open sequences of these slots, and the slot of each."""
         raw, slots = self.open.peek(slots)
         if f"details.{KEEP}.0" in raw.columns or f"details.{DROP}.0" in raw.columns:
             raw = self.open.dropped.attached(raw, for_good=False)
-        batch, rows, _ = shape(raw, self._settings)
+        batch, rows, _ = self._shaped(raw)
         return batch, slots[rows]
 
     def grown(self) -> tuple[SequenceBatch, Int64s]:
@@ -88,11 +99,33 @@ class Sequencer:
         return batch, slots
 
     def save(self, since: int = 0) -> Stored:
-        return {"events": self.events, "skipped": dict(self.skipped), "open": self.open.save(since)}
+        """An increment's links are for its chain to add, which knows what it has of them."""
+        return {
+            "events": self.events,
+            "skipped": dict(self.skipped),
+            "open": self.open.save(since),
+            "links": None if since else self.links.save(),
+        }
 
     def restore(self, stored: Stored) -> None:
         self.events, self.skipped = stored["events"], Counter(stored["skipped"])
         self.open.restore(stored["open"])
+        self.links.restore(stored.get("links"))
+
+    def _feed_linked(self, events: Events | None, patience: int = 0) -> list[SequenceBatch]:
+        """Those that links have let through. Even if that is none, time may have moved on."""
+        if events is None:
+            return []
+        closed = self._insert(events, patience)
+        return closed if events.size or patience else self._release(self._close_due())
+
+    def _take_persons(self, persons: Texts) -> Events:
+        before, events = self.open.events, take_persons(self.open, persons)
+        self.events -= before - self.open.events
+        return events
+
+    def _shaped(self, raw: RawSequences) -> Shaped:
+        return shape(self.links.with_survivors(raw, self.open.names), self._settings)
 
     def _close_due(self) -> Spans:
         self._closed_at = self.events
@@ -101,6 +134,6 @@ class Sequencer:
     def _release(self, spans: Spans) -> list[SequenceBatch]:
         if not len(spans):
             return []
-        batch, _, skipped = shape(self.open.release(spans), self._settings)
+        batch, _, skipped = self._shaped(self.open.release(spans))
         self.skipped += skipped
         return [batch] if batch.size else []

@@ -10,17 +10,18 @@ from streamclust.columns import generic
 from streamclust.columns.batch import FACTS, SequenceBatch
 from streamclust.columns.delays import delays_of
 from streamclust.columns.details import KEY_HASH, PERSON, of_kinds
-from streamclust.columns.events import Events
+from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import starts_of
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.texts import TABLE_SEED, Texts, mix
 from streamclust.kernels import Bools, Hashes, Int64s, kernel, lean_kernel
 from streamclust.sequencing import steps
 from streamclust.sequencing.details import apply_tests, details_of, first_filled
+from streamclust.sequencing.links.visitors import ROLES, by_visitor
 from streamclust.sequencing.optional_columns import OptionalColumns
 from streamclust.settings.engine import SequenceSettings
 
-SKIP_REASONS = ("duplicate", "too_short", "filtered_sequence", "erased")
+SKIP_REASONS = ("duplicate", "too_short", "filtered_sequence", "erased", "link")
 
 
 class RawSequences(NamedTuple):
@@ -66,6 +67,11 @@ def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     if "ids" in raw.columns and not (kept := _first_of_each_id(raw)).all():
         skipped["duplicate"] = len(kept) - int(kept.sum())
         raw = raw.at(np.flatnonzero(kept), starts_of(kept)[raw.sequences.starts])
+    origins = None
+    if ROLES in raw.columns:
+        before = len(raw.times)
+        raw, origins = by_visitor(raw, microseconds(settings.gap))
+        skipped["link"] = before - len(raw.times)
     sequences, facts = raw.sequences, np.empty(raw.sequences.size, FACTS)
     starts, owners = raw.times[sequences.starts[:-1]], raw.keys.hashes()
     facts["id"], facts["owner"] = _ids(owners, starts, raw.ordinals), owners
@@ -93,7 +99,7 @@ def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
         batch = batch.take(rows)
         skipped["filtered_sequence"] = int(facts["length"][~wanted].sum())
         skipped["too_short"] = int(facts["length"][wanted].sum() - batch.facts["length"].sum())
-    return Shaped(batch, rows, +skipped)
+    return Shaped(batch, rows if origins is None else origins[rows], +skipped)
 
 
 def _attributes(raw: RawSequences) -> dict[str, Texts]:

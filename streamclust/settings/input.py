@@ -11,8 +11,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator
 
 from streamclust.settings.algorithms import ON_RECORDS
 from streamclust.settings.carried import Carrier
-from streamclust.settings.conditions import READING_FILES, Condition
-from streamclust.settings.kinds import Name, Names, setting
+from streamclust.settings.conditions import CUTTING, READING_FILES, Condition
+from streamclust.settings.kinds import Count, Duration, Name, Names, setting
 from streamclust.settings.lookups import GROUPS, LABELS, Lookup, read_lookup, small_enough
 
 NONE = "none"  # as a time: there is none; as another setting: not the preset's
@@ -27,6 +27,14 @@ _IDENTIFIED = Condition(lambda settings, _: settings.event_id, "without --event-
 _CORRECTING = Condition(
     lambda settings, _: settings.amend_if or settings.retract_if,
     "without --amend-if or --retract-if",
+)
+_OF_PERSONS = Condition(
+    lambda settings, use: settings.follows_persons or use.command == "Engine",
+    "without a --person other than the key",
+)
+_LINKING = Condition(
+    lambda settings, use: settings.has_links or use.command == "Engine",
+    "without --follow-logins and --person, or --merged-from",
 )
 _SHOWING_ITEMS = Condition(lambda _, use: use.command != "send", "to {command}")
 _FOR_RECORDS = Condition(
@@ -103,6 +111,26 @@ class InputSettings(BaseModel):
     )
     person: Choice | None = setting(
         None, "whose key it is, if a person has several, such as a patient's stays", Carrier.STATE
+    )
+    follow_logins: Duration | None = setting(
+        None,
+        "keys are devices: part their persons, and remember for this long where each was last seen",
+        Carrier.STATE,
+        only=[_OF_PERSONS],
+    )
+    link_if: Names = setting(
+        [],
+        "records where this holds only say who is on a key, as an identify call does",
+        Carrier.STATE,
+        only=[_LINKING],
+    )
+    merged_from: Choice | None = setting(
+        None, "the field with an id that is merged into the record's person, or key", Carrier.STATE
+    )
+    max_links: Count = setting(
+        1_000_000,
+        "persons whose device is remembered, and likewise merges; past it the oldest are forgotten",
+        only=[CUTTING, _LINKING],
     )
     value: Choice | None = setting(
         None, "a number that goes with each event", Carrier.STATE, only=[_FOR_COHORTS]

@@ -38,7 +38,7 @@ PRESETS = Path(__file__).with_name("presets")
 _ADDED_TO_PRESET = {"keep_if", "drop_if", "drop", "placeholder", "rewrite", "rewrite_key"}
 _ADDED_TO_PRESET |= {"amend_if", "retract_if"}
 # An engine is given events, so it neither reads records nor hashes keys, and it writes no file.
-FOR_ENGINE = {"value", "labels"}.union(
+FOR_ENGINE = {"value", "labels", "follow_logins", "max_links"}.union(
     SequenceSettings.model_fields,
     AlgorithmSettings.model_fields,
     ModelSettings.model_fields,
@@ -95,6 +95,14 @@ class Settings(
                     return text
             raise StreamclustError(f"{path} is empty or binary, and should hold a secret as text")
         return str(value.get_secret_value()) if (value := getattr(self, name)) else None
+
+    @property
+    def follows_persons(self) -> bool:
+        return bool(self.follow_logins) and self.person not in (None, self.key)
+
+    @property
+    def has_links(self) -> bool:
+        return self.follows_persons or self.merged_from is not None
 
     def given(self, name: str) -> bool:
         """Whether the user or their preset chose this setting, rather than leaving the default."""

@@ -10,6 +10,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
+from streamclust.backfill.linking import Linker
 from streamclust.backfill.replay import Replay, Sink
 from streamclust.backfill.steps import model_for, require_events, require_finals
 from streamclust.engine.storage.model_format import dump_model
@@ -18,7 +19,7 @@ from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.model.model import Model
 from streamclust.settings import Settings
 from streamclust.spark.source import SparkSource
-from streamclust.spark.tasks import CUT, DEALT, TOTALS, Tasks
+from streamclust.spark.tasks import ASIDE, CUT, DEALT, LINKS, TOTALS, Tasks
 from streamclust.spark.totals import Totals
 
 _FIT_CACHED_PARTITIONS = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
@@ -34,7 +35,8 @@ class SparkReplay(Replay):
             raise StreamclustError("the frame is a stream: cluster a live feed with `run`")
         source = SparkSource(frame, settings)
         super().__init__(source, settings, model, shown=True)
-        self._frame, self._tasks = frame, Tasks(source, settings, Pseudonyms(settings))
+        self._frame = frame
+        self._tasks = Tasks(source, settings, Pseudonyms(settings), Linker(settings))
         self._sequences: DataFrame | None = None
 
     def unpersist(self) -> None:
@@ -47,8 +49,9 @@ class SparkReplay(Replay):
             _require_new(self._frame.sparkSession, settings.out)
         if self.model and settings.freeze:
             tasks = replace(tasks, model=dump_model(self.model))
-        self._sequences = sequences = self._cut(tasks)
-        totals = _added_up(sequences, tasks)
+        with self._dealt(tasks) as (events, linker):
+            self._sequences = sequences = self._cut(events, replace(tasks, linker=linker))
+            totals = _added_up(sequences, tasks)
         tasks.source.settle(totals.account)
         require_events(totals.account.ledger.events, totals.census.skipped)
         self.model = model_for(totals.survey, self.model, settings, totals.account.ledger.displays)
@@ -72,10 +75,28 @@ class SparkReplay(Replay):
         self.census.skipped += totals.survey.skipped
         self._held = [totals.survey.sample]
 
-    def _cut(self, tasks: Tasks) -> DataFrame:
-        events = self._frame.select(*tasks.source.columns()).mapInArrow(
-            tasks.shipped(Tasks.deal), DEALT
-        )
+    @contextlib.contextmanager
+    def _dealt(self, tasks: Tasks) -> Iterator[tuple[DataFrame, Linker]]:
+        """Events in buckets by key. With links, they wait on disk until all of those are known."""
+        records, linker = self._frame.select(*tasks.source.columns()), Linker(self.settings)
+        rows = records.mapInArrow(tasks.shipped(Tasks.deal), DEALT)
+        if not self.settings.has_links:
+            yield rows, linker
+            return
+        rows = rows.persist(StorageLevel.DISK_ONLY)
+        try:
+            for row in rows.where(rows.bucket == LINKS).collect():
+                linker.add(pickle.loads(row.data))
+            tasks, events = replace(tasks, linker=linker), rows.where(rows.bucket >= 0)
+            aside = rows.where(rows.bucket == ASIDE)
+            aside = aside.mapInArrow(tasks.shipped(Tasks.deal_by_person), DEALT)
+            if linker.has_placing:
+                aside = aside.repartition("bucket").mapInArrow(tasks.shipped(Tasks.place), DEALT)
+            yield events.union(aside) if linker.personal else events, linker
+        finally:
+            rows.unpersist()
+
+    def _cut(self, events: DataFrame, tasks: Tasks) -> DataFrame:
         buckets = events.repartition("bucket").sortWithinPartitions("position").select("data")
         # Without this, a frame that is kept gets 200 partitions however small it is.
         with _configured(self._frame.sparkSession, _FIT_CACHED_PARTITIONS, "true"):

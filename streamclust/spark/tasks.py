@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
 
+from streamclust.backfill.linking import Linker
 from streamclust.backfill.pieces import dealt, in_pieces, in_runs
 from streamclust.backfill.steps import admitted, as_table, cut_piece, labelled, newest_of
 from streamclust.columns.batch import SequenceBatch
@@ -33,6 +34,8 @@ DEALT = "bucket int, position long, data binary"
 CUT = "sequences binary, totals binary"  # a row has one or the other
 TOTALS = "totals binary"
 
+ASIDE, LINKS = -1, -2  # in place of a bucket: rows that links set aside, and what they have learnt
+
 _BUCKETS = 256  # no more tasks than this can cut at once
 _RUN_EVENTS = 1 << 19
 _ITEMS_IN_A_ROW = 1 << 19
@@ -52,6 +55,7 @@ class Tasks:
     source: SparkSource
     settings: Settings
     pseudonyms: Pseudonyms  # its secret is read on the driver
+    linker: Linker  # of the whole input, once that has been dealt
     model: bytes | None = None  # the one that labels, once it is known
 
     def shipped(self, step: "Callable[[Tasks, Batches], Batches]") -> Callable[[Batches], Any]:
@@ -66,15 +70,31 @@ class Tasks:
         partition, totals, newest = context.partitionId(), Totals(), NEVER
         events = self.source.events_of(partition, batches)
         events = admitted(events, self.settings, self.pseudonyms, totals.census.skipped)
+        linker = Linker(self.settings)
         try:
             for run in in_runs(events, _RUN_EVENTS):
-                newest = newest_of(run, newest)
-                yield _addressed(dealt(run, _BUCKETS, seed=0), int(run.positions[0]))
+                newest, (settled, aside) = newest_of(run, newest), linker.divided(run)
+                yield from _in_buckets([settled])
+                yield from (_addressed({ASIDE: rows}, 0) for rows in aside)
         except StreamclustError as error:
             totals.problem = str(error)
         totals.account = self.source.account(partition)
         notices = dict.fromkeys(range(_BUCKETS), _Notice(newest, None))
         yield _addressed(notices | {0: _Notice(newest, totals)}, 0)
+        if self.settings.has_links:
+            yield _addressed({LINKS: linker}, 0)
+
+    def deal_by_person(self, batches: Batches) -> Batches:
+        """Rows that links have set aside go in buckets by person."""
+        rows = map(self.linker.by_person, _unpickled(batches, "data"))
+        return _in_buckets(in_runs(rows, _RUN_EVENTS))
+
+    def place(self, batches: Batches) -> Batches:
+        """Their events then go in buckets by device."""
+        try:
+            yield from _in_buckets(map(self.linker.placed, in_pieces(_unpickled(batches, "data"))))
+        except StreamclustError as error:
+            yield _addressed({0: _Notice(NEVER, Totals(problem=str(error)))}, 0)
 
     def cut(self, batches: Batches) -> Batches:
         """Buckets become sequences. A model that is already known counts them at once."""
@@ -92,7 +112,7 @@ class Tasks:
 
         try:
             for piece in in_pieces(events()):
-                batch, survey = cut_piece(piece, settings, True, newest)
+                batch, survey = cut_piece(self.linker.finished(piece), settings, True, newest)
                 totals.merge(Totals(survey=survey), settings)
                 if self.model:
                     totals.merge(self._counted([batch]), settings)
@@ -144,6 +164,12 @@ def _unpickled(batches: Batches, column: str) -> Iterator[Any]:
 
 def _row(**columns: Any) -> pa.RecordBatch:
     return pa.record_batch({name: _pickled([value]) for name, value in columns.items()})
+
+
+def _in_buckets(runs: Iterable[Events]) -> Batches:
+    for run in runs:
+        if run.size:
+            yield _addressed(dealt(run, _BUCKETS, seed=0), int(run.positions[0]))
 
 
 def _addressed(by_bucket: dict[int, Any], position: int) -> pa.RecordBatch:

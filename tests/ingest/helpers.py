@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import orjson
 
+from streamclust.backfill.linking import linked_whole
 from streamclust.columns.events import Events
 from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.messages import MessageReader
@@ -63,8 +64,15 @@ def read_messages(bodies, **settings):
 
 
 def sequences(events):
-    batch = cutting.cut([events], Settings(ties="rows")).batch
+    settings = Settings(
+        ties="rows", person="any", follow_logins="1d" if has_devices(events) else None
+    )
+    batch = cutting.cut([linked_whole([events], settings)], settings).batch
     return dict(zip(batch.keys.to_list(), batch.to_lists(), strict=True))
+
+
+def has_devices(events):
+    return {"role", "person"} <= {*(events.details or ())}
 
 
 def pairs(events):

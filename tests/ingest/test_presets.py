@@ -29,7 +29,7 @@ def check(name, events, ledger):
     assert ledger.read == expected["records"]
     reasons = [OUR_REASONS.get(why, why) for why in expected["skipped"].values()]
     found = Counter(ALIKE.get(why, why) for why in ledger.skipped.elements())
-    assert found == Counter(why for why in reasons if why != "duplicate")
+    assert found == Counter(why for why in reasons if why not in ("duplicate", "link"))
 
 
 @pytest.mark.parametrize("name", SHAPE_SETTINGS)

@@ -11,7 +11,7 @@ such as FIELD>=2, or "FIELD is bot" for a user agent.
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,7 +20,7 @@ import numpy as np
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.mapping.bots import is_bot
-from streamclust.ingest.records import Records
+from streamclust.ingest.records import USABLE, Records
 from streamclust.kernels import Bools
 
 _OR_OUTSIDE_BRACES = re.compile(r" or (?![^{}]*\})")
@@ -176,6 +176,14 @@ class Parser:
         if not self.envelope:
             return field
         return First([field, Field(f"{self.envelope}.{field.name}", self.placeholders)])
+
+
+def any_holds(conditions: Iterable[Condition], records: Records) -> Bools:
+    """Never of a record that could not be read."""
+    holds = np.zeros(len(records.flaws), bool)
+    for condition in conditions:
+        holds |= condition(records)
+    return np.asarray(holds & (records.flaws == USABLE))
 
 
 def _test(operator: str, operand: str) -> Callable[[Texts], Bools]:

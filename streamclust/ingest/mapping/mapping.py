@@ -11,7 +11,8 @@ from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
-from streamclust.ingest.mapping.expressions import Condition, Expression, Parser
+from streamclust.ingest.mapping.expressions import Condition, Expression, Parser, any_holds
+from streamclust.ingest.mapping.links import link_flaws, with_links
 from streamclust.ingest.mapping.measures import Measurer
 from streamclust.ingest.mapping.rewrites import parse_pattern, parse_rule, rewritten
 from streamclust.ingest.mapping.urls import url_paths
@@ -27,7 +28,8 @@ from streamclust.settings.outcomes import PERIODS, Measure
 
 MAX_TEXT_BYTES = 4096  # of a key or an item
 _ITEM = "item"  # as a tie-break
-_ROLES = ("key", "item", "time", "event_id", "event_series", "person")  # which have placeholders
+# The settings that have placeholders.
+_ROLES = ("key", "item", "time", "event_id", "event_series", "person", "merged_from")
 
 Parsed = TypeVar("Parsed")
 
@@ -43,6 +45,8 @@ class Mapping:
         self._value = self._expressions("value")
         self._attributes = self._expressions("attributes")
         self._person = [] if settings.person == settings.key else self._expressions("person")
+        self._link_if = self._conditions("link_if") if settings.has_links else {}
+        self._merged_from = self._expressions("merged_from")
         self._breakdowns = {
             text: self._expression("by", text) for text in settings.by if text not in PERIODS
         }
@@ -67,7 +71,8 @@ class Mapping:
 
     def events(self, records: Records, ledger: Ledger, read_times: TimeReader | None) -> Events:
         """With no reader of times, an event's time is its position."""
-        keys, items, flaws = self._keys(records), self._items(records), self._filtered(records)
+        keys, items = self._keys(records), self._items(records)
+        flaws = self._filtered(records, links := any_holds(self._link_if.values(), records))
         key_sizes, item_sizes = columns.sizes(keys), columns.sizes(items)
         if max(len(keys.data), len(items.data)) > MAX_TEXT_BYTES:
             flaws = _marked(flaws, np.maximum(key_sizes, item_sizes) > MAX_TEXT_BYTES, "oversized")
@@ -82,7 +87,10 @@ class Mapping:
             ledger.displays.note(items, columns.only(own, self._display[0](records)))
         times = records.positions
         details = self._details(records, items)
-        stamped = None
+        stamped, merged_from = None, None
+        if self._settings.has_links:
+            merged_from = self._id(self._merged_from[0], records) if self._merged_from else None
+            links, flaws = link_flaws(keys, details.get(PERSON), flaws, links, merged_from)
         if read_times:
             times, flaws, stamped = self._times(records, flaws, read_times)
         events = Events(
@@ -102,8 +110,10 @@ class Mapping:
             matters = np.logical_or.reduce([details[name] != 0 for name in self._measurers])
             events = events._replace(items=columns.only(usable, items))
             usable |= matters & (flaws == FLAW["dropped"]) & (times > UNSETTLED)
+        if self._settings.has_links:
+            events = with_links(events, links, merged_from and columns.only(usable, merged_from))
         if self._versioner:
-            identity = self._identity(records, keys, events.ids)
+            identity = self._identity(records, events.keys, events.ids)
             events, flaws = self._versioner(records, events, identity, usable, flaws, read_times)
         ledger.enter(flaws, records.positions)
         return events if self._versioner else events.filtered(usable)
@@ -123,10 +133,12 @@ class Mapping:
             return [f"The {name} condition {text!r} removed {count:,}{cause}{way_out}."]
         return []
 
-    def _filtered(self, records: Records) -> Flaws:
+    def _filtered(self, records: Records, links: Bools) -> Flaws:
+        """`keep_if` chooses among events, and so spares links."""
         flaws = records.flaws
         for (name, text), condition in self._filters.items():
-            removed = (condition(records) == (name == "drop_if")) & (flaws == USABLE)
+            holds = condition(records)
+            removed = (holds if name == "drop_if" else ~(holds | links)) & (flaws == USABLE)
             self.filtered[name, text] += int(np.count_nonzero(removed))
             flaws = _marked(flaws, removed, "filtered")
         return flaws
@@ -173,15 +185,12 @@ class Mapping:
         self.not_numbers += int(np.count_nonzero(np.isnan(values) & columns.present(texts)))
         return values
 
-    def _details(self, records: Records, items: Texts) -> Details:
-        def text(expression: Expression) -> Texts:
-            texts = columns.composed(expression(records))
-            return columns.only(columns.sizes(texts) <= MAX_TEXT_BYTES, texts)
+    def _id(self, expression: Expression, records: Records) -> Texts:
+        return rewritten(_text(expression, records), self._key_rules)
 
-        details: Details = {}
-        if self._person:
-            details[PERSON] = rewritten(text(self._person[0]), self._key_rules)
-        details |= {f"{BY}.{name}": text(each) for name, each in self._breakdowns.items()}
+    def _details(self, records: Records, items: Texts) -> Details:
+        details: Details = {PERSON: self._id(self._person[0], records)} if self._person else {}
+        details |= {f"{BY}.{name}": _text(e, records) for name, e in self._breakdowns.items()}
         return details | {name: each(records, items) for name, each in self._measurers.items()}
 
     def _all_measurers(self) -> dict[str, Measurer]:
@@ -265,6 +274,11 @@ class Mapping:
         texts = getattr(self._settings, name)
         self.needs += [(name, t, each.subject) for t, each in zip(texts, conditions, strict=True)]
         return {(name, text): each for text, each in zip(texts, conditions, strict=True)}
+
+
+def _text(expression: Expression, records: Records) -> Texts:
+    texts = columns.composed(expression(records))
+    return columns.only(columns.sizes(texts) <= MAX_TEXT_BYTES, texts)
 
 
 def _placeholders(role: str, entries: list[str]) -> list[bytes]:

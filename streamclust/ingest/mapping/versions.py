@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.columns.details import PERSON
+from streamclust.columns.details import MERGED_FROM, PERSON, ROLE
 from streamclust.columns.events import NEVER, Events
 from streamclust.columns.texts import Texts
 from streamclust.columns.versions import (
@@ -24,7 +24,7 @@ from streamclust.columns.versions import (
     Versions,
 )
 from streamclust.ingest import columns
-from streamclust.ingest.mapping.expressions import Condition, Expression
+from streamclust.ingest.mapping.expressions import Condition, Expression, any_holds
 from streamclust.ingest.records import FLAW, USABLE, Flaws, Records
 from streamclust.ingest.times.reader import UNSETTLED, TimeReader
 from streamclust.kernels import Bools, Float64s, Hashes, Int64s
@@ -88,8 +88,8 @@ class Versioner:
         read_times: TimeReader | None,
     ) -> tuple[Events, Flaws]:
         """`events` has a row for each record, of which only those that `counts` are events."""
-        retracts = _any(self.retract_if, records)
-        amends = _any(self.amend_if, records) & ~retracts
+        retracts = any_holds(self.retract_if, records)
+        amends = any_holds(self.amend_if, records) & ~retracts
         times, before, times_before = events.times, identity, events.times
         if self.settings.former and (amends | retracts).any():
             formerly = records._replace(columns=_View(records, self.former))
@@ -175,13 +175,6 @@ def combined(hashes: Hashes, others: Hashes) -> Hashes:
     return np.asarray(hashes * np.uint64(0x9E3779B97F4A7C15) + others)
 
 
-def _any(conditions: Collection[Condition], records: Records) -> Bools:
-    holds = np.zeros(len(records.flaws), bool)
-    for condition in conditions:
-        holds |= condition(records)
-    return np.asarray(holds & (records.flaws == USABLE))
-
-
 def _where(condition: Bools, chosen: Identity, otherwise: Identity) -> Identity:
     keys = columns.where(condition, chosen.keys, otherwise.keys)
     ids = np.where(condition, chosen.ids, otherwise.ids)
@@ -195,7 +188,7 @@ def _moved(before: Identity, after: Identity) -> Bools:
 
 def _content(events: Events) -> Hashes:
     """Without the person, whom a hash that needs no secret would give away."""
-    details = [column for name, column in (events.details or {}).items() if name != PERSON]
+    details = [c for n, c in (events.details or {}).items() if n not in (PERSON, MERGED_FROM, ROLE)]
     hashes = events.items.hashes()
     for column in events.values, *(events.attributes or {}).values(), *details:
         if isinstance(column, Texts):

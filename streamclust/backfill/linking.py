@@ -1,0 +1,97 @@
+"""Links in a backfill, where all of them are at hand.
+
+An event with a device goes straight on to be cut. One that names only its person is set aside with
+the sightings, and both are then divided by person, as events are by key. A merge holds for the
+whole input, before and after its time.
+"""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from streamclust.backfill.pieces import PIECE_EVENTS, in_pieces
+from streamclust.backfill.spool import Spool
+from streamclust.columns.events import Events
+from streamclust.columns.roles import PERSONAL, Linking, has_roles, having
+from streamclust.sequencing.links.merges import Merges
+from streamclust.sequencing.links.placing import Reach, placed
+from streamclust.settings import Settings
+
+
+class Linker:
+    """The steps of linking one input, for a driver to arrange."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.merges = Merges()
+        self.personal = self.sightings = 0  # rows set aside
+        self._settings = settings
+
+    @property
+    def has_placing(self) -> bool:
+        """Whether some event may go to a device. If not, sightings are of no use."""
+        return bool(self.personal and self.sightings)
+
+    def add(self, other: "Linker") -> None:
+        """Take in what has been learnt from another part of the input."""
+        self.merges.update(other.merges.entries(other.merges.rows()))
+        self.personal += other.personal
+        self.sightings += other.sightings
+
+    def divided(self, batch: Events) -> tuple[Events, list[Events]]:
+        """The events whose keys are settled, and the rows that are set aside."""
+        if not has_roles(batch):
+            return batch, []
+        events, sightings, merges = Linking.of(batch)
+        self.merges.add(merges)
+        personal = having(events, PERSONAL)
+        aside = [events.filtered(personal), *[sightings] * self._settings.follows_persons]
+        self.personal += aside[0].size
+        self.sightings += sum(rows.size for rows in aside[1:])
+        return events.filtered(~personal), [rows for rows in aside if rows.size]
+
+    def by_person(self, aside: Events) -> Events:
+        """Once the whole input is divided: rows that were set aside, with their persons as keys."""
+        if self.has_placing or not self._settings.follows_persons:
+            return self.merges.rekeyed(aside)
+        return aside
+
+    def placed(self, piece: Events) -> Events:
+        """The events of a piece that has all such rows of its persons, with their settled keys."""
+        events, sightings, _ = Linking.parted(piece)
+        return placed(events, sightings, Reach.of(self._settings))[0]
+
+    def finished(self, piece: Events) -> Events:
+        """A piece that has all the events of its keys, as it is to be cut."""
+        if self.personal and (self._settings.ties == "rows" or piece.any_stamped):
+            piece = piece.take(np.argsort(piece.positions, kind="stable"))
+        return self.merges.with_persons(piece)
+
+    def linked(self, batches: Iterable[Events]) -> Iterator[Events]:
+        """On one machine, all the steps but `finished`."""
+        with contextlib.ExitStack() as stack:
+            held: list[Events] = []
+            offsets: list[int] = []
+            spool, in_memory = None, 0
+            for events, aside in map(self.divided, batches):
+                if events.size:
+                    yield events
+                for rows in aside:
+                    if (in_memory := in_memory + rows.size) <= PIECE_EVENTS // 4:
+                        held.append(rows)
+                    else:
+                        spool = spool or stack.enter_context(Spool[Events]())
+                        offsets.append(spool.put(rows))
+            if self.personal:
+                yield from self._rejoined(held, map(spool.get, offsets) if spool else ())
+
+    def _rejoined(self, *parts: Iterable[Events]) -> Iterator[Events]:
+        rows = (self.by_person(each) for part in parts for each in part)
+        events = map(self.placed, in_pieces(rows)) if self.has_placing else rows
+        return (each for each in events if each.size)
+
+
+def linked_whole(batches: Iterable[Events], settings: Settings) -> Events:
+    """All the events of an input that fits in memory, as they are to be cut."""
+    linker = Linker(settings)
+    return linker.finished(Events.join(list(linker.linked(batches))))

@@ -1,0 +1,237 @@
+"""Links in a stream, which stand between a partition's events and its open sequences.
+
+Sightings, and events that name only their person, are held until the watermark has passed them. So
+each such event is placed by event time, as in a backfill, whichever of the two came first.
+
+Where the input is regrouped, both come to the partition of the person, and a placed event is passed
+on to that of its device. Merges come to every partition.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from streamclust.columns.details import PERSON
+from streamclust.columns.events import FOREVER, NEVER, SECOND, Events
+from streamclust.columns.roles import MERGE, PERSONAL, SIGHTING, Linking, conformed, having
+from streamclust.columns.stored import Stored
+from streamclust.columns.texts import UNKNOWN, Texts, Vocabulary
+from streamclust.kernels import Bools
+from streamclust.sequencing.clock import Clock
+from streamclust.sequencing.crowd import Readings
+from streamclust.sequencing.links.held import Held, serials, stamped, unstamped
+from streamclust.sequencing.links.merges import Merges
+from streamclust.sequencing.links.placing import Reach, as_entries, placed
+from streamclust.sequencing.links.readings import Heard
+from streamclust.sequencing.links.relay import RelayedClock
+from streamclust.sequencing.links.table import Chooser, Entries, LinkTable
+from streamclust.sequencing.links.visitors import PERSONS
+from streamclust.sequencing.shaping import RawSequences
+from streamclust.settings import Settings
+
+Progress = tuple[int, int, int]
+
+_SIGHTINGS_AT_ONCE = 8192  # entering a few costs nearly as much as entering many
+_DEVICELESS = 100  # events that waited in vain for a first sighting, after which none waits
+_MOST_AHEAD = 86_400 * SECOND  # or one wrong clock would tie a person to its device for years
+
+
+class Links:
+    """Those of one of so many partitions, which share the limits evenly."""
+
+    def __init__(self, settings: Settings, clock: Clock, partitions: int = 1) -> None:
+        self.devices, self.merges = LinkTable(), Merges()  # the first from persons
+        self.waiting, self._sightings = Held(), Held()
+        self.outgoing: list[Events] = []  # for other partitions
+        self._relay = clock if isinstance(clock, RelayedClock) else None
+        self._clock = self._relay.arrivals if self._relay else clock
+        self._follows, self._reach = bool(settings.follow_logins), Reach.of(settings)
+        self._most, self._most_merges = -(-settings.max_links // partitions), settings.max_links
+        self._serial = 0  # of the next row to come
+        self._in_vain: int | None = 0  # None once there has been a sighting
+        self._enter_at = _SIGHTINGS_AT_ONCE
+        self._heard: Heard | None = None
+
+    @property
+    def progress(self) -> Progress:
+        """What `save` needs, to leave out all that has not changed since."""
+        return self._serial, self.devices.updates, self.merges.updates
+
+    def feed(self, rows: Events, take_open: Callable[[Texts], Events]) -> Events:
+        """The events that can go on now, of these and of those that were held.
+
+        `take_open` takes out the open events of former ids, which go on under the survivors.
+        """
+        events, sightings, merges = Linking.parted(rows) if self._relay else Linking.of(rows)
+        holds = self._follows and PERSON in (events.details or ())
+        self._heard = None
+        if not (holds or merges.size or self.merges.size):
+            return events
+        self._heard = Heard(self._relay or self._clock, events)
+        if merges.size:
+            self.merges.add(merges)
+            self.merges.prune(NEVER, self._most_merges)
+            taken = self._held_of(merges.keys) if holds else [take_open(merges.keys)]
+            events = Events.join([*(conformed(each.columns(), events) for each in taken), events])
+            sightings = Events.join([*self._sightings_of(merges), sightings])
+        if self.merges.size:
+            events, sightings = (self._own(self.merges.rekeyed(e)) for e in (events, sightings))
+        if not holds:
+            return events
+        if sightings.size:
+            self._in_vain = None
+            self._sightings.add(self._stamped(sightings))
+        if (personal := having(events, PERSONAL)).any() or self.waiting.size:
+            events = self._stamped(events)
+            self.waiting.add(events.filtered(personal))
+            return _in_order([events.filtered(~personal), *self._due(*self._horizon())])
+        if self._sightings.size >= self._enter_at:
+            self._due(*self._horizon())
+        return events
+
+    def release(self, everything: bool = False) -> Events | None:
+        """The held events that have fallen due with no new ones coming."""
+        if not (self.waiting.size or self._sightings.size):
+            return None
+        self._heard = Heard(self._clock)
+        due = self._due(*((FOREVER, NEVER) if everything else self._horizon()))
+        return _in_order(due) if due else None
+
+    def readings(self, events: Events) -> Readings | None:
+        """For those that were just let through; None if the clock has yet to be told of them."""
+        return self._heard.readings(events) if self._heard else None
+
+    def with_survivors(self, raw: RawSequences, names: Vocabulary) -> RawSequences:
+        """Open events keep the person that they came with, until they are read."""
+        if not (self.merges.size and PERSONS in raw.columns):
+            return raw
+        persons = names.add(self.merges.survivors(raw.names.take(raw.columns[PERSONS])))
+        return raw._replace(columns=raw.columns | {PERSONS: persons}, names=names.texts)
+
+    def in_hand(self) -> list[Events]:
+        """The events that wait, as they were fed."""
+        return list(map(unstamped, self.waiting.rows))
+
+    def as_rows(self, like: Events) -> list[Events]:
+        """All the links, for other partitions to take over, with the columns of these events."""
+        tables = (self.devices, SIGHTING), (self.merges, MERGE)
+        entered = [table.entries(table.rows()).as_rows(role, like) for table, role in tables]
+        return [*entered, *map(unstamped, self._sightings.rows)]
+
+    def pairs(self) -> list[Entries]:
+        """Everything held, as persons with the keys that are theirs."""
+        seen, (formers, survivors, times) = (
+            table.entries(table.rows()) for table in (self.devices, self.merges)
+        )
+        held = [Entries(rows.keys, rows.items, rows.times) for rows in self._sightings.rows]
+        held += [Entries(rows.keys, rows.keys, rows.times) for rows in self.waiting.rows]
+        return [seen, Entries(survivors, formers, times), *held]
+
+    def forget(self, doomed: Chooser) -> int:
+        """Drop what `doomed` picks by its keys and persons. Returns how many were events.
+
+        The next piece of a snapshot must be a base.
+        """
+        self.devices.forget(lambda persons, devices: doomed(devices, persons))
+        self.merges.forget(lambda old, new: doomed(old, new) | doomed(old, old) | doomed(new, new))
+        self._sightings.take(lambda rows: doomed(rows.items, rows.keys))
+        return sum(e.size for e in self.waiting.take(lambda rows: doomed(rows.keys, rows.keys)))
+
+    def save(self, since: Progress = (0, 0, 0)) -> Stored | None:
+        """Given the `progress` at an earlier save, just what has changed. See `joined`."""
+        if not any(self.progress):
+            return None
+        piece = {
+            "serial": self._serial,
+            "in_vain": self._in_vain,
+            "waiting": self.waiting.save(since[0]),
+            "sightings": self._sightings.save(since[0]),
+            "devices": self.devices.save(since[1]),
+            "merges": self.merges.save(since[2]),
+        }
+        return {"0": piece}
+
+    @staticmethod
+    def joined(saved: list[Stored | None]) -> Stored:
+        """What was saved in turn, each since the one before, as one to restore."""
+        return {str(number): each["0"] for number, each in enumerate(filter(None, saved))}
+
+    def restore(self, stored: Stored | None) -> None:
+        if not stored:
+            return
+        pieces = [stored[str(number)] for number in range(len(stored))]
+        self._serial, self._in_vain = pieces[-1]["serial"], pieces[-1]["in_vain"]
+        self.waiting.restore([piece["waiting"] for piece in pieces])
+        self._sightings.restore([piece["sightings"] for piece in pieces])
+        for piece in pieces:
+            self.devices.update(Entries.restore(piece["devices"]))
+            self.merges.update(Entries.restore(piece["merges"]))
+
+    def _stamped(self, rows: Events) -> Events:
+        self._serial += rows.size
+        return stamped(rows, np.arange(self._serial - rows.size, self._serial), self._clock.elapsed)
+
+    def _horizon(self) -> tuple[int, int]:
+        """Rows are due up to this time, and whatever their time if they came before that much had
+        elapsed. After a silence, no straggler is expected."""
+        clock = self._clock
+        patience = max(clock.lateness, self._reach.lead)
+        if clock.silence > patience:
+            return FOREVER, NEVER
+        if self._in_vain is not None and self._in_vain >= _DEVICELESS:
+            return clock.newest + clock.lateness, clock.elapsed - patience
+        return clock.watermark, clock.elapsed - patience - clock.margin
+
+    def _due(self, time: int, arrived: int) -> list[Events]:
+        events = self._placed(time, arrived)
+        self._enter_sightings(time, arrived)
+        return events
+
+    def _placed(self, time: int, arrived: int) -> list[Events]:
+        if not (due := self.waiting.take_due(time, arrived, self._most)):
+            return []
+        events, lead = Events.join(due), self._reach.lead
+        near = self._sightings.until(int(events.times.max()) + lead)
+        sightings = Events.join(near) if near else events.between(0, 0)
+        moved, is_sure = placed(events, sightings, self._reach, self.devices)
+        if self._in_vain is not None:
+            self._in_vain += events.size
+        elif time < FOREVER and self._clock.lateness < lead:  # a sighting may yet follow
+            early = ~is_sure & (events.times <= time) & (events.times + lead >= self._clock.newest)
+            self.waiting.add(events.filtered(early))
+            moved = moved.filtered(~early)
+        return [self._own(moved, unstamped)]
+
+    def _enter_sightings(self, time: int, arrived: int) -> None:
+        if due := self._sightings.take_due(time, arrived, self._most):
+            entries, clock = as_entries(Events.join(due), self._reach), self._clock
+            latest = clock.newest + _MOST_AHEAD if clock.newest > NEVER else FOREVER
+            self.devices.update(entries._replace(times=np.minimum(entries.times, latest)))
+            self.devices.prune(clock.watermark - self._reach.age - self._reach.lead, self._most)
+        self._enter_at = self._sightings.size + _SIGHTINGS_AT_ONCE
+
+    def _own(self, rows: Events, finish: Callable[[Events], Events] = lambda rows: rows) -> Events:
+        """Those whose keys belong here. The others are to be passed on."""
+        if not self._relay:
+            return rows
+        here = self._relay.owns(rows.keys)
+        self.outgoing += [] if here.all() else [finish(rows.filtered(~here))]
+        return rows.filtered(here)
+
+    def _held_of(self, formers: Texts) -> list[Events]:
+        return list(map(unstamped, self.waiting.take(_keyed_by(formers))))
+
+    def _sightings_of(self, merges: Events) -> list[Events]:
+        last = self.devices.entries(self.devices.rows(merges.keys)).as_rows(SIGHTING, merges)
+        return [last, *map(unstamped, self._sightings.take(_keyed_by(merges.keys)))]
+
+
+def _in_order(parts: list[Events]) -> Events:
+    """In that of their coming."""
+    events = Events.join(parts)
+    return unstamped(events.take(np.argsort(serials(events))))
+
+
+def _keyed_by(ids: Texts) -> Callable[[Events], Bools]:
+    wanted = Vocabulary(ids)
+    return lambda rows: wanted.find(rows.keys) != UNKNOWN
