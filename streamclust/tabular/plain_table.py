@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from streamclust.errors import StreamclustError
+from streamclust.ingest.amounts import pattern_of_numbers, plainly
 from streamclust.ingest.arrow import texts_from
 from streamclust.ingest.files.content import reading
 from streamclust.ingest.files.formats import open_table
@@ -19,9 +20,6 @@ from streamclust.settings import Settings
 from streamclust.tabular.detectives.typed import MISSING_WORDS, NUMERIC_SHARE, TypedTable
 
 _TOTAL = re.compile(r"(grand )?totals?:?", re.IGNORECASE)
-_SPACES = " \u00a0\u202f'\u2019"
-_GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}
-_UNIT_SIGN = "[$€£¥% \u00a0\u202f]"
 
 
 class PlainTable:
@@ -118,9 +116,7 @@ class PlainTable:
 
 def _is_number(column: pa.Array, mark: str) -> pa.Array:
     """Which cells are numbers with this decimal mark; null where a cell is missing."""
-    whole = rf"(\d+|[1-9]\d{{0,2}}({_GROUPING[mark]}\d{{3}})+)"
-    digits = rf"({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][+-]?\d+)?"
-    return pc.match_substring_regex(column, f"^[+\u2212-]?{_UNIT_SIGN}*-?{digits}{_UNIT_SIGN}*$")
+    return pc.match_substring_regex(column, pattern_of_numbers(mark))
 
 
 def _mostly(is_number: pa.Array) -> bool:
@@ -130,8 +126,4 @@ def _mostly(is_number: pa.Array) -> bool:
 def _plain_numbers(column: pa.Array, mark: str) -> pa.Array:
     """A column of numbers as a program would spell them. Any other stays as it is."""
     is_number = _is_number(column, mark)
-    if not _mostly(is_number):
-        return column
-    bare = pc.replace_substring_regex(column, f"{_GROUPING[mark]}|{_UNIT_SIGN}", "")
-    bare = pc.replace_substring(pc.replace_substring(bare, mark, "."), "\u2212", "-")
-    return pc.if_else(is_number, bare, column)
+    return pc.if_else(is_number, plainly(column, mark), column) if _mostly(is_number) else column

@@ -240,5 +240,5 @@ def test_a_cell_may_have_several_lines(file):
 
 
 def test_values_that_are_no_numbers_are_told(file):
-    _, source = read_files(file("key;item;cost\na;b;1,5\na;b;\na;b;2\n"), value="cost")
+    _, source = read_files(file("key;item;cost\na;b;1,500\na;b;\na;b;2\n"), value="cost")
     assert source.notes()[-1].startswith("1 values are not numbers")

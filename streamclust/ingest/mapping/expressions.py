@@ -19,6 +19,7 @@ import numpy as np
 
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
+from streamclust.ingest.amounts import amounts
 from streamclust.ingest.mapping.bots import is_bot
 from streamclust.ingest.records import USABLE, Records
 from streamclust.kernels import Bools
@@ -191,7 +192,7 @@ def _test(operator: str, operand: str) -> Callable[[Texts], Bools]:
         [limit] = columns.numbers(Texts.of([operand.strip()]))
         if np.isnan(limit):
             raise ValueError(f"expected a number such as 2.5 after {operator}")
-        return lambda values: _COMPARISONS[operator](columns.numbers(values), limit)
+        return lambda values: _COMPARISONS[operator](amounts(values), limit)
     if operator == " is ":
         if operand.strip() != "bot":
             raise ValueError(_EXPECTED)

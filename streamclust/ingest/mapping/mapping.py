@@ -11,6 +11,7 @@ from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
+from streamclust.ingest.amounts import amounts
 from streamclust.ingest.mapping.expressions import Condition, Expression, Parser, any_holds
 from streamclust.ingest.mapping.links import link_flaws, with_links
 from streamclust.ingest.mapping.measures import Measurer
@@ -181,7 +182,7 @@ class Mapping:
         return self._numbers(columns.only(flaws == USABLE, self._value[0](records)))
 
     def _numbers(self, texts: Texts) -> Float64s:
-        values = columns.numbers(texts)
+        values = amounts(texts)
         self.not_numbers += int(np.count_nonzero(np.isnan(values) & columns.present(texts)))
         return values
 
