@@ -37,5 +37,5 @@ def plainly(numbers: pa.Array, decimal_mark: str) -> pa.Array:
 
 
 def _read(texts: Texts, decimal_mark: str) -> Float64s:
-    fitting = columns.only(columns.matching(texts, pattern_of_numbers(decimal_mark)), texts)
-    return columns.numbers(texts_from(plainly(strings_from(fitting), decimal_mark)))
+    values = columns.numbers(texts_from(plainly(strings_from(texts), decimal_mark)))
+    return np.where(columns.matching(texts, pattern_of_numbers(decimal_mark)), values, np.nan)

@@ -16,7 +16,7 @@ from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Float32s, Float64s, Hashes, Int32s
 from streamclust.model.outliers import OutlierRule
 from streamclust.patterns.protocol import Matched
-from streamclust.settings.lookups import readable
+from streamclust.settings.code_tables import readable
 
 Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or a thread pool's
 Result = TypeVar("Result")

@@ -5,7 +5,7 @@ from types import MappingProxyType
 
 from streamclust.columns.batch import SequenceBatch
 from streamclust.model.fit import Fit
-from streamclust.settings.lookups import looked_up
+from streamclust.settings.code_tables import looked_up
 
 NO_LABELS: Mapping[str, str] = MappingProxyType({})
 

@@ -11,9 +11,15 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator
 
 from streamclust.settings.algorithms import ON_RECORDS
 from streamclust.settings.carried import Carrier
+from streamclust.settings.code_tables import (
+    GROUPS,
+    LABELS,
+    CodeTable,
+    read_code_table,
+    small_enough,
+)
 from streamclust.settings.conditions import CUTTING, READING_FILES, Condition
 from streamclust.settings.kinds import Count, Duration, Name, Names, setting
-from streamclust.settings.lookups import GROUPS, LABELS, Lookup, read_lookup, small_enough
 
 NONE = "none"  # as a time: there is none; as another setting: not the preset's
 
@@ -198,9 +204,9 @@ class InputSettings(BaseModel):
     rewrite: Names = setting([], "change items by 'REGEX => REPLACEMENT'", Carrier.MODEL)
     rewrite_key: Names = setting([], "change keys and persons likewise", Carrier.STATE)
     groups: Annotated[
-        Lookup | None, BeforeValidator(read_lookup(GROUPS)), AfterValidator(small_enough)
+        CodeTable | None, BeforeValidator(read_code_table(GROUPS)), AfterValidator(small_enough)
     ] = setting(None, "a CSV file of items and the classes that stand for them", Carrier.MODEL)
-    labels: Annotated[Lookup | None, BeforeValidator(read_lookup(LABELS))] = setting(
+    labels: Annotated[CodeTable | None, BeforeValidator(read_code_table(LABELS))] = setting(
         None, "a CSV file of items and the names to show for them", only=[_SHOWING_ITEMS]
     )
     display: Choice | None = setting(None, "the field with the name to show for a record's item")

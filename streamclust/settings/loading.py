@@ -14,12 +14,12 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from streamclust.errors import StreamclustError
 from streamclust.settings.algorithms import AlgorithmSettings, MiningSettings
-from streamclust.settings.answers import LookupSettings
 from streamclust.settings.carried import Carrier, carried_by
 from streamclust.settings.conditions import Condition, Use
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import NONE, InputSettings
+from streamclust.settings.lookups import LookupSettings
 from streamclust.settings.outcomes import OutcomeSettings
 from streamclust.settings.service import (
     DaemonSettings,

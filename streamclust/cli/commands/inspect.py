@@ -9,10 +9,10 @@ from streamclust.cli.parser import shorten_help
 from streamclust.cli.progress import progress_bar
 from streamclust.output.account import skips, totals
 from streamclust.settings import Settings
+from streamclust.settings.code_tables import relabelled
 from streamclust.settings.engine import SequenceSettings
 from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
-from streamclust.settings.lookups import relabelled
 from streamclust.settings.service import KafkaSettings
 
 _LONGEST_SHOWN = 100  # characters of a preset's expression

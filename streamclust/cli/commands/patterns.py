@@ -10,9 +10,9 @@ from streamclust.cli.progress import progress_bar
 from streamclust.output.account import skips
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import MiningSettings
+from streamclust.settings.code_tables import relabelled
 from streamclust.settings.engine import SequenceSettings
 from streamclust.settings.input import InputSettings
-from streamclust.settings.lookups import relabelled
 
 _USUAL = *FIELDS, *ITEMS, *CUTS, "json", "min_support", "top", "max_pattern_length"
 

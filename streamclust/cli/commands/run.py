@@ -6,10 +6,10 @@ from streamclust.cli.options import CLUSTERS, CUTS, FIELDS, ITEMS, TOPIC, add_se
 from streamclust.cli.parser import shorten_help
 from streamclust.settings import Settings
 from streamclust.settings.algorithms import AlgorithmSettings
-from streamclust.settings.answers import LookupSettings
 from streamclust.settings.engine import LearningSettings, ModelSettings, SequenceSettings
 from streamclust.settings.feeds import SchemaSettings
 from streamclust.settings.input import InputSettings
+from streamclust.settings.lookups import LookupSettings
 from streamclust.settings.outcomes import OutcomeSettings
 from streamclust.settings.service import DaemonSettings, KafkaSettings, ServiceSettings
 from streamclust.settings.tables import (

@@ -23,8 +23,8 @@ from streamclust.ingest.times.parsing import BAD
 from streamclust.ingest.times.reader import UNSETTLED, TimeReader
 from streamclust.kernels import Bools, Bytes, Float64s, Hashes, Int64s
 from streamclust.settings import Settings, flag_for
+from streamclust.settings.code_tables import looked_up
 from streamclust.settings.input import NONE
-from streamclust.settings.lookups import looked_up
 from streamclust.settings.outcomes import PERIODS, Measure
 
 MAX_TEXT_BYTES = 4096  # of a key or an item
