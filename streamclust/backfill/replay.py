@@ -20,7 +20,7 @@ from streamclust.errors import StreamclustError
 from streamclust.ingest.files.finding import would_find
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.ingest.source import Source
-from streamclust.kernels.cores import usable_cores
+from streamclust.kernels.cores import lending, usable_cores
 from streamclust.model.assignments import Assignments
 from streamclust.model.fitting import elaborate
 from streamclust.model.model import Model
@@ -121,7 +121,7 @@ class Replay:
         """Set the model, count every final, and give it to the outputs that take each one."""
         settings, threads = self.settings, self.settings.threads or usable_cores()
         sinks = self._count, *self._sinks(outputs), *sinks
-        with ThreadPoolExecutor(threads + 1) as pool:  # one learns
+        with lending(threads), ThreadPoolExecutor(threads + 1) as pool:  # one learns
             labeller: OneModel | AsLive
             if settings.as_live and settings.cuts_sequences:  # or nothing closes before the end
                 labeller = AsLive(settings, self.model, self.census, pool)

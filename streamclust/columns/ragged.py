@@ -11,6 +11,7 @@ from streamclust.kernels.intrinsics import AHEAD, copy, prefetch
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
+_SHORT = 16  # values; copying a fixed number takes no call and no branch
 _WORTH_MAPPING = 1 << 20  # bytes
 _MAPPED_BY_MALLOC = 32 << 20
 
@@ -22,6 +23,15 @@ def starts_of(lengths: NDArray[Any]) -> Int64s:
     return starts
 
 
+def joined_starts(parts: list[Int64s]) -> Int64s:
+    """The starts of several ragged arrays, once their values are put end to end."""
+    starts, row = np.zeros(sum(map(len, parts)) - len(parts) + 1, np.int64), 0
+    for part in parts:
+        np.add(part[1:], starts[row] - part[0], out=starts[row + 1 : row + len(part)])
+        row += len(part) - 1
+    return starts
+
+
 def row_numbers(starts: Int64s) -> Int64s:
     """The row that each value belongs to."""
     return np.repeat(np.arange(len(starts) - 1), np.diff(starts))
@@ -29,8 +39,14 @@ def row_numbers(starts: Int64s) -> Int64s:
 
 def take_rows(values: Array, starts: Int64s, rows: NDArray[Any]) -> tuple[Array, Int64s]:
     """The values and starts of the rows named, in that order."""
-    sources = starts[rows]
-    targets = starts_of(starts[1:][rows] - sources)
+    return take_spans(values, starts.take(rows), starts[1:].take(rows))
+
+
+def take_spans(values: Array, firsts: Int64s, stops: Int64s) -> tuple[Array, Int64s]:
+    """The values and starts of these stretches. One that stops before its first is empty."""
+    sources, targets = np.ascontiguousarray(firsts), np.empty(len(firsts) + 1, np.int64)
+    targets[1:] = stops
+    _line_up(sources, targets)
     taken: Any = np.empty(targets[-1], values.dtype)
     _copy_rows(values, sources, taken, targets)
     return taken, targets
@@ -65,7 +81,20 @@ def _zeros(size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
 
 
 @lean_kernel
+def _line_up(sources: Int64s, targets: Int64s) -> None:
+    """From where each row stops in its source, to where it stops with the rows end to end."""
+    targets[0] = size = 0
+    for row in range(len(sources)):
+        size += max(targets[row + 1] - sources[row], 0)
+        targets[row + 1] = size
+
+
+@lean_kernel
 def _copy_rows(values: NDArray[Any], sources: Int64s, taken: NDArray[Any], targets: Int64s) -> None:
     for row in range(len(sources)):
         prefetch(values, sources[min(row + AHEAD, len(sources) - 1)])
-        copy(taken, targets[row], values, sources[row], targets[row + 1] - targets[row])
+        source, target, length = sources[row], targets[row], targets[row + 1] - targets[row]
+        if 0 < length <= _SHORT <= min(len(values) - source, len(taken) - target):
+            copy(taken, target, values, source, _SHORT)  # the next row overwrites the excess
+        elif length:
+            copy(taken, target, values, source, length)

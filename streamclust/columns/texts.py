@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from streamclust.columns.ragged import slice_rows, starts_of, take_rows, with_room
+from streamclust.columns.ragged import joined_starts, slice_rows, starts_of, take_rows, with_room
 from streamclust.columns.stored import Stored
 from streamclust.kernels import Bytes, Hashes, Int32s, Int64s, kernel, lean_kernel
 from streamclust.kernels.intrinsics import AHEAD, copy, prefetch, word_at
@@ -38,8 +38,8 @@ class Texts(NamedTuple):
 
     @staticmethod
     def join(parts: "list[Texts]") -> "Texts":
-        lengths = np.concatenate([part.starts[1:] - part.starts[:-1] for part in parts])
-        return Texts(np.concatenate([part.data for part in parts]), starts_of(lengths))
+        data = np.concatenate([part.data for part in parts])
+        return Texts(data, joined_starts([part.starts for part in parts]))
 
     @property
     def size(self) -> int:

@@ -1,10 +1,36 @@
-"""How many threads are worth starting."""
+"""How many threads are worth starting, and sharing out work among them."""
 
 import contextlib
 import functools
 import math
 import os
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeVar
+
+Part = TypeVar("Part")
+Result = TypeVar("Result")
+
+_lent: ContextVar[Executor | None] = ContextVar("lent", default=None)
+
+
+@contextlib.contextmanager
+def lending(threads: int) -> Iterator[None]:
+    """Threads for `shared_out`, when this thread calls it. A service lends none to its fits."""
+    pool = ThreadPoolExecutor(threads, initializer=_lent.set, initargs=(None,))
+    token = _lent.set(pool if threads > 1 else None)
+    try:
+        yield
+    finally:
+        _lent.reset(token)
+        pool.shutdown(cancel_futures=True)
+
+
+def shared_out(work: Callable[[Part], Result], parts: Iterable[Part]) -> Iterator[Result]:
+    """Like `map`, but begun at once on the threads that were lent, if any."""
+    return (pool.map if (pool := _lent.get()) else map)(work, parts)
 
 
 @functools.cache

@@ -48,6 +48,22 @@ def copy(_: Any, target: Any, to: Any, source: Any, start: Any, count: Any) -> A
 
 
 @intrinsic
+def find_byte(_: Any, data: Any, at: Any, byte: Any) -> Any:
+    """Where the byte is next, from `at` on. It must be there."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        size = context.get_value_type(types.intp)
+        kind = ir.FunctionType(_BYTES, [_BYTES, _INT, size])
+        search = builder.module.declare_intrinsic("memchr", (), kind)
+        array, start = values[0], address(context, builder, data, *values[:2])
+        rest = builder.sub(context.make_array(data)(context, builder, array).nitems, values[1])
+        found = builder.call(search, [start, values[2], rest])
+        return builder.add(values[1], builder.sub(*(builder.ptrtoint(p, size) for p in (found, start))))
+
+    return types.intp(data, types.intp, types.int32), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start fetching `array[at]` into the cache, without waiting. Any index is harmless."""
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamclust.algorithms.bottleneck.information import Problem, refine
 from streamclust.kernels import Int32s, Int64s
+from streamclust.kernels.cores import shared_out
 from streamclust.patterns.rows import Rows
 
 _MOST_STARTS = 32
@@ -21,7 +22,7 @@ def consensus(problem: Problem, votes: Int32s) -> Int32s:
     columns = (votes.T + k * np.arange(fits)).astype(np.int32).ravel()
     rows = Rows(fits * np.arange(size + 1), columns, np.full(votes.size, 1 / fits))
     table = Problem(rows, problem.weights, problem.copies, fits * k, fits * k)
-    found = (refine(table, line) for line in votes[:_MOST_STARTS])
+    found = shared_out(lambda line: refine(table, line), votes[:_MOST_STARTS])
     return max(found, key=lambda each: each.information).labels
 
 

@@ -160,12 +160,14 @@ def _closest_pair(sums: Float32s) -> tuple[int, int]:
 def _sweep(rows: Rows, weights: Float64s, labels: Int32s, k: int, sums: Float32s) -> float:
     """Move each row to its best cluster in turn, and return the weight that moved."""
     starts, columns, values = rows
-    sizes, members = np.zeros(k), np.zeros(k, np.int64)
+    width = sums.shape[1]
+    sizes, members = np.zeros(width), np.zeros(width, np.int64)
     for row in range(len(labels)):
         if labels[row] >= 0:
             sizes[labels[row]] += weights[row]
             members[labels[row]] += 1
-    own, gains = np.zeros_like(sums[0]), np.zeros_like(sums[0])
+    own, gains = np.zeros(width, np.float32), np.zeros(width, np.float32)
+    joined = np.zeros(width, np.float32)
     moved = 0.0
     for row in range(len(labels)):
         old: Any = np.int64(labels[row])
@@ -174,13 +176,14 @@ def _sweep(rows: Rows, weights: Float64s, labels: Int32s, k: int, sums: Float32s
         weight = weights[row]
         own[old] = weight * (old >= 0)
         _joining(rows, row, _SHARE * weight, own, sums, gains)
-        best, new = -np.inf, old
+        for cluster in range(len(joined)):
+            joined[cluster] = sizes[cluster] - own[cluster] + _SHARE * weight
+        for first in range(0, len(gains), LANES):
+            store(gains, first, load(gains, first) - log2(load(joined, first)))
+        best, new = np.float32(-np.inf), old
         for cluster in range(k):
-            score = gains[cluster] - log2(
-                np.float32(sizes[cluster] - own[cluster] + _SHARE * weight)
-            )
-            if score > best:
-                best, new = score, cluster
+            if gains[cluster] > best:
+                best, new = gains[cluster], cluster
         own[old] = 0
         if new != old:
             for cluster, change in ((old, -weight), (new, weight)):

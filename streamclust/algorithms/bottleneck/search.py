@@ -24,6 +24,7 @@ from streamclust.algorithms.bottleneck.information import (
 )
 from streamclust.algorithms.protocol import UNASSIGNED, clearly_better
 from streamclust.kernels import Float32s, Float64s, Int32s, Int64s
+from streamclust.kernels.cores import shared_out
 from streamclust.kernels.lanes import LANES
 
 MOST_CHOSEN = 12  # the largest k of a first fit
@@ -90,23 +91,28 @@ def _votes(problem: Problem, ks: list[int], rng: Generator) -> Int32s:
     """For each k, the labels of each of several fits."""
     cost = len(problem.rows.values) * -(-_top_of_ladder(ks[-1]) // LANES)
     fits = int(np.clip(VOTING_VALUES // cost, FEWEST_FITS, MOST_FITS))
-    votes = np.empty((len(ks), fits, problem.rows.size), np.int32)
-    for fit in range(fits):
-        order = rng.permutation(problem.rows.size)
-        ladder = _ladder(problem.take(order), ks[-1], rng)
+    size = problem.rows.size
+
+    def vote(draws: tuple[Int64s, Int64s]) -> Int32s:
+        (order, deal), labels = draws, np.empty((len(ks), size), np.int32)
+        ladder = _ladder(problem.take(order), ks[-1], deal)
         partition = next(ladder)
         for at, k in reversed(list(enumerate(ks))):
             while partition.k > k:
                 partition = next(ladder)
-            votes[at, fit, order] = partition.labels
-    return votes
+            labels[at, order] = partition.labels
+        return labels
+
+    draws = [(rng.permutation(size), rng.permutation(size)) for _ in range(fits)]
+    return np.stack(list(shared_out(vote, draws)), axis=1)
 
 
 def _worthwhile_ks(part: Problem, rng: Generator) -> list[int]:
     """From the first k with a fair share of the likelihood gain on held-out sequences, up to the
     first that gets most of it, or that is followed only by much smaller gains."""
     halvings = int(np.clip(START_VALUES // len(part.rows.values), 1, MOST_HALVINGS))
-    gains = sum(_held_out_gains(part, rng) for _ in range(halvings)) + np.zeros(MOST_CHOSEN + 1)
+    halved = [_held_out_gains(part, rng) for _ in range(halvings)]
+    gains = sum(map(sum, halved)) + np.zeros(MOST_CHOSEN + 1)
     if gains.max() < 1e-6 * part.weights.sum():
         return [1]
     steps = np.diff(gains, append=gains[-1])  # what one more cluster gains
@@ -119,21 +125,23 @@ def _worthwhile_ks(part: Problem, rng: Generator) -> list[int]:
     return [*range(int(np.argmax(gains >= FAIR_GAIN * gains.max())), most), most]
 
 
-def _held_out_gains(part: Problem, rng: Generator) -> Float64s:
+def _held_out_gains(part: Problem, rng: Generator) -> Iterator[Float64s]:
     """For each k, of each random half under a fit to the other."""
-    gains = np.zeros(MOST_CHOSEN + 1)
+
+    def gains(half: tuple[Float64s, Int64s]) -> Float64s:
+        (share, deal), gain = half, np.zeros(MOST_CHOSEN + 1)
+        seen = part._replace(weights=part.weights * share).take(np.flatnonzero(share))
+        for partition in _ladder(seen, MOST_CHOSEN // 2, deal):
+            best = Lifts(partition.sums).gains(part.rows).max(axis=1)
+            gain[partition.k] = (best * part.weights * (1 - share)).sum()
+        return np.maximum.accumulate(gain)
+
     # A row that stands for many sequences is on both sides, as its copies would be.
     training = rng.binomial(part.copies, 0.5) / part.copies
     if not training.any() or training.min() == 1:
-        return gains
-    for share in training, 1 - training:
-        seen = part._replace(weights=part.weights * share).take(np.flatnonzero(share))
-        gain = np.zeros_like(gains)
-        for partition in _ladder(seen, MOST_CHOSEN // 2, rng):
-            best = Lifts(partition.sums).gains(part.rows).max(axis=1)
-            gain[partition.k] = (best * part.weights * (1 - share)).sum()
-        gains += np.maximum.accumulate(gain)
-    return gains
+        return iter(())
+    shares = training, 1 - training
+    return shared_out(gains, [(each, rng.permutation(np.count_nonzero(each))) for each in shares])
 
 
 def warm(problem: Problem, k: int | None, rng: Generator, start: Int32s) -> Partition:
@@ -180,7 +188,8 @@ def _trial(problem: Problem, k: int, rng: Generator) -> tuple[Int32s, Partition]
     """Some of the rows, and a fit to them."""
     rows = _some_rows(problem, rng, at_least=20 * k)
     part = problem.take(rows)
-    return rows, refine(part, next(p for p in _ladder(part, k, rng) if p.k <= k).labels)
+    ladder = _ladder(part, k, rng.permutation(len(rows)))
+    return rows, refine(part, next(each for each in ladder if each.k <= k).labels)
 
 
 def _extended(problem: Problem, rows: Int32s, theirs: Int32s) -> Partition:
@@ -189,10 +198,13 @@ def _extended(problem: Problem, rows: Int32s, theirs: Int32s) -> Partition:
     return refine(problem, labels)
 
 
-def _ladder(problem: Problem, k: int, rng: Generator) -> Iterator[Partition]:
-    """Partitions into ever fewer clusters, from well above `k` down to one."""
+def _ladder(problem: Problem, k: int, deal: Int64s) -> Iterator[Partition]:
+    """Partitions into ever fewer clusters, from well above `k` down to one.
+
+    `deal` is a random order of the rows. It is drawn beforehand, so that threads change no result.
+    """
     most = min(_top_of_ladder(k), problem.rows.size)
-    partition = refine(problem, rng.permutation(problem.rows.size) % most, sweeps=5)
+    partition = refine(problem, deal % most, sweeps=5)
     yield partition
     while partition.k > 1:
         partition = merge_closest(problem, partition)

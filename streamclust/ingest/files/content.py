@@ -20,6 +20,8 @@ import pyarrow as pa
 from streamclust import s3
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
+from streamclust.kernels import Bytes, Int64s, lean_kernel
+from streamclust.kernels.intrinsics import find_byte
 from streamclust.settings.input import InputSettings
 
 STANDARD_INPUT = Path("-")
@@ -55,7 +57,17 @@ def reading(path: Path) -> Iterator[None]:
 def split_lines(chunk: bytearray) -> Texts:
     """Each keeps its line feed."""
     data = np.frombuffer(chunk, np.uint8)
-    return Texts(data, np.append(0, np.flatnonzero(data == _NEWLINE) + 1))
+    starts = np.empty(len(data) + 1, np.int64)  # only the pages that are written take memory
+    return Texts(data, starts[: _find_lines(data, chunk.rfind(b"\n") + 1, starts) + 1])
+
+
+@lean_kernel
+def _find_lines(data: Bytes, stop: int, starts: Int64s) -> int:
+    starts[0] = at = lines = 0
+    while at < stop:
+        at, lines = find_byte(data, at, _NEWLINE) + 1, lines + 1
+        starts[lines] = at
+    return lines
 
 
 class Content:
