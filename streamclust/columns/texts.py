@@ -164,14 +164,14 @@ def _word(data: Bytes, at: int, stop: int) -> np.uint64:
 
 
 @lean_kernel
-def _same(one: Texts, row: int, other: Texts, its_row: int) -> bool:
-    start, stop = one.starts[row], one.starts[row + 1]
-    shift = other.starts[its_row] - start
-    if other.starts[its_row + 1] != stop + shift:
+def is_text(data: Bytes, start: int, stop: int, texts: Texts, row: int) -> bool:
+    """Whether these bytes are that row's."""
+    shift = texts.starts[np.uint64(row)] - start
+    if texts.starts[np.uint64(row + 1)] != stop + shift:
         return False
     differences = np.uint64(0)
     for at in range(start, stop, 8):
-        differences |= _word(one.data, at, stop) ^ _word(other.data, at + shift, stop + shift)
+        differences |= _word(data, at, stop) ^ _word(texts.data, at + shift, stop + shift)
     return bool(differences == 0)
 
 
@@ -197,16 +197,16 @@ def _probe(
         prefetch(table, np.int64(hashes[min(row + AHEAD, len(hashes) - 1)] >> np.uint64(33)) & mask)
         tag = np.int64(hashes[row] >> np.uint64(33))
         slot, number = tag & mask, UNKNOWN
+        start, stop = texts.starts[row], texts.starts[row + 1]
         while table[slot] != 0:
             candidate = (table[slot] & 0xFFFFFFFF) - 1
-            if table[slot] >> 32 == tag and _same(texts, row, store, candidate):
+            if table[slot] >> 32 == tag and is_text(texts.data, start, stop, store, candidate):
                 number = candidate
                 break
             slot = (slot + 1) & mask
         if number == UNKNOWN and add:
-            length = texts.starts[row + 1] - texts.starts[row]
-            copy(store.data, store.starts[size], texts.data, texts.starts[row], length)
-            store.starts[size + 1] = store.starts[size] + length
+            copy(store.data, store.starts[size], texts.data, start, stop - start)
+            store.starts[size + 1] = store.starts[size] + stop - start
             number, size = size, size + 1
             table[slot] = (tag << 32) | size
         numbers[row] = number

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from streamclust.columns.byte_strings import Lines
-from streamclust.columns.ragged import starts_of
+from streamclust.columns.ragged import starts_of, take_spans
 from streamclust.columns.texts import Texts
 from streamclust.ingest.arrow import bools_from, strings_from, texts_from
 from streamclust.kernels import Bools, Bytes, Float64s, Int64s, kernel, lean_kernel
@@ -77,8 +77,7 @@ def spans(data: Bytes, starts: Int64s, stops: Int64s) -> Texts:
     """A span that stops before its start is empty."""
     if not stops.any():
         return Texts.blank(len(stops))
-    bounds = np.stack([starts, np.maximum(starts, stops)], axis=1).ravel()
-    return Texts(data, bounds).take(np.arange(0, len(bounds), 2))
+    return Texts(*take_spans(data, starts, stops))
 
 
 def put(texts: Texts, rows: Int64s, others: Texts) -> Texts:

@@ -3,6 +3,7 @@
 They take contiguous arrays, and like all compiled code here they check no bounds.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +12,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 AHEAD = 12  # rounds of a short loop that a fetch from memory takes
+STRIDE = 32  # bytes that are compared at once
 
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 _BYTES, _INT = ir.IntType(8).as_pointer(), ir.IntType(32)
@@ -64,6 +66,23 @@ def find_byte(_: Any, data: Any, at: Any, byte: Any) -> Any:
 
 
 @intrinsic
+def bytes_before(_: Any, data: Any, at: Any, one: Any, other: Any, least: Any) -> Any:
+    """Of STRIDE bytes, how many come before the first that is one of two, or is below `least`."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), STRIDE)
+        start = builder.bitcast(address(context, builder, data, *values[:2]), kind.as_pointer())
+        stretch, marks = builder.load(start, align=1), []
+        for relation, byte in zip(("==", "==", "<"), values[2:], strict=True):
+            marks.append(builder.icmp_unsigned(relation, stretch, spread(builder, kind, byte)))
+        bits = builder.bitcast(functools.reduce(builder.or_, marks), ir.IntType(STRIDE))
+        count = builder.cttz(bits, cgutils.false_bit)
+        return builder.zext(count, context.get_value_type(types.intp))
+
+    return types.intp(data, types.intp, *[types.uint8] * 3), generate
+
+
+@intrinsic
 def prefetch(_: Any, array: Any, at: Any) -> Any:
     """Start fetching `array[at]` into the cache, without waiting. Any index is harmless."""
 
@@ -75,6 +94,14 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         builder.call(function, [start, to_read, keep_near, as_data])
 
     return types.void(array, types.intp), generate
+
+
+def spread(builder: Any, kind: Any, value: Any) -> Any:
+    """A vector with the value in every place, unless it is a vector already."""
+    if value.type == kind:
+        return value
+    first = builder.insert_element(kind(None), value, _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, kind.count)(None))
 
 
 def address(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:

@@ -14,7 +14,7 @@ from numba.core.datamodel import models
 from numpy.typing import NDArray
 
 from streamclust.kernels import Float32s
-from streamclust.kernels.intrinsics import address, intrinsic
+from streamclust.kernels.intrinsics import address, intrinsic, spread
 
 LANES = 16
 _FLOATS, _INTS = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.IntType(32)))
@@ -99,7 +99,8 @@ def _define(operation: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, one: Any, other: Any) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return getattr(builder, instruction)(*(_spread(builder, value) for value in values))
+            vectors = (spread(builder, _FLOATS, value) for value in values)
+            return getattr(builder, instruction)(*vectors)
 
         return _LANES(
             *(_LANES if kind == _LANES else types.float32 for kind in (one, other))
@@ -110,13 +111,6 @@ def _define(operation: Any, instruction: str) -> None:
 
     overload.__annotations__ = {}  # numba wants the two signatures to be alike
     extending.overload(operation)(overload)
-
-
-def _spread(builder: Any, value: Any) -> Any:
-    if value.type == _FLOATS:
-        return value
-    first = builder.insert_element(_FLOATS(None), value, _INTS.element(0))
-    return builder.shuffle_vector(first, first, _INTS(None))
 
 
 _define(operator.add, "fadd")

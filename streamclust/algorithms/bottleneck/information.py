@@ -204,13 +204,13 @@ def _joining(
     """How well a row goes with each cluster, once its `own` weight has been taken out of it."""
     for first in range(0, len(gains), LANES):
         gain, inside = zeros(), load(own, first)
-        for at in range(rows.starts[row], rows.starts[row + 1]):
+        joint, value = zeros(), np.float32(0)
+        for at in range(np.uint64(rows.starts[row]), np.uint64(rows.starts[row + 1])):
+            gain = gain + log2(joint) * value  # a round late, so that it need not wait for its load
             value = np.float32(rows.values[at])
-            others = not_below_zero(
-                load(sums, rows.columns[at] * len(gains) + first) - inside * value
-            )
-            gain = gain + log2(others + np.float32(share) * value) * value
-        store(gains, first, gain)
+            others = load(sums, rows.columns[at] * len(gains) + first) - inside * value
+            joint = not_below_zero(others) + np.float32(share) * value
+        store(gains, first, gain + log2(joint) * value)
 
 
 @lean_kernel

@@ -9,6 +9,7 @@ import numpy as np
 import orjson
 
 from streamclust.columns.byte_strings import Lines
+from streamclust.columns.ragged import take_spans
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.decoders.json_parsing import MAX_JSON_BYTES, parse_objects
@@ -68,8 +69,11 @@ class Scanner:
         settled = found.settled & (columns.sizes(bodies) <= limit)
         settled &= columns.valid_utf8(bodies)
         others = np.flatnonzero(~settled)
-        found.stops[others], found.verbatim[others] = 0, True
-        texts = {field: _column(bodies, found, nodes) for field, nodes in self._nodes.items()}
+        found.stops[:, others], found.unparsed[:, others] = 0, False
+        texts, met = dict.fromkeys(self._nodes, Texts.blank(bodies.size)), found.met.tolist()
+        for name, spellings in self._nodes.items():
+            if nodes := [node for node in spellings if met[node]]:
+                texts[name] = _column(bodies, found, nodes)
         flaws = np.zeros(bodies.size, np.int8)
         if len(others):
             parsed = parse_objects([body[:-1] for body in bodies.take(others).to_bytes()], limit)
@@ -83,14 +87,15 @@ scanner_for = functools.cache(Scanner)
 
 def _column(bodies: Texts, found: Found, nodes: list[int]) -> Texts:
     flat, deep = nodes[0], nodes[-1]
-    parts: list[Any] = [found.starts, found.stops, found.verbatim]
-    starts, stops, verbatim = (each[:, deep] for each in parts)
-    if flat != deep and (is_flat := found.stops[:, flat] > 0).any():
-        starts, stops, verbatim = (np.where(is_flat, e[:, flat], e[:, deep]) for e in parts)
-    texts = columns.spans(bodies.data, starts, stops)
-    if verbatim.all():
+    parts: list[Any] = [found.starts, found.stops, found.unparsed]
+    starts, stops, is_json = (
+        each[deep] if flat == deep else np.where(found.stops[flat], each[flat], each[deep])
+        for each in parts
+    )
+    texts = Texts(*take_spans(bodies.data, starts, stops))
+    if not np.count_nonzero(is_json):
         return texts
-    rows = np.flatnonzero(~verbatim)
+    rows = np.flatnonzero(is_json)
     unparsed = texts.take(rows)
     slices = (
         unparsed.between(at, at + _PARSED_AT_ONCE) for at in range(0, len(rows), _PARSED_AT_ONCE)

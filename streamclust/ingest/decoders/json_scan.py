@@ -7,21 +7,19 @@ is faulty or has anything unusual on a wanted path, so the two never differ.
 from typing import NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from streamclust.columns.texts import Texts
+from streamclust.columns.texts import Texts, is_text
 from streamclust.kernels import Bools, Bytes, Int64s, lean_kernel
-from streamclust.kernels.intrinsics import word_at
+from streamclust.kernels.intrinsics import STRIDE, bytes_before
 
 _DEEPEST = 64
 _NONE = -1
 _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _QUOTE, _BACKSLASH, _COMMA, _COLON = b'{}[]"\\,:'
-_MINUS, _PLUS, _POINT, _ZERO, _NINE, _A, _D, _E, _F, _U, _SPACE = b"-+.09adefu "
+_MINUS, _PLUS, _POINT, _ZERO, _NINE, _A, _D, _E, _F, _N, _T, _U, _SPACE = b"-+.09adefntu "
 _TAB, _NEWLINE, _RETURN = b"\t\n\r"
 _LOWER_CASE = 32
 _TRUE, _FALSE, _NULL = (np.frombuffer(word, np.uint8) for word in (b"true", b"false", b"null"))
 _ESCAPED = np.isin(np.arange(256), list(b'"\\/bfnrt'))
-_EACH_BYTE = 0x0101010101010101
 _LONGEST_NUMBER = 19  # characters of an integer that surely fits in 64 bits
 
 
@@ -50,17 +48,20 @@ class Paths(NamedTuple):
 class Found(NamedTuple):
     """Where each node's value lies in each body. An absent or null one stops at 0."""
 
-    starts: Int64s  # by body and node
+    starts: Int64s  # by node and body
     stops: Int64s
-    verbatim: Bools  # whether the span is the value's text, or else JSON that must be parsed
+    unparsed: Bools  # whether the span is JSON that must be parsed, and not the value's text
+    met: Bools  # by node: whether any body has it
     settled: Bools  # by body; if not, its spans mean nothing
 
 
 def scan(bodies: Texts, paths: Paths) -> Found:
     """Each body must end in a line feed, which stops every loop here, and be valid UTF-8."""
-    shape = bodies.size, paths.names.size
-    spans = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
-    found = Found(*spans, np.ones(shape, np.bool_), np.zeros(bodies.size, np.bool_))
+    shape = paths.names.size, bodies.size
+    found = Found(
+        *(np.zeros(shape, np.int64) for _ in range(2)),
+        *(np.zeros(size, np.bool_) for size in (shape, *shape)),
+    )
     _scan_each(bodies, paths, found, np.zeros((_DEEPEST, 3), np.int64))
     return found
 
@@ -76,54 +77,54 @@ def _scan_each(bodies: Texts, paths: Paths, found: Found, stack: Int64s) -> None
 def _scan(
     text: Bytes, at: int, last: int, paths: Paths, found: Found, row: int, stack: Int64s
 ) -> bool:
-    """The stack has, for each open object or list: its node, its closing mark and its entries."""
-    node = depth = 0
+    """`parent` is the node of the innermost open object or list, `closing` its closing mark and
+    `entries` its entries so far. The stack has the same of those around it."""
+    node = depth = closing = entries = first_child = stop_child = 0
+    parent = _NONE
     at = _after_spaces(text, at, last)
-    if text[at] != _OPEN:
+    if _byte(text, at) != _OPEN:
         return False
     while True:
-        first = text[at]
+        first, place = _byte(text, at), (np.uint64(node), np.uint64(row))
         if node > 0:
-            if found.starts[row, node]:  # a repeated name
+            if found.starts[place]:  # a repeated name
                 return False
-            found.starts[row, node] = at
+            found.starts[place], found.met[place[0]] = at, True
         if first | _LOWER_CASE == _OPEN:  # or a list's [
             if depth == _DEEPEST:
                 return False
-            stack[depth, 0], stack[depth, 1], stack[depth, 2] = node, first + 2, 0
-            depth, at = depth + 1, at + 1
+            stack[depth, 0], stack[depth, 1], stack[depth, 2] = parent, closing, entries
+            parent, closing, entries, depth, at = node, first + 2, 0, depth + 1, at + 1
+            first_child, stop_child = _children(paths, parent)
         else:
             stop, verbatim = _after_string(text, at) if first == _QUOTE else _after_word(text, at)
             if stop == _NONE:
                 return False
             if node > 0:
-                if first == _QUOTE and paths.children[node] < paths.children[node + 1]:
+                below, end = _children(paths, node)
+                if first == _QUOTE and below < end:
                     return False  # a string may hold JSON
                 trim = first == _QUOTE and verbatim
-                found.starts[row, node], found.verbatim[row, node] = at + trim, verbatim
-                found.stops[row, node] = 0 if first == _NULL[0] else stop - trim
+                found.starts[place], found.unparsed[place] = at + trim, not verbatim
+                found.stops[place] = 0 if first == _N else stop - trim
             at = stop
 
         at = _after_spaces(text, at, last)
-        while text[at] == stack[depth - 1, 1]:
-            depth -= 1
-            node = stack[depth, 0]
-            if node > 0:
-                found.stops[row, node], found.verbatim[row, node] = at + 1, False
-            at = _after_spaces(text, at + 1, last)
+        while _byte(text, at) == closing:
+            if parent > 0:
+                found.stops[parent, row], found.unparsed[parent, row] = at + 1, True
+            at, depth = _after_spaces(text, at + 1, last), depth - 1
             if depth == 0:
                 return at == last
+            parent, closing, entries = stack[depth, 0], stack[depth, 1], stack[depth, 2]
+            first_child, stop_child = _children(paths, parent)
 
-        parent, entries = stack[depth - 1, 0], stack[depth - 1, 2]
-        stack[depth - 1, 2] += 1
         if entries:
-            if text[at] != _COMMA:
+            if _byte(text, at) != _COMMA:
                 return False
             at = _after_spaces(text, at + 1, last)
         node = _NONE
-        first_child = paths.children[parent] if parent != _NONE else 0
-        stop_child = paths.children[parent + 1] if parent != _NONE else 0
-        if stack[depth - 1, 1] == _CLOSE_LIST:
+        if closing == _CLOSE_LIST:
             for child in range(first_child, stop_child):
                 if paths.indexes[child] == _NONE or (
                     paths.indexes[child] == entries and node != _NONE
@@ -132,38 +133,42 @@ def _scan(
                 if paths.indexes[child] == entries:
                     node = child
         else:
-            if text[at] != _QUOTE:
+            if _byte(text, at) != _QUOTE:
                 return False
             stop, verbatim = _after_string(text, at)
             if stop == _NONE or (first_child < stop_child and not verbatim):
                 return False
             for child in range(first_child, stop_child):
-                if _is_name(text, at + 1, stop - 1, paths.names, child):
+                if is_text(text, at + 1, stop - 1, paths.names, child):
                     node = child
+                    break
             at = _after_spaces(text, stop, last)
-            if text[at] != _COLON:
+            if _byte(text, at) != _COLON:
                 return False
             at = _after_spaces(text, at + 1, last)
+        entries += 1
+
+
+@lean_kernel
+def _byte(text: Bytes, at: int) -> int:
+    return int(np.int64(text[np.uint64(at)]))  # unsigned, or numba would allow for a negative index
+
+
+@lean_kernel
+def _children(paths: Paths, node: int) -> tuple[int, int]:
+    if node == _NONE:
+        return 0, 0
+    return paths.children[np.uint64(node)], paths.children[np.uint64(node + 1)]
 
 
 @lean_kernel
 def _after_spaces(text: Bytes, at: int, last: int) -> int:
-    while text[at] <= _SPACE and at < last:
-        if text[at] != _SPACE and text[at] != _TAB and text[at] != _NEWLINE and text[at] != _RETURN:
+    while _byte(text, at) <= _SPACE and at < last:
+        byte = _byte(text, at)
+        if byte != _SPACE and byte != _TAB and byte != _NEWLINE and byte != _RETURN:
             break
         at += 1
     return at
-
-
-@lean_kernel
-def _is_name(text: Bytes, start: int, stop: int, names: Texts, node: int) -> bool:
-    first = names.starts[node]
-    if names.starts[node + 1] - first != stop - start:
-        return False
-    same = 0
-    while start + same < stop and text[start + same] == names.data[first + same]:
-        same += 1
-    return start + same == stop
 
 
 @lean_kernel
@@ -171,30 +176,20 @@ def _after_string(text: Bytes, at: int) -> tuple[int, bool]:
     """Where the string that opens here has ended, and whether it was free of escapes."""
     at, verbatim = at + 1, True
     while True:
-        while at + 8 <= len(text):
-            marks = _quotes_escapes_and_controls(word_at(text, at))
-            if marks:
-                at += int(np.int64(trailing_zeros(marks))) >> 3  # type: ignore[call-arg]
-                break
-            at += 8
-        if text[at] == _QUOTE:
+        plain = STRIDE
+        while plain == STRIDE and at + STRIDE <= len(text):
+            plain = bytes_before(text, at, _QUOTE, _BACKSLASH, _SPACE)
+            at += plain
+        byte = _byte(text, at)
+        if byte == _QUOTE:
             return at + 1, verbatim
-        if text[at] < _SPACE:
+        if byte < _SPACE:
             return _NONE, False
-        if text[at] == _BACKSLASH:
+        if byte == _BACKSLASH:
             at, verbatim = at + 1, False
             if not _ESCAPED[text[at]] and not _is_character_code(text, at):
                 return _NONE, False
         at += 1
-
-
-@lean_kernel
-def _quotes_escapes_and_controls(word: np.uint64) -> np.uint64:
-    """The lowest bit that is set lies in the first such byte of the eight."""
-    ones = np.uint64(_EACH_BYTE)
-    quotes, escapes = word ^ ones * np.uint64(_QUOTE), word ^ ones * np.uint64(_BACKSLASH)
-    borrowed = (quotes - ones) | (escapes - ones) | (word - ones * np.uint64(_SPACE))
-    return borrowed & ~word & ones * np.uint64(0x80)
 
 
 @lean_kernel
@@ -211,13 +206,13 @@ def _is_character_code(text: Bytes, at: int) -> bool:
 @lean_kernel
 def _after_word(text: Bytes, start: int) -> tuple[int, bool]:
     """Where a number, true, false or null has ended, and whether orjson would spell it so."""
-    for word in (_TRUE, _FALSE, _NULL):
-        same = 0
-        while same < len(word) and text[start + same] == word[same]:
+    first = _byte(text, start)
+    if first > _NINE:
+        word, same = _TRUE if first == _T else _NULL if first == _N else _FALSE, 0
+        while same < len(word) and _byte(text, start + same) == word[same]:
             same += 1
-        if same == len(word):
-            return start + same, True
-    digits = start + int(text[start] == _MINUS)
+        return start + same if same == len(word) else _NONE, True
+    digits = start + int(first == _MINUS)
     at = whole = _after_digits(text, digits)
     if at == digits or (text[digits] == _ZERO and at > digits + 1) or at - start > _LONGEST_NUMBER:
         return _NONE, False
@@ -235,6 +230,6 @@ def _after_word(text: Bytes, start: int) -> tuple[int, bool]:
 
 @lean_kernel
 def _after_digits(text: Bytes, at: int) -> int:
-    while _ZERO <= text[at] <= _NINE:
+    while _ZERO <= _byte(text, at) <= _NINE:
         at += 1
     return at

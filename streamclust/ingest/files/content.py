@@ -37,6 +37,7 @@ _COMPRESSIONS = {
     "xz": rb"\xfd7zXZ\0",
 }
 _NEWLINE = ord("\n")
+_SHORT_LINE = 24  # bytes
 
 
 @contextlib.contextmanager
@@ -57,16 +58,19 @@ def reading(path: Path) -> Iterator[None]:
 def split_lines(chunk: bytearray) -> Texts:
     """Each keeps its line feed."""
     data = np.frombuffer(chunk, np.uint8)
-    starts = np.empty(len(data) + 1, np.int64)  # only the pages that are written take memory
-    return Texts(data, starts[: _find_lines(data, chunk.rfind(b"\n") + 1, starts) + 1])
+    stop, starts = chunk.rfind(b"\n") + 1, np.empty(len(data) // _SHORT_LINE + 1, np.int64)
+    if (lines := _find_lines(data, stop, starts)) >= len(starts):
+        _find_lines(data, stop, starts := np.empty(lines + 1, np.int64))
+    return Texts(data, starts[: lines + 1])
 
 
 @lean_kernel
 def _find_lines(data: Bytes, stop: int, starts: Int64s) -> int:
+    """Counts them all, and notes as many as there is room for."""
     starts[0] = at = lines = 0
     while at < stop:
         at, lines = find_byte(data, at, _NEWLINE) + 1, lines + 1
-        starts[lines] = at
+        starts[min(lines, len(starts) - 1)] = at
     return lines
 
 
