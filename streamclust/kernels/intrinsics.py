@@ -60,7 +60,9 @@ def find_byte(_: Any, data: Any, at: Any, byte: Any) -> Any:
         array, start = values[0], address(context, builder, data, *values[:2])
         rest = builder.sub(context.make_array(data)(context, builder, array).nitems, values[1])
         found = builder.call(search, [start, values[2], rest])
-        return builder.add(values[1], builder.sub(*(builder.ptrtoint(p, size) for p in (found, start))))
+        return builder.add(
+            values[1], builder.sub(*(builder.ptrtoint(p, size) for p in (found, start)))
+        )
 
     return types.intp(data, types.intp, types.int32), generate
 

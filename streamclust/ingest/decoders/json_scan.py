@@ -58,10 +58,8 @@ class Found(NamedTuple):
 def scan(bodies: Texts, paths: Paths) -> Found:
     """Each body must end in a line feed, which stops every loop here, and be valid UTF-8."""
     shape = paths.names.size, bodies.size
-    found = Found(
-        *(np.zeros(shape, np.int64) for _ in range(2)),
-        *(np.zeros(size, np.bool_) for size in (shape, *shape)),
-    )
+    spans = np.zeros(shape, np.int64), np.zeros(shape, np.int64), np.zeros(shape, np.bool_)
+    found = Found(*spans, np.zeros(paths.names.size, np.bool_), np.zeros(bodies.size, np.bool_))
     _scan_each(bodies, paths, found, np.zeros((_DEEPEST, 3), np.int64))
     return found
 

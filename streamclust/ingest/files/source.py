@@ -185,7 +185,9 @@ class FileSource:
             if name in (*ROLES, "event_id") and name not in self._rounded:
                 for texts in map(records.column, need.fields()):
                     data = texts.data.tobytes() if len(texts.data) < _SHORT * texts.size else b""
-                    if b"+" in data and b"E" in data:  # one byte is far quicker to look for than two
+                    if (
+                        b"+" in data and b"E" in data
+                    ):  # one byte is far quicker to look for than two
                         rows = np.flatnonzero(columns.matching(texts, _ROUNDED))
                         for example in texts.take(rows[:1]).to_list():
                             self._rounded[name] = example
