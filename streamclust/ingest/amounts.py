@@ -12,12 +12,14 @@ from streamclust.kernels import Float64s
 _SPACES = " \u00a0\u202f'\u2019"
 _GROUPING = {".": f"[,{_SPACES}]", ",": f"[.{_SPACES}]"}  # by decimal mark
 _UNIT_SIGN = "[$€£¥% \u00a0\u202f]"
+_LIKELY = r"^[^A-Za-z<>/:]*\d[^A-Za-z+]*$"  # quick, and a lab's NEG or <0.1 fails it
 
 
 def amounts(texts: Texts) -> Float64s:
     """Each is judged alone, so one like 1,234 that could be either of two numbers is NaN."""
     values = columns.numbers(texts)
-    if len(rows := np.flatnonzero(np.isnan(values) & columns.present(texts))):
+    rows = np.flatnonzero(np.isnan(values) & columns.present(texts))
+    if len(rows) and len(rows := rows[columns.matching(texts.take(rows), _LIKELY)]):
         others, which = columns.distinct(texts.take(rows))
         point, comma = (_read(others, mark) for mark in ".,")
         values[rows] = np.where(abs(point - comma) > 0, np.nan, np.fmax(point, comma))[which]
