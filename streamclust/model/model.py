@@ -102,19 +102,24 @@ class Model:
 
     def shown_under(self, settings: Settings) -> "Model":
         """Its cards are outdated by new labels, and may not be shown under a higher threshold."""
-        cards, public, labels = self.descriptions, self.public_patterns, self.fit.item_labels
-        model = self
         if self.is_too_revealing_for(settings):
-            model = replace(self, cohorts=(), period=())
-            given, public = self.catalogue.names, np.zeros_like(public)
-            cards = tuple(Description(i, 0, name=given.get(i, f"cluster {i}")) for i in self.names)
-        elif (
-            not settings.labels
-            or labels.items() >= item_labels(self.fit, EMPTY, settings.labels, {}).items()
+            return self.undescribed()
+        if not settings.labels:
+            return self
+        if (
+            self.fit.item_labels.items()
+            >= item_labels(self.fit, EMPTY, settings.labels, {}).items()
         ):
             return self
-        cards = tuple(replace(card, outdated=True) for card in cards)
-        return replace(model, descriptions=cards, public_patterns=public)
+        cards = tuple(replace(card, outdated=True) for card in self.descriptions)
+        return replace(self, descriptions=cards)
+
+    def undescribed(self) -> "Model":
+        """With nothing on its cards but ids, and the names that people gave."""
+        names = {id_: self.catalogue.names.get(id_, f"cluster {id_}") for id_ in self.names}
+        cards = tuple(Description(id_, 0, name=names[id_], outdated=True) for id_ in names)
+        public = np.zeros_like(self.public_patterns)
+        return replace(self, descriptions=cards, public_patterns=public, cohorts=(), period=())
 
     def top_patterns(self, count: int) -> dict[int, str]:
         """The commonest of its sample that enough keys share, by index."""
