@@ -81,7 +81,7 @@ class Producer:
         await _all(
             [
                 self._send_batches(
-                    to, (self._builder(b) for b in batches if b.topic_partition == to)
+                    to, map(self._builder, [b for b in batches if b.topic_partition == to])
                 )
                 for to in {batch.topic_partition for batch in batches}
             ]
