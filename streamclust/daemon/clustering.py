@@ -14,6 +14,7 @@ from streamclust.daemon.context import Context
 from streamclust.daemon.current import Current, Said
 from streamclust.daemon.saving import Saver
 from streamclust.daemon.stage import Stage
+from streamclust.engine.erasing import Erased
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.snapshot import restore_partition
 from streamclust.kafka.checkpoints import Checkpoint
@@ -21,6 +22,7 @@ from streamclust.kafka.layout import OutdatedError
 from streamclust.kafka.regrouping import missing, unwrap
 from streamclust.model.assignments import Assignments
 from streamclust.sequencing.clock import Clock, MergedClock, live_clock
+from streamclust.sequencing.erasures import Erasures
 from streamclust.sequencing.handover import closed_before
 
 log = logging.getLogger(__name__)
@@ -36,7 +38,7 @@ class Clustering(Stage):
     """Reads a partition of the input or, if that is regrouped, of the regrouped topic."""
 
     def __init__(self, context: Context, number: int) -> None:
-        super().__init__(context, number)
+        super().__init__(context, number, context.topics.state)
         self._clock = self._new_clock()
         self._partition = Partition(context.settings, context.layout.partitions, self._clock)
         summaries = context.output(context.topics.summaries, number)
@@ -125,14 +127,14 @@ class Clustering(Stage):
         self._unsaved_silence = 0.0
         context, saved, finals = (
             self.context,
-            self._saver.capture(self.context.status.ledger.displays),
+            self._saver.capture(self.context.status.ledger.displays, self.erased),
             self._finals,
         )
         outputs, self._finals = self._hand_over(), []
         current = self._current and self._current.capture(finals, self._partition.answers)
         if context.answers_lookups:
-            self._committing = finals
-            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget_finals, finals)
+            self._committing = fresh = list(finals)
+            asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget_finals, fresh)
 
         def finish() -> Checkpoint:
             said = list(map(Said.of, finals))
@@ -141,6 +143,14 @@ class Clustering(Stage):
             return saved()._replace(outputs=outputs, packed=current(said) if current else ())
 
         return finish
+
+    def _erase(self, erasures: Erasures) -> Erased:
+        [erased] = self.context.engine.erase(erasures, self.number)
+        for finals in self._finals, self._committing:  # a checkpoint under way has its own copy
+            kept = (each.take((erasures | erased.found).others(each.traces)) for each in finals)
+            finals[:] = [each for each in kept if each.traces.size]
+        self._saver.start_afresh()
+        return erased
 
     def _forget_finals(self, finals: list[Assignments]) -> None:
         if self._committing is finals:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from aiokafka import TopicPartition
 
@@ -13,6 +13,8 @@ from streamclust.engine.engine import Engine
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.pseudonyms import Pseudonyms
+from streamclust.kafka.decisions import Decision
+from streamclust.kafka.erasures import IN_USE, ErasureLog, ensure_log
 from streamclust.kafka.layout import Layout
 from streamclust.kafka.outbox import Outbox
 from streamclust.kafka.producer import Messages
@@ -50,6 +52,7 @@ class Context:
         self.settings_stored = False
         self.unpublished: dict[TopicPartition, Unpublished] | None = None  # by a predecessor
         self.taking_over = asyncio.Lock()
+        self.erasures = ErasureLog(self.topics)
 
     @property
     def answers_lookups(self) -> bool:
@@ -72,6 +75,18 @@ class Context:
             raise StreamclustError(f"{problem}: give --accept-loss to {consequence}")
         log.error("%s; carrying on, as --accept-loss allows", problem)
         self.status.counts["records_lost"] += records
+
+    async def follow_erasures(self, decided: dict[str, Decision], reader: Any) -> None:
+        """Their earlier events are skipped from now on. Each stage then erases what it holds."""
+        if IN_USE not in decided:
+            return
+        if is_new := self.topics.erasures not in self.shapes:
+            found = await ensure_log(self.settings, self.topics, self.shapes[self.topics.layout])
+            self.shapes = self.shapes | found
+        news = await self.erasures.catch_up(reader)
+        self.engine.erasures |= news
+        if is_new and not self.erasures.requested:
+            log.error("%s has lost the list of who is erased: give --erased", self.topics.erasures)
 
     def install(self, model: Model) -> None:
         self.status.note_model(model := model.shown_under(self.settings))

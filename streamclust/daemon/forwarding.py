@@ -7,19 +7,21 @@ from typing import Any
 from streamclust.columns.events import SECOND, Events, microseconds
 from streamclust.daemon.context import Context
 from streamclust.daemon.stage import Stage
+from streamclust.engine.erasing import Erased
 from streamclust.engine.storage.archive import pack, unpack
 from streamclust.ingest.message_batch import MessageBatch
 from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
 from streamclust.kafka.regrouping import route, wrap
 from streamclust.sequencing.clock import live_clock
+from streamclust.sequencing.erasures import ERASED, Erasures, Whose
 
 
 class Forwarding(Stage):
     """Reads a partition of an input that is regrouped, and reports how far its time has come."""
 
     def __init__(self, context: Context, number: int) -> None:
-        super().__init__(context, number)
+        super().__init__(context, number, context.topics.forwarded)
         self._clock = live_clock(context.settings)
         self._batches: list[Events] = []
         self._told_all_at = 0.0
@@ -33,7 +35,7 @@ class Forwarding(Stage):
 
     def forward(self, events: Events) -> None:
         self.changed = True
-        if events.size:
+        if (events := self.context.engine.admit(events)).size:
             self._clock.advance(events.keys, events.times)
             self._batches.append(events)
 
@@ -66,6 +68,16 @@ class Forwarding(Stage):
             return Checkpoint(outputs, compress(state))
 
         return finish
+
+    def _erase(self, erasures: Erasures) -> Erased:
+        found = Erasures.join([erasures.found_in(Whose.of_events(each)) for each in self._batches])
+        erasures, before = erasures | found, sum(each.has_item.sum() for each in self._batches)
+        kept = (each.filtered(~erasures.covers(Whose.of_events(each))) for each in self._batches)
+        self._batches = [each for each in kept if each.size]
+        self._clock.forget(erasures)
+        events = int(before - sum(each.has_item.sum() for each in self._batches))
+        self.context.engine.counts.skipped[ERASED] += events
+        return Erased(found, events, 0)
 
     def _all_are_due_a_report(self) -> bool:
         """Every second, or less often once the source has long been idle."""

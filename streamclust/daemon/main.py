@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from streamclust.daemon.connecting import connect
 from streamclust.daemon.context import Context
+from streamclust.daemon.erasing import adopt_lists
 from streamclust.daemon.group import Member
 from streamclust.daemon.leader import follow_model
 from streamclust.daemon.logs import start_logging
@@ -142,6 +143,7 @@ async def _keep_serving(
         )
         if settings.predecessor:
             await take_over(context)
+        await adopt_lists(context)
         return context
 
     log.info("loading kernels; a first run compiles them")

@@ -41,7 +41,9 @@ class Saver:
         self._chain.start_afresh()
         self._pace = Pace(self._partition.settings, self._of)
 
-    def capture(self, displays: Mapping[str, str] = NO_LABELS) -> Callable[[], Checkpoint]:
+    def capture(
+        self, displays: Mapping[str, str] = NO_LABELS, erased: int = 0
+    ) -> Callable[[], Checkpoint]:
         """Copies at once. Packing takes longer, and can be done on any thread."""
         partition, pace, now = self._partition, self._pace, time.monotonic()
         if self._base_is_old():
@@ -53,7 +55,9 @@ class Saver:
         alarm = partition.alarm if partition.alarm.raised else None
         due = partition.scoring is None or alarm is not self._alarm or pace.due(progress, now)
         self._alarm = alarm
-        summary = partition.summary().with_displays(displays) if due else None
+        summary = (
+            partition.summary().with_displays(displays)._replace(erased=erased) if due else None
+        )
         self._summary_owed = not due
 
         def finish() -> Checkpoint:

@@ -8,14 +8,19 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from aiokafka import TopicPartition
 
 from streamclust.columns.events import Events
 from streamclust.daemon.context import Context
 from streamclust.daemon.unpublished import Unpublished
+from streamclust.engine.erasing import Erased
 from streamclust.ingest.message_batch import MessageBatch
 from streamclust.kafka.checkpoints import Checkpoint
+from streamclust.kafka.erasures import APPLIED
 from streamclust.kafka.layout import check_keys
 from streamclust.kafka.producer import Messages
+from streamclust.kafka.topics import where
+from streamclust.sequencing.erasures import Erasures
 
 _ON_REQUEST = {"filtered", "dropped"}  # skipped as the settings ask, so not dead letters
 
@@ -23,13 +28,16 @@ _ON_REQUEST = {"filtered", "dropped"}  # skipped as the settings ask, so not dea
 class Stage(ABC):
     """One partition's work. `held` is roughly the bytes of output that wait for a checkpoint."""
 
-    def __init__(self, context: Context, number: int) -> None:
+    def __init__(self, context: Context, number: int, kept_in: str) -> None:
         self.context, self.number = context, number
+        self.name = where(TopicPartition(kept_in, number))
+        # The number of the last request for erasure that it has carried out.
+        self.erased = max(context.erasures.done, context.erasures.applied.get(self.name, 0))
         self.changed = False
         self.held = 0
         self.unpublished: Unpublished | None = None  # if it reads what a predecessor has read too
         self.note: dict[str, Any] = {}  # small facts that a checkpoint keeps beside the state
-        self._dead: list[Messages] = []
+        self._notices: list[Messages] = []  # dead letters, and word of erasures
 
     @property
     def backlogged(self) -> bool:
@@ -56,6 +64,23 @@ class Stage(ABC):
         """From now until `stop`, this is the partition's one live stage."""
 
     def stop(self) -> None: ...  # noqa: B027
+
+    def carry_out_erasures(self) -> None:
+        """The next checkpoint then says so."""
+        log = self.context.erasures
+        if log.requested > self.erased:
+            erased, self.erased = self._erase(log.after(self.erased)), log.requested
+            removed = {"open": erased.open_events, "closed": erased.closed_sequences}
+            self._notices += [
+                *log.findings(erased.found),
+                log.notice(APPLIED, self.erased, stage=self.name, removed=removed),
+            ]
+            self.changed = True
+        # The leader deletes regrouped events only once a checkpoint is past them.
+        self.changed |= log.requested > log.done and self.context.layout.regrouped
+
+    @abstractmethod
+    def _erase(self, erasures: Erasures) -> Erased: ...
 
     def _events(self, records: Sequence[Any]) -> Events:
         context, ledger = self.context, self.context.status.ledger
@@ -87,9 +112,9 @@ class Stage(ABC):
             for r, reason in letters
         ]
         topic_partition = self.context.output(self.context.topics.dead, self.number)
-        self._dead.append(Messages(topic_partition, keys, values, headers))
+        self._notices.append(Messages(topic_partition, keys, values, headers))
         self.held += sum(100 + len(part or b"") for part in keys + values)
 
     def _hand_over(self) -> list[Messages]:
-        dead, self._dead, self.held, self.changed = self._dead, [], 0, False
-        return dead
+        notices, self._notices, self.held, self.changed = self._notices, [], 0, False
+        return notices

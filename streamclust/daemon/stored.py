@@ -40,6 +40,11 @@ class Service(NamedTuple):
     decided: dict[str, Decision]
     kept: dict[str, Any]
 
+    @property
+    def fingerprint(self) -> str | None:
+        """Of its key secret."""
+        return self.kept.get(_SECRET)
+
 
 def keeps_given_model(settings: Settings) -> bool:
     """Otherwise a stored model wins over the one in the settings."""
@@ -89,7 +94,9 @@ async def fenced(
     settings = context.settings
     async with open_store(settings, target, context.message_bytes, compressing) as store:
         async with consumer(settings, fetch_max_wait_ms=20) as reader:
-            check_decisions(settings, context.layout, await decisions(reader, context.topics))
+            decided = await decisions(reader, context.topics)
+            check_decisions(settings, context.layout, decided)
+            await context.follow_erasures(decided, reader)
         yield store
 
 
@@ -107,12 +114,7 @@ def refuse_misfit(model: Model, settings: Settings, kept: dict[str, Any]) -> Non
 def inherited(settings: Settings, pseudonyms: Pseudonyms, stored: dict[str, Any]) -> Settings:
     """Settings that are not given are the service's, and those that differ are refused."""
     source, stored = f"the service {settings.name}", dict(stored)
-    if (secret := stored.pop(_SECRET, None)) != pseudonyms.fingerprint:
-        had = "no" if secret is None else "another" if pseudonyms.fingerprint else "a"
-        raise StreamclustError(
-            f"{source} was made with {had} key secret ({flag_for(_SECRET)}): "
-            f"set that back, or {_WAY_OUT}"
-        )
+    pseudonyms.require(stored.pop(_SECRET, None), source, _WAY_OUT)
     # What the service was begun without stays off, even if its preset has since gained it.
     fields = Settings.model_fields
     unused = {name: fields[name].default for name in _SWITCHES if name in fields}

@@ -51,6 +51,7 @@ class Watchdog:
                             decided = await decisions(reader, context.topics)
                             ends = await reader.end_offsets(list(self._workers))
                         check_decisions(settings, context.layout, decided)
+                        await context.follow_erasures(decided, reader)
                         self.broker_away, context.status.broker_answered_at = False, time.time()
                         self._check_progress(ends, answering_since)
                         self._warn_of_skips()

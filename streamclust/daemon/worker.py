@@ -102,6 +102,8 @@ class Worker:
         if self._fetching and self._fetching.done():
             self._fetching.result()  # which raises if, say, an extra is not installed
             self._fetching = None
+        if stage and not self._leaving:
+            stage.carry_out_erasures()
         if stage is None or self._leaving or self.held_back:
             return
         consumer.resume(source)
@@ -140,6 +142,7 @@ class Worker:
             self.stage, self._idle_since = stage, None
             stage.changed |= self._failed  # only a commit shows that the trouble is over
             stage.start()
+            stage.carry_out_erasures()
             try:
                 await self._keep_checkpointing(stage, store)
             except TROUBLE:

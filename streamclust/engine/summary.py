@@ -38,6 +38,7 @@ class Summary(NamedTuple):
     sizes: Int64s
     strange_to: str | None = None  # the digest of a fit under which its alarm is raised
     displays: Mapping[str, str] = {}  # what the feed calls the items of the sample
+    erased: int = 0  # the number of the last request for erasure that it reflects
 
     def with_displays(self, displays: Mapping[str, str]) -> "Summary":
         items = self.sample.names.to_list() if displays else []
@@ -54,6 +55,7 @@ class Summary(NamedTuple):
             "sizes": self.sizes,
             "strange_to": self.strange_to,
             "displays": list(self.displays.items()),
+            "erased": self.erased,
         }
 
     @staticmethod
@@ -66,6 +68,7 @@ class Summary(NamedTuple):
             stored["sizes"],
             stored["strange_to"],
             dict(stored["displays"]),
+            stored.get("erased", 0),
         )
         return Summary(Progress(*stored["progress"]), sample, *rest)
 

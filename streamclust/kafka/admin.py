@@ -15,6 +15,7 @@ from streamclust.kafka.clients import CONNECT_SECONDS
 from streamclust.kafka.topics import FOR_EVER, PROMPT_COMPACTION, Config, Plan, Shape
 
 _WATCHED = [*FOR_EVER, *PROMPT_COMPACTION, "max.message.bytes", "min.insync.replicas"]
+_WATCHED += ["delete.retention.ms"]
 _SET_ON_TOPIC = 1  # as the source of a configuration value
 _DISLIKED = (
     errors.PolicyViolationError,

@@ -57,6 +57,11 @@ class Shape(NamedTuple):
         names = "segment.ms", "max.compaction.lag.ms"
         return min(int(self.config.get(name, PROMPT_COMPACTION[name])) for name in names) / 1000
 
+    @property
+    def tombstone_seconds(self) -> float:
+        """For which a tombstone stays after it is first compacted."""
+        return int(self.config.get("delete.retention.ms", 86_400_000)) / 1000
+
 
 class Plan(NamedTuple):
     """A topic to create. What is only `preferred` is left out where the broker refuses it."""
@@ -78,7 +83,10 @@ class Topics:
         self.layout, self.model = own + "layout", own + "model"
         self.state, self.summaries = own + "state", own + "summaries"
         self.regrouped, self.forwarded = own + "regrouped", own + "forwarded"
+        self.erasures = own + "erasures"
         self.written = list(vars(self).values())[2:]
+        self.compacted = self.state, self.summaries, self.model, self.forwarded, self.current
+        self.published = self.assignments, self.live, self.clusters, self.dead
         self.inputs, self._settings = topic_names(self.events), settings
         for name in {*self.inputs} & {*self.written}:
             raise StreamclustError(f"{name} is one of the service's own topics")
@@ -86,6 +94,10 @@ class Topics:
     def first(self, events: Shape) -> dict[str, Plan]:
         """The layout topic, which tells what the others must be."""
         return {self.layout: Plan(1, FOR_EVER, _durability(events))}
+
+    def for_erasures(self, like: Shape) -> dict[str, Plan]:
+        """A topic that a service has only once somebody is erased from it."""
+        return {self.erasures: Plan(1, FOR_EVER, _durability(like))}
 
     def plans(self, events: Shape, partitions: int, regrouped: bool, dead: bool) -> dict[str, Plan]:
         """Of all of them, for a service whose state has so many partitions."""
@@ -127,7 +139,7 @@ class Topics:
             expires = shape.retention < float("inf")
             if name in stores and expires:
                 _refuse(name, "would expire", COMPACTED)
-            if name == self.layout and (expires or shape.compacted):
+            if name in (self.layout, self.erasures) and (expires or shape.compacted):
                 _refuse(name, "would lose records", FOR_EVER)
             if name in (self.regrouped, self.dead) and shape.compacted:
                 _refuse(name, "cannot be compacted", STREAM)

@@ -81,8 +81,10 @@ class Erasures:
 
     def beyond(self, other: "Erasures") -> "Erasures":
         """The entries that the other lacks, or has only up to an earlier time."""
-        news = self.untils > other.until_of(self.marks)
-        return Erasures(self.marks[news], self.untils[news])
+        return self.where(self.untils > other.until_of(self.marks))
+
+    def where(self, wanted: Bools) -> "Erasures":
+        return Erasures(self.marks[wanted], self.untils[wanted])
 
     def until_of(self, marks: Hashes) -> Int64s:
         """NEVER for a mark that is not here."""
