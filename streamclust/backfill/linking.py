@@ -42,12 +42,12 @@ class Linker:
         """The events whose keys are settled, and the rows that are set aside."""
         if not has_roles(batch):
             return batch, []
-        events, sightings, merges = Linking.of(batch)
+        events, sightings, merges = Linking.of(batch, self._settings.follows_persons)
         self.merges.add(merges)
         personal = having(events, PERSONAL)
-        aside = [events.filtered(personal), *[sightings] * self._settings.follows_persons]
+        aside = events.filtered(personal), sightings
         self.personal += aside[0].size
-        self.sightings += sum(rows.size for rows in aside[1:])
+        self.sightings += sightings.size
         return events.filtered(~personal), [rows for rows in aside if rows.size]
 
     def by_person(self, aside: Events) -> Events:

@@ -31,12 +31,12 @@ class Linking(NamedTuple):
     merges: Events
 
     @staticmethod
-    def of(events: Events) -> "Linking":
+    def of(events: Events, follows_persons: bool) -> "Linking":
         details = dict(events.details or {})
         formers, persons = details.pop(MERGED_FROM, None), details.get(PERSON)
         events = events._replace(details=details)
         sightings = merges = events.between(0, 0)
-        if persons is not None and len(persons.data):
+        if follows_persons and persons is not None and len(persons.data):
             seen = is_filled(persons) & ~having(events, PERSONAL | VISITING | SIGHTING | MERGE)
             sightings = _pairs(events._replace(keys=persons, items=events.keys), seen, SIGHTING)
         if formers is not None and len(formers.data):

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from aiokafka import TopicPartition
 
+from streamclust.columns.roles import Linking, has_roles
 from streamclust.daemon.context import Context
 from streamclust.daemon.models import following
 from streamclust.daemon.moving import opened, reads_input
@@ -155,8 +156,9 @@ def _in_snapshot(snapshot: bytes, old: Service) -> tuple[Int64s, Int64s]:
     """The positions and times of the events that are open, or wait for a model."""
     partition = opened(snapshot, old.settings, old.topics.state)
     waiting = [batch.positions for batch in partition.waiting if batch.positions is not None]
-    events, untimed = open_events(partition.open), [np.full_like(w, ANY_TIME) for w in waiting]
-    return np.concatenate([events.positions, *waiting]), np.concatenate([events.times, *untimed])
+    held = [open_events(partition.open), *partition.sequencer.links.in_hand()]
+    times = [*(each.times for each in held), *(np.full_like(w, ANY_TIME) for w in waiting)]
+    return np.concatenate([*(each.positions for each in held), *waiting]), np.concatenate(times)
 
 
 async def _on_the_way(old: Service, source: TopicPartition, first: int) -> list[_Held]:
@@ -166,7 +168,7 @@ async def _on_the_way(old: Service, source: TopicPartition, first: int) -> list[
         oldest, end = await bounds(reader, source)
         async for records in read(reader, source, max(first, oldest), end):
             parcels = (unwrap(record, old.settings.attributes)[0] for record in records)
-            found += [
-                _Held(*origins(events.positions), events.times) for events in parcels if events
-            ]
+            for events in filter(None, parcels):
+                events = Linking.parted(events).events if has_roles(events) else events
+                found.append(_Held(*origins(events.positions), events.times))
     return found

@@ -5,6 +5,7 @@ from aiokafka import TopicPartition
 
 from streamclust.columns.details import PERSON, RATE, TIME
 from streamclust.columns.events import Events
+from streamclust.columns.roles import with_details, with_roles
 from streamclust.columns.texts import Texts
 from streamclust.engine import lookups
 from streamclust.engine.engine import Engine
@@ -42,7 +43,8 @@ def warm_up(settings: Settings, model: Model | None) -> None:
         marks = np.ones(plain.size, np.uint8)
         details = {PERSON: plain.keys, f"{RATE}.any": marks, f"{TIME}.none": marks}
         asked = settings.person or settings.outcome
-        return plain._replace(details=details if asked else None, stamped=marks)
+        plain = plain._replace(details=details if asked else None, stamped=marks)
+        return _linked(plain) if settings.has_links else plain
 
     engine.feed(events(0, 300))
     for first in 300, 450:
@@ -56,3 +58,10 @@ def warm_up(settings: Settings, model: Model | None) -> None:
     lookups.listed(engine.view(), None, None, None, 1)
     restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")
     engine.partition.save(since=1)
+
+
+def _linked(events: Events) -> Events:
+    """Some are on devices, some name only a person, and some merge one."""
+    persons = events.keys.take(np.arange(events.size) // 2)
+    formers = Texts.of("0" * (row % 9 == 0) for row in range(events.size))
+    return with_roles(with_details(events, person=persons), merged_from=formers)

@@ -52,13 +52,15 @@ def spark(tmp_path_factory):
 
 
 def segment_calls():
-    """With repeats, robots, other kinds of call and calls of nobody's."""
+    """With repeats, robots, links, shared devices, a server's calls and calls of nobody's."""
     rows = Feed(SCENARIOS["shop"], rate=5, seed=0, start=1.7e9).until(1.7e9 + 1500)
     calls = [
         {
-            "type": "page" if n % 29 else "identify",
+            "type": "alias" if n % 401 == 0 else "page" if n % 29 else "identify",
             "messageId": f"m{n}",
-            "anonymousId": key if n % 31 else None,
+            "anonymousId": key if n % 7 else None,
+            "userId": f"user-{key[-3:]}{'b' * (n % 97 == 0)}" if n % 3 else None,
+            "previousId": f"user-{n % 1000:03}",
             "properties": {"path": f"/{item}"},
             "context": {"userAgent": "Googlebot" if key.endswith("77") else "Firefox"},
             "timestamp": round(time * 1e6),
@@ -110,7 +112,7 @@ def test_any_partitions_give_the_finals_model_and_report_of_replay(
 ):
     frame = spark.read.parquet(str(lake / name)).repartition(partitions)
     assert_same(streamclust.spark.cluster(frame, **SETTINGS[name]), replayed[name])
-    assert replayed[name].skipped
+    assert replayed[name].skipped["link"] if name == "segment" else replayed[name].skipped
     assert len(executors()) == 2
 
 

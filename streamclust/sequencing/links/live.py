@@ -62,8 +62,8 @@ class Links:
 
         `take_open` takes out the open events of former ids, which go on under the survivors.
         """
-        events, sightings, merges = Linking.parted(rows) if self._relay else Linking.of(rows)
-        holds = self._follows and PERSON in (events.details or ())
+        holds = self._follows and PERSON in (rows.details or ())
+        events, sightings, merges = Linking.parted(rows) if self._relay else Linking.of(rows, holds)
         self._heard = None
         if not (holds or merges.size or self.merges.size):
             return events
