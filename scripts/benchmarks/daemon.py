@@ -95,7 +95,7 @@ def past_first_third(
         before, started, first = cpu_seconds(daemon), time.monotonic(), taken()
         if first >= size / 3:
             break
-        time.sleep(0.2)
+        time.sleep(0.4)
     cpu_until(daemon, done, scrape)
     rest = size - first
     return rest / (cpu_seconds(daemon) - before), rest / (time.monotonic() - started)

@@ -26,7 +26,9 @@ _TICK_SECONDS = 0.2
 _BREATHER_SECONDS = 0.005  # between pieces of a recount: a send takes many turns of the loop
 _HANDOVER_SECONDS = 20  # for last checkpoints; past it, the next owner redoes the work
 _REBALANCE_SECONDS = 60
-_BATCH_RECORDS = 10_000
+# A batch has a fixed cost, and answers each of its keys once, so a backlog is taken in large ones.
+_BATCH_RECORDS = 40_000
+_FETCH_BYTES, _FEWEST_BYTES, _MOST_BYTES = 32 << 20, 1 << 20, 4 << 20  # in all, and of a partition
 _FAULTS_IN_A_ROW = 100
 
 
@@ -47,9 +49,11 @@ class Member(ConsumerRebalanceListener):  # type: ignore[misc]
         """Until told to stop; then checkpoint and leave. A failure commits nothing more."""
         settings, topics = self._context.settings, self._context.topics
         session = int(settings.session_timeout * 1000)
+        share = _FETCH_BYTES // self._context.layout.sources
         async with consumer(
             settings,
             value_deserializer=as_columns,
+            max_partition_fetch_bytes=min(max(share, _FEWEST_BYTES), _MOST_BYTES),
             group_id=settings.name,
             client_id=client_id(self._context.address),
             partition_assignment_strategy=[StickyByTopic],

@@ -66,6 +66,13 @@ class Schedule:
             )
         return None
 
+    def is_young(self, model: Model) -> bool:
+        """Once only part of what has been seen fits in a sample, more of it teaches little."""
+        return self._seen(model) < 2 * model.fit.sample_size
+
+    def _seen(self, model: Model) -> int:
+        return max(model.fit.population - self._changed_at, model.fit.sample_size)
+
     def _recluster_due(self, model: Model | None, then: _Mark, now: _Mark) -> bool:
         settings, waited = self._settings, now.time - then.time
         if model is None:
@@ -74,10 +81,8 @@ class Schedule:
         if not self.enough_to_replace(model, now.progress.window + now.progress.open):
             return False
         new = now.progress.sequences - then.progress.sequences
-        # Once only part of what has been seen fits in a sample, more of it teaches little.
-        seen = max(model.fit.population - self._changed_at, model.fit.sample_size)
-        growth = GROWTH if seen < 2 * model.fit.sample_size else 1
-        if new >= min(settings.recluster_every, max(FEWEST_NEW, growth * seen)):
+        growth = GROWTH if self.is_young(model) else 1
+        if new >= min(settings.recluster_every, max(FEWEST_NEW, growth * self._seen(model))):
             return True
         return waited >= settings.recluster_interval and now.progress != then.progress
 

@@ -9,11 +9,11 @@ import struct
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+import google_crc32c
 from aiokafka import codec
 from aiokafka.consumer import fetcher
 from aiokafka.errors import CorruptRecordException, UnsupportedCodecError
 from aiokafka.record.memory_records import MemoryRecords
-from aiokafka.record.util import calc_crc32c
 
 from streamclust.kafka.packing import CHECKED, HEAD, HEAD_AFTER_LENGTH, MAGIC, TRANSACTIONAL
 from streamclust.kafka.unpacking import RecordBatch, Unpacked, unpacked
@@ -96,7 +96,7 @@ def _checked_batches(data: bytes) -> Iterator[tuple[int, Sequence[int], memoryvi
         start, at = at + HEAD.size, at + HEAD.size - HEAD_AFTER_LENGTH + length
         if at > len(data):
             return
-        if at < start + CHECKED.size or calc_crc32c(view[start:at]) != checksum:
+        if at < start + CHECKED.size or google_crc32c.value(view[start:at]) != checksum:
             raise CorruptRecordException(f"the batch at offset {offset} fails its checksum")
         yield offset, CHECKED.unpack_from(data, start), view[start + CHECKED.size : at]
 

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import cramjam
+import google_crc32c  # ten times as fast as aiokafka's own
 import numpy as np
 from aiokafka import TopicPartition
 from aiokafka.producer.message_accumulator import BatchBuilder
-from aiokafka.record.util import calc_crc32c
 
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Bytes, Int64s, lean_kernel
@@ -73,9 +73,9 @@ class PackedBuilder(BatchBuilder):  # type: ignore[misc]
         _, count, data, _ = self._batch
         times = self._made_at, self._made_at
         fields = CHECKED.pack(self._attributes, count - 1, *times, *self._producer, count)
-        checked = fields + data
-        length = HEAD_AFTER_LENGTH + len(checked)
-        return HEAD.pack(0, length, -1, MAGIC, calc_crc32c(checked)) + checked
+        length = HEAD_AFTER_LENGTH + len(fields) + len(data)
+        checksum = google_crc32c.extend(google_crc32c.value(fields), data)
+        return b"".join([HEAD.pack(0, length, -1, MAGIC, checksum), fields, data])
 
 
 @lean_kernel
