@@ -54,6 +54,30 @@ def generated(size: int, items: int = 200, length: int = 10, hot: float = 0) -> 
     )
 
 
+def with_panels(size: int) -> pl.DataFrame:
+    """Stays of about 200 events. Most steps are a lab panel, with nine in ten of its 40 tests."""
+    rng, steps = np.random.default_rng(0), size // 25
+    stays = np.sort(rng.integers(steps // 8 + 1, size=steps))
+    panels = (stays % 5 + rng.geometric(0.6, steps)) % 12
+    tests = (rng.random((steps, 40)) < 0.9) & (rng.random((steps, 1)) < 0.7)
+    tests[:, 0] = True
+    step, test = np.nonzero(tests)
+    codes = np.where(tests.sum(axis=1)[step] > 1, 25 * panels[step] + test, 400 + panels[step])
+    times = 1_700_000_000 + np.cumsum(rng.integers(1, 3600, steps))
+    table = pl.DataFrame({"key": stays[step], "item": codes, "ts": times[step]})
+    return table.with_columns(
+        key="s" + pl.col("key").cast(pl.String), item="/p" + pl.col("item").cast(pl.String)
+    )
+
+
+def with_fields(size: int) -> pl.DataFrame:
+    """The generated events, with a price and one of 50 countries."""
+    number = pl.col("key").str.slice(1).cast(pl.Int64)
+    return generated(size).with_columns(
+        price=pl.int_range(pl.len()) % 997 / 4, country="c" + (number % 50).cast(pl.String)
+    )
+
+
 def event_file(name: str) -> Path:
     path = scratch(f"{name}.jsonl")
     if not path.exists():

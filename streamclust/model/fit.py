@@ -70,13 +70,20 @@ class Fit:
 
         Items may share a bit. When an item comes is another subject than what it comes with.
         """
-        for index in np.unique(wanted[self._subjects[wanted] == 0]).tolist():
+        is_wanted = np.bincount(wanted, minlength=len(self._subjects)) > 0
+        for index in np.flatnonzero(is_wanted & (self._subjects == 0)).tolist():
             items, _, _, delay = self.clusterer.patterns.pattern(index)
             self._subjects[index] = sum({1 << (item + 32 * bool(delay)) % 64 for item in items})
         return self._subjects
 
+    @cached_property
+    def _texts(self) -> dict[int, str]:
+        return {}
+
     def pattern_text(self, index: int) -> str:
-        return self.clusterer.patterns.pattern(index).text(self._name_list)
+        if index not in self._texts:
+            self._texts[index] = self.clusterer.patterns.pattern(index).text(self._name_list)
+        return self._texts[index]
 
     def numbered(self, batch: SequenceBatch) -> SequenceBatch:
         """In this fit's item numbers, with UNKNOWN for an item that it has not seen."""

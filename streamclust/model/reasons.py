@@ -6,14 +6,13 @@ patterns that count most against its cluster.
 """
 
 import re
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple, cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from streamclust.algorithms.protocol import UNASSIGNED, PatternClusterer
 from streamclust.columns.batch import SequenceBatch
-from streamclust.columns.ragged import row_numbers
+from streamclust.columns.sequences import Sequences
 from streamclust.kernels import Bools, Float64s, Int32s, Int64s
 from streamclust.model.assignments import Answers, Assignments, Reasons
 from streamclust.model.descriptions import Description
@@ -21,7 +20,7 @@ from streamclust.model.descriptions.rules import Rules
 from streamclust.model.descriptions.sample import Sample
 from streamclust.model.fit import Map
 from streamclust.model.model import Model
-from streamclust.patterns.choosing import NONE, weightiest
+from streamclust.patterns.choosing import NONE, edges_of, weightiest
 from streamclust.patterns.protocol import Matched
 
 MOST = 3  # patterns or conditions in one answer
@@ -108,14 +107,11 @@ def _telling_patterns(model: Model, matched: Matched, answers: Answers, failed: 
     labels = _labels(model, answers.clusters, totals)
     others = _clusters_of_labels(model) != answers.clusters[:, None]
     rivals = np.where(others, totals, -np.inf).argmax(axis=1)
-    rows, patterns = row_numbers(amounts.starts), amounts.columns
-    own = table[patterns, labels[rows]]
-    edges = own - (table[patterns].sum(axis=1) - own) / max(clusterer.k - 1, 1)
-    margins = np.where(others[rows, rivals[rows]], own - table[patterns, rivals[rows]], edges)
-    weights = np.where(edges > 0, edges + margins, 0)
-    weights = np.where(failed[rows], -edges * (failed[rows] & _OF_CONTENT > 0), weights)
-    weights *= amounts.values * model.public_patterns[patterns] * (labels[rows] != NONE)
-    subjects = model.fit.pattern_subjects(patterns[weights > 0])
+    rivals[~others[np.arange(len(rivals)), rivals]] = NONE
+    labels[(failed > 0) & (failed & _OF_CONTENT == 0)] = NONE
+    weights = edges_of(amounts, table, labels, rivals, against=failed > 0)
+    weights *= model.public_patterns.take(amounts.columns)
+    subjects = model.fit.pattern_subjects(amounts.columns.compress(weights > 0))
     return weightiest(amounts._replace(values=weights), subjects, MOST)
 
 
@@ -150,7 +146,7 @@ def _conditions_met(
     return chosen
 
 
-def _distinct_lines(table: Int64s) -> tuple[Int64s, NDArray[Any]]:
-    lines = np.ascontiguousarray(table).view(f"V{table.itemsize * table.shape[1]}").ravel()
-    _, firsts, rows = np.unique(lines, return_index=True, return_inverse=True)
-    return table[firsts], rows
+def _distinct_lines(table: Int64s) -> tuple[Int32s, Int64s]:
+    size, width = table.shape
+    lines, rows = Sequences(table.astype(np.int32).ravel(), width * np.arange(size + 1)).distinct()
+    return lines.items.reshape(-1, width), rows.astype(np.int64)

@@ -2,12 +2,24 @@
 
 import numpy as np
 
-from streamclust.kernels import Hashes, Int32s, lean_kernel
+from streamclust.kernels import Bools, Float64s, Hashes, Int32s, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import popcount
 from streamclust.patterns.rows import Rows
 
 NONE = -1
 _LEAST_SHARE = 0.1  # of the weight of the first, that a further one must have
+
+
+def edges_of(
+    amounts: Rows, table: Float64s, labels: Int64s, rivals: Int64s, against: Bools
+) -> Float64s:
+    """How much each amount speaks for its row's label, over the other labels and over its rival.
+
+    Or how much it speaks `against` the label. The table has a weight for each pattern and label.
+    """
+    edges = np.zeros(len(amounts.values))
+    _weigh(amounts, np.ascontiguousarray(table), labels, rivals, against, edges)
+    return edges
 
 
 def weightiest(weights: Rows, subjects: Hashes, most: int) -> Int32s:
@@ -16,6 +28,23 @@ def weightiest(weights: Rows, subjects: Hashes, most: int) -> Int32s:
     chosen = np.full((weights.size, most), NONE, np.int32)
     _choose(weights, subjects, chosen)
     return chosen
+
+
+@lean_kernel
+def _weigh(
+    amounts: Rows, table: Float64s, labels: Int64s, rivals: Int64s, against: Bools, out: Float64s
+) -> None:
+    starts, patterns, values = amounts
+    k = table.shape[1]
+    for row in range(len(labels)):
+        for at in range(starts[row], starts[row + 1] if labels[row] != NONE else 0):
+            line, total = table[patterns[at]], 0.0
+            for weight in line:
+                total += weight
+            own = line[labels[row]]
+            edge = own - (total - own) / max(k - 1, 1)
+            margin = edge if rivals[row] == NONE else own - line[rivals[row]]
+            out[at] = (-edge if against[row] else (edge + margin) * (edge > 0)) * values[at]
 
 
 @lean_kernel

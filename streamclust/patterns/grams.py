@@ -115,10 +115,11 @@ class Grams:
             or not (has_sets := batch.step_counts < batch.sequences.lengths).any()
         ):
             return self._count_in_items(batch.sequences)
-        plain, with_sets = np.flatnonzero(~has_sets), np.flatnonzero(has_sets)
-        counts = self._count_in_items(batch.sequences.take(plain))
-        counts = counts.above(self._count_in_steps(batch.take(with_sets)))
-        return counts.take(np.argsort(np.append(plain, with_sets)))
+        if has_sets.all():
+            return self._count_in_steps(batch)
+        plain = self._count_in_items(batch.sequences.take(np.flatnonzero(~has_sets)))
+        with_sets = self._count_in_steps(batch.take(np.flatnonzero(has_sets)))
+        return plain.spaced(~has_sets).beside(with_sets.spaced(has_sets))
 
     def to_arrays(self) -> Arrays:
         arrays = {"blocks": self.blocks, "parents": self.parents, "items": self.items}

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from streamclust.columns.ragged import row_numbers, starts_of, take_rows
-from streamclust.kernels import Float64s, Int32s, Int64s, kernel
+from streamclust.kernels import Bools, Float64s, Int32s, Int64s, kernel, lean_kernel
+from streamclust.kernels.intrinsics import copy
 
 
 class Rows(NamedTuple):
@@ -33,18 +34,17 @@ class Rows(NamedTuple):
         columns, starts = take_rows(self.columns, self.starts, rows)
         return Rows(starts, columns, take_rows(self.values, self.starts, rows)[0])
 
-    def above(self, other: "Rows") -> "Rows":
-        lengths = np.append(np.diff(self.starts), np.diff(other.starts))
-        columns, values = (
-            np.append(self.columns, other.columns),
-            np.append(self.values, other.values),
-        )
-        return Rows(starts_of(lengths), columns, values)
+    def spaced(self, present: Bools) -> "Rows":
+        """With an empty row wherever one is not `present`."""
+        return self._replace(starts=self.starts[starts_of(present)])
 
     def beside(self, other: "Rows") -> "Rows":
         """Each row followed by the other's, whose columns must be different ones."""
-        halves = self.above(other).take(np.arange(2 * self.size).reshape(2, -1).T.ravel())
-        return halves._replace(starts=self.starts + other.starts)
+        starts = self.starts + other.starts
+        both = Rows(starts, np.empty(starts[-1], np.int32), np.empty(starts[-1]))
+        _place(self, starts, both)
+        _place(other, self.starts[1:] + other.starts[:-1], both)
+        return both
 
     def present(self) -> "Rows":
         """A one in place of every stored value."""
@@ -84,6 +84,14 @@ class Rows(NamedTuple):
         totals = np.zeros(shape)
         _add_by_label(self, labels.astype(np.int32), weights.astype(np.float64), totals)
         return totals
+
+
+@lean_kernel
+def _place(rows: Rows, targets: Int64s, out: Rows) -> None:
+    for row in range(len(rows.starts) - 1):
+        first, count = rows.starts[row], rows.starts[row + 1] - rows.starts[row]
+        copy(out.columns, targets[row], rows.columns, first, count)
+        copy(out.values, targets[row], rows.values, first, count)
 
 
 @kernel

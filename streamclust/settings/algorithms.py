@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, field_validator
 
 from streamclust.settings.conditions import (
     FITTING,
@@ -12,6 +12,7 @@ from streamclust.settings.conditions import (
     only,
     under,
 )
+from streamclust.settings.group import SettingsGroup
 from streamclust.settings.kinds import Count, setting
 
 MAX_PATTERNS = 100_000
@@ -46,7 +47,7 @@ Support = Annotated[float, BeforeValidator(_share), Field(gt=0, allow_inf_nan=Fa
 
 
 @only(under("patterns", "scwsps", "kspam", "popc"), FITTING)
-class PatternSettings(BaseModel):
+class PatternSettings(SettingsGroup):
     """Patterns"""
 
     min_support: Support | None = setting(

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator
+from pydantic import BeforeValidator
 
 from streamclust.settings.carried import Carrier
 from streamclust.settings.conditions import (
@@ -15,6 +15,7 @@ from streamclust.settings.conditions import (
     under,
 )
 from streamclust.settings.erased import read_list
+from streamclust.settings.group import SettingsGroup
 from streamclust.settings.kinds import (
     Count,
     Duration,
@@ -33,7 +34,7 @@ _ON_PATTERNS = under("bottleneck", "scwsps", "kspam", "popc")
 Ties = Literal["sets", "rows"]
 
 
-class SequenceSettings(BaseModel):
+class SequenceSettings(SettingsGroup):
     """Sequences"""
 
     gap: Duration | None = setting(
@@ -87,7 +88,7 @@ class SequenceSettings(BaseModel):
         return bool(self.gap or self.end_item or self.max_duration or capped)
 
 
-class ModelSettings(BaseModel):
+class ModelSettings(SettingsGroup):
     """Model"""
 
     model: Path | None = setting(None, "start from this model file, cluster ids included")
@@ -113,7 +114,7 @@ class ModelSettings(BaseModel):
     )
 
 
-class LearningSettings(BaseModel):
+class LearningSettings(SettingsGroup):
     """Learning"""
 
     window: Count = setting(

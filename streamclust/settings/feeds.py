@@ -5,10 +5,11 @@ import warnings
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator
 
 from streamclust.errors import StreamclustError
 from streamclust.settings.conditions import Condition, only
+from streamclust.settings.group import SettingsGroup
 from streamclust.settings.kinds import Name, setting
 
 # Pydantic's models have a deprecated method of that name.
@@ -26,7 +27,7 @@ Urls = Annotated[str, AfterValidator(_urls)]
 
 
 @only(READING_MESSAGES)
-class SchemaSettings(BaseModel):
+class SchemaSettings(SettingsGroup):
     """Schemas of messages"""
 
     schema_registry: Urls | None = setting(

@@ -7,7 +7,7 @@ import zoneinfo
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from streamclust.settings.algorithms import ON_RECORDS
 from streamclust.settings.carried import Carrier
@@ -19,6 +19,7 @@ from streamclust.settings.code_tables import (
     small_enough,
 )
 from streamclust.settings.conditions import CUTTING, READING_FILES, Condition
+from streamclust.settings.group import SettingsGroup
 from streamclust.settings.kinds import Count, Duration, Name, Names, setting
 
 NONE = "none"  # as a time: there is none; as another setting: not the preset's
@@ -100,7 +101,7 @@ TimeUnit = Literal["s", "ms", "us", "ns", "days", "date", "spreadsheet"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
 
-class InputSettings(BaseModel):
+class InputSettings(SettingsGroup):
     """Input"""
 
     preset: Name | None = setting(

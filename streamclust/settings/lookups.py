@@ -2,9 +2,8 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
-
 from streamclust.settings.conditions import Condition
+from streamclust.settings.group import SettingsGroup
 from streamclust.settings.kinds import setting
 
 _TOKEN = Condition(
@@ -12,7 +11,7 @@ _TOKEN = Condition(
 )
 
 
-class LookupSettings(BaseModel):
+class LookupSettings(SettingsGroup):
     """Look-ups"""
 
     api_token_file: Path | None = setting(

@@ -3,9 +3,10 @@
 import re
 from typing import Annotated, NamedTuple, Self
 
-from pydantic import AfterValidator, BaseModel, Field
+from pydantic import AfterValidator, Field
 
 from streamclust.settings.carried import Carrier
+from streamclust.settings.group import SettingsGroup
 from streamclust.settings.kinds import Names, setting
 
 PERIODS = ("day", "week", "month")  # for --by
@@ -62,7 +63,7 @@ def _checked(texts: list[str]) -> list[str]:
     return texts
 
 
-class OutcomeSettings(BaseModel):
+class OutcomeSettings(SettingsGroup):
     """Outcomes"""
 
     outcome: Annotated[Names, Field(max_length=_MOST), AfterValidator(_checked)] = setting(

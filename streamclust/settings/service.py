@@ -6,12 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, Field, SecretStr
+from pydantic import BeforeValidator, Field, SecretStr
 
 from streamclust.errors import StreamclustError
 from streamclust.settings.carried import Carrier
 from streamclust.settings.conditions import Condition, only
 from streamclust.settings.feeds import READING_MESSAGES, Urls
+from streamclust.settings.group import SettingsGroup
 from streamclust.settings.kinds import Count, Duration, Name, TopicName, TopicNames, setting
 
 MSK_IAM = "AWS_MSK_IAM"
@@ -67,7 +68,7 @@ Range = Annotated[tuple[int, int], BeforeValidator(_range)]
 
 
 @only(_CONNECTING)
-class KafkaSettings(BaseModel):
+class KafkaSettings(SettingsGroup):
     """Kafka"""
 
     brokers: Name = setting(
@@ -112,7 +113,7 @@ class KafkaSettings(BaseModel):
             raise StreamclustError(f"{MSK_IAM} takes AWS's credentials, and no --sasl-user")
 
 
-class Secrets(BaseModel):
+class Secrets(SettingsGroup):
     """Secrets
 
     No flag sets these, as anyone on the machine can read a command line.
@@ -128,7 +129,7 @@ class Secrets(BaseModel):
     api_token: SecretStr | None = setting(None, "the token that look-ups must bring")
 
 
-class ServiceSettings(BaseModel):
+class ServiceSettings(SettingsGroup):
     """Service"""
 
     host: Name = setting("127.0.0.1", "the address that HTTP is served on")
@@ -139,7 +140,7 @@ class ServiceSettings(BaseModel):
     )
 
 
-class DaemonSettings(BaseModel):
+class DaemonSettings(SettingsGroup):
     """Daemon"""
 
     name: TopicName = setting("streamclust", "the consumer group, and the prefix of its topics")
@@ -173,7 +174,7 @@ class DaemonSettings(BaseModel):
         return self.handover if ":" not in (self.handover or "") else None
 
 
-class ReplaySettings(BaseModel):
+class ReplaySettings(SettingsGroup):
     """Replay"""
 
     out: Name | None = setting(None, "write finals to this .jsonl, .csv or .parquet file, or to -")
@@ -192,7 +193,7 @@ class ReplaySettings(BaseModel):
     threads: int | None = setting(None, "threads to use (default: one a core)", ge=1, le=1024)
 
 
-class SendSettings(BaseModel):
+class SendSettings(SettingsGroup):
     """Sending"""
 
     rate: float | None = setting(None, "events a second (default: as fast as possible)", gt=0)
@@ -201,7 +202,7 @@ class SendSettings(BaseModel):
     )
 
 
-class DemoSettings(BaseModel):
+class DemoSettings(SettingsGroup):
     """Demo"""
 
     scenario: Literal["shop", "clinic"] = setting(

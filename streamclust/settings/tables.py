@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import AfterValidator
 
 from streamclust.settings.algorithms import ON_MATRICES, ON_RECORDS
 from streamclust.settings.conditions import FITTING, Condition, not_under, only, under
+from streamclust.settings.group import SettingsGroup
 from streamclust.settings.kinds import Count, Names, setting
 
 MAX_PCLUSTERS = 10_000
@@ -38,7 +39,7 @@ _FINDING_COLUMNS = Condition(
 
 
 @only(under(*ON_RECORDS, *ON_MATRICES), FITTING)
-class ColumnSettings(BaseModel):
+class ColumnSettings(SettingsGroup):
     """Columns"""
 
     ignore: Names = setting([], "leave this column out")
@@ -48,7 +49,7 @@ class ColumnSettings(BaseModel):
 
 
 @only(under(*ON_RECORDS), FITTING)
-class RecordSettings(BaseModel):
+class RecordSettings(SettingsGroup):
     """Ex-Detective, ModEx and Seed-Detective"""
 
     weight: Weights = setting([], "COLUMN=0.5 keeps that share of the levels of the column's tree")
@@ -74,7 +75,7 @@ class RecordSettings(BaseModel):
 
 
 @only(_FINDING_COLUMNS, FITTING)
-class PClusterSettings(BaseModel):
+class PClusterSettings(SettingsGroup):
     """pCluster and cohorts"""
 
     delta: float | None = setting(
