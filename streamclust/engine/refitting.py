@@ -18,10 +18,6 @@ def refitted(previous: Model, summaries: list[Summary], settings: Settings) -> M
     seen = sample if "attributes" in model.fit.columns else sample._replace(attributes=None)
     live = Profile.of_clusters(seen, labels[rows], len(identity.ids))
     profiles = dict(zip(identity.ids.tolist(), live, strict=True))
-    for id_ in identity.dormant:
-        features, shares, size = identity.profiles[id_]
-        # One that has only just emptied may have been theirs alone.
-        common = ((shares * size).round() >= settings.min_keys) & (id_ in previous.identity.dormant)
-        profiles[id_] = Profile(features[common], shares[common], size)
+    profiles |= {n: identity.profiles[n].shared_by(settings.min_keys) for n in identity.dormant}
     model = dataclasses.replace(model, identity=identity._replace(profiles=profiles))
     return elaborate(model, settings)

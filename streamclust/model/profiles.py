@@ -20,6 +20,7 @@ class Profile(NamedTuple):
     features: Hashes
     shares: Float32s  # of the sequences that have each
     size: int  # the sequences that it stands for
+    persons: Int32s | None = None  # how many different ones have each feature
 
     @staticmethod
     def of_clusters(sample: SequenceBatch, labels: Int32s, k: int) -> "list[Profile]":
@@ -27,6 +28,12 @@ class Profile(NamedTuple):
         names, rng = sample.names.hashes(), np.random.default_rng(0)
         members = (rng.permutation(np.flatnonzero(labels == label)) for label in range(k))
         return [_profile(sample.take(rows[:_MEMBERS]), names, len(rows)) for rows in members]
+
+    def shared_by(self, persons: int) -> "Profile":
+        """With only the features that so many persons are known to have."""
+        counts = np.zeros(len(self.features), np.int32) if self.persons is None else self.persons
+        kept = counts >= persons
+        return Profile(self.features[kept], self.shares[kept], self.size, counts[kept])
 
     def likeness(self, other: "Profile") -> float:
         """The cosine: 0 with nothing in common, and 1 for the same behaviour."""
@@ -55,6 +62,11 @@ def _profile(members: SequenceBatch, names: Hashes, size: int) -> Profile:
         hashes.append(values.hashes() * _MIX ^ salt)
         holders.append(np.arange(members.size))
     features, which = np.unique(np.concatenate(hashes), return_inverse=True)
-    counts = np.bincount(distinct(which * _MEMBERS + np.concatenate(holders)) // _MEMBERS)
+    rows = np.concatenate(holders)
+    owners = np.unique(members.owners, return_inverse=True)[1][rows]
+    counts, persons = (
+        np.bincount(distinct(which * _MEMBERS + by) // _MEMBERS) for by in (rows, owners)
+    )
     top = np.argsort(-counts, kind="stable")[:MOST_FEATURES]
-    return Profile(features[top], (counts[top] / max(members.size, 1)).astype(np.float32), size)
+    shares = (counts[top] / max(members.size, 1)).astype(np.float32)
+    return Profile(features[top], shares, size, persons[top].astype(np.int32))

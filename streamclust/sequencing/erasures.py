@@ -12,6 +12,7 @@ import numpy as np
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.details import PERSON
 from streamclust.columns.events import NEVER, Events
+from streamclust.columns.roles import MERGE, SIGHTING, has_roles, having
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Bools, Hashes, Int64s
 
@@ -29,7 +30,12 @@ class Whose(NamedTuple):
     @staticmethod
     def of_events(events: Events) -> "Whose":
         keys = events.keys.hashes()
-        return Whose(keys, keys, events.times).named((events.details or {}).get(PERSON))
+        whose = Whose(keys, keys, events.times).named((events.details or {}).get(PERSON))
+        if has_roles(events) and having(events, SIGHTING | MERGE).any():  # whose items are ids
+            ids = events.items.hashes()
+            owners = np.where(having(events, MERGE), ids, whose.owners)
+            return Whose(np.where(having(events, SIGHTING), ids, keys), owners, events.times)
+        return whose
 
     @staticmethod
     def of_sequences(batch: SequenceBatch) -> "Whose":
@@ -89,7 +95,7 @@ class Erasures:
     def until_of(self, marks: Hashes) -> Int64s:
         """NEVER for a mark that is not here."""
         if not self:
-            return np.full(len(marks), NEVER)
+            return np.full(marks.shape, NEVER)
         at = np.searchsorted(self.marks, marks) % len(self)
         return np.where(self.marks[at] == marks, self.untils[at], NEVER)
 
@@ -126,6 +132,18 @@ class Erasures:
         used = whose.times <= untils
         found = Erasures.latest(_marks(_USED_KEY, whose.keys[used]), untils[used])
         return self | found.beyond(self)
+
+    def aliases(self, formers: Texts, survivors: Texts, are_keys: bool) -> "Erasures":
+        """Entries for all the ids that merges join to these persons, or keys if they `are_keys`."""
+        kinds, pair = (_PERSON, _KEY)[: 1 + are_keys], (formers.hashes(), survivors.hashes())
+        ends = np.stack([np.concatenate([_marks(kind, ids) for kind in kinds]) for ids in pair])
+        found = NOBODY
+        while True:
+            untils = np.tile((self | found).until_of(ends).max(axis=0), (2, 1))
+            joined = Erasures.latest(ends[untils > NEVER], untils[untils > NEVER])
+            if not joined.beyond(found):
+                return found
+            found = joined
 
     def _entries(self, whose: Whose) -> tuple[Hashes, Int64s]:
         """For each kind of mark and each row, the mark that would cover it, and until when."""

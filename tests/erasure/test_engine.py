@@ -7,6 +7,7 @@ from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import SECOND, Events
 from streamclust.columns.texts import Texts
 from streamclust.engine.engine import Engine
+from streamclust.engine.learning import recluster
 from streamclust.engine.partition import Partition
 from streamclust.engine.refitting import refitted
 from streamclust.engine.storage.model_format import dump_model
@@ -170,7 +171,8 @@ def test_a_refitted_model_has_nothing_of_a_cluster_that_was_theirs_alone(algorit
     wanted, before = spellings(*journeys[2].split()), engine.model
     assert found_in(dump_model(before), wanted) == set(wanted)
     engine.erase(erasing(persons=["ann"]))
-    after = refitted(before, engine.summaries(), engine.settings)
+    asleep = recluster(before, engine.summaries(), engine.settings)  # as may come between
+    after = refitted(asleep, engine.summaries(), engine.settings)
     assert found_in(dump_model(after), wanted) == set()
     others = SequenceBatch.of(each.split() for each in journeys[:2])
     assert after.label(others).clusters.tolist() == before.label(others).clusters.tolist()
