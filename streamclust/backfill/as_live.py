@@ -4,7 +4,8 @@ from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import Executor, Future
 
 from streamclust.backfill.local import OnProgress
-from streamclust.backfill.steps import handed_over, newest_of, require_sequences
+from streamclust.backfill.pieces import in_pieces
+from streamclust.backfill.steps import handed_over, in_range, newest_of, require_sequences
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import NEVER, Events
 from streamclust.engine.engine import Engine
@@ -14,6 +15,7 @@ from streamclust.model.fitting import recounted
 from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
 from streamclust.output.census import Census
+from streamclust.sequencing.corrections.resolving import corrected
 from streamclust.settings import Settings
 
 _LARGEST_STEP = 1 << 17
@@ -35,10 +37,20 @@ class AsLive:
     def finals(
         self, events: Iterable[Events], timed: bool, progress: OnProgress
     ) -> Generator[Assignments, None, None]:
+        if self._settings.has_corrections:  # which have no place in the order of time
+            events = self._corrected(events)
         for finals in self._live(map(self._watched, events), progress):
             rows = handed_over(finals.traces, self._settings, self._newest, self._census.skipped)
             if rows is None or len(rows):
                 yield finals if rows is None else finals.take(rows)
+
+    def _corrected(self, batches: Iterable[Events]) -> Iterator[Events]:
+        for piece in in_pieces(batches):
+            events, skipped = corrected(piece, for_good=not self._settings.has_links)
+            self._census.skipped += skipped
+            if (events := in_range(events, self._settings, self._census.skipped)).size:
+                yield events
+        require_sequences(self._events, self._settings)
 
     def _watched(self, events: Events) -> Events:
         self._newest = newest_of(events, self._newest)

@@ -14,6 +14,7 @@ from streamclust.backfill.pieces import PIECE_EVENTS, in_pieces
 from streamclust.backfill.spool import Spool
 from streamclust.columns.events import Events
 from streamclust.columns.roles import PERSONAL, Linking, has_roles, having
+from streamclust.sequencing.corrections.resolving import final_times
 from streamclust.sequencing.links.merges import Merges
 from streamclust.sequencing.links.placing import Reach, placed
 from streamclust.settings import Settings
@@ -59,7 +60,8 @@ class Linker:
     def placed(self, piece: Events) -> Events:
         """The events of a piece that has all such rows of its persons, with their settled keys."""
         events, sightings, _ = Linking.parted(piece)
-        return placed(events, sightings, Reach.of(self._settings))[0]
+        together = events._replace(times=final_times(events))  # so that versions meet on a device
+        return placed(together, sightings, Reach.of(self._settings))[0]._replace(times=events.times)
 
     def finished(self, piece: Events) -> Events:
         """A piece that has all the events of its keys, as it is to be cut."""

@@ -60,7 +60,7 @@ def admitted(
 ) -> Iterator[Events]:
     """The events between --since and --until, with their keys as they are to be published."""
     for events in batches:
-        if (events := events if events.versions else _in_range(events, settings, skipped)).size:
+        if (events := events if events.versions else in_range(events, settings, skipped)).size:
             yield pseudonyms.apply(events)
 
 
@@ -70,10 +70,10 @@ def standing(piece: Events, settings: Settings, skipped: Counter[str]) -> Events
         return piece
     piece, replaced = corrected(piece)
     skipped += replaced
-    return _in_range(piece, settings, skipped)
+    return in_range(piece, settings, skipped)
 
 
-def _in_range(events: Events, settings: Settings, skipped: Counter[str]) -> Events:
+def in_range(events: Events, settings: Settings, skipped: Counter[str]) -> Events:
     if not (settings.since or settings.until):
         return events
     since, until = _moment(settings.since, NEVER), _moment(settings.until, FOREVER)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from streamclust.algorithms.registry import DEFAULT
-from streamclust.columns.events import Events
+from streamclust.columns.events import NEVER, Events
 from streamclust.engine.erasing import Erased, erase
 from streamclust.engine.learning import recluster
 from streamclust.engine.partition import Partition
@@ -111,6 +111,14 @@ class Engine:
             for number, partition in self.partitions.items():
                 if (partition.open.keys.find(keys) >= 0).any():
                     self.erase(self.erasures.beyond(known), number)
+        if (undated := unwanted & (events.times == NEVER)).any():
+            # Such a retraction may be of an event that has come since the erasure.
+            known_keys = [
+                each.open.keys.find(events.keys) >= 0 for each in self.partitions.values()
+            ]
+            unwanted &= ~undated | ~np.any(
+                [*known_keys, np.isin(whose.keys, whose.keys[~unwanted])], 0
+            )
         self.counts.skipped[ERASED] += int(np.count_nonzero(unwanted & events.has_item))
         return events.filtered(~unwanted)
 
@@ -177,7 +185,9 @@ class Engine:
     ) -> list[Assignments]:
         partition, counts = self.partitions[number], self.counts
         late, skipped = partition.open.late, dict(partition.skipped)
+        too_late = partition.sequencer.corrections.too_late
         everything = step(partition)
+        counts.late_corrections += partition.sequencer.corrections.too_late - too_late
         counts.late += partition.open.late - late
         for reason, count in partition.skipped.items():
             counts.skipped[reason] += count - skipped.get(reason, 0)

@@ -11,6 +11,8 @@ from streamclust.engine.open_answers import NO_MODEL
 from streamclust.engine.partition import Partition
 from streamclust.engine.window import Chunk
 from streamclust.kernels import Int64s
+from streamclust.sequencing.corrections.live import Corrections
+from streamclust.sequencing.corrections.tables import KEY
 from streamclust.sequencing.details import first_filled
 from streamclust.sequencing.erasures import ERASED, Erasures, Whose
 from streamclust.sequencing.open import OpenSequences
@@ -33,6 +35,7 @@ def erase(partition: Partition, erasures: Erasures) -> Erased:
     open_events = _from_open(partition.open, erasures) + partition.sequencer.links.forget(
         lambda keys, persons: erasures.covers(Whose.of_keys(keys.hashes()).named(persons))
     )
+    _from_corrections(partition.sequencer.corrections, erasures)
     partition.skipped[ERASED] += open_events + _from_waiting(partition, erasures)
     closed = _from_window(partition, erasures)
     partition.forget_unused_names()
@@ -46,6 +49,8 @@ def _everything(partition: Partition) -> Iterator[Whose]:
     yield Whose.of_keys(store.keys.texts.hashes()[store.slots["events"] == 0])
     if dropped := store.dropped.held:
         yield Whose.of_events(dropped)
+    if undone := partition.sequencer.corrections.undone:
+        yield Whose.of_events(undone)
     for persons, keys, times in partition.sequencer.links.pairs():
         yield Whose(keys.hashes(), persons.hashes(), times)
 
@@ -76,6 +81,15 @@ def _from_open(store: OpenSequences, erasures: Erasures) -> int:
         store.dropped.keep(np.flatnonzero(~erasures.covers(Whose.of_events(dropped))))
     store.clock.forget(erasures)
     return int(removed.sum())
+
+
+def _from_corrections(corrections: Corrections, erasures: Erasures) -> None:
+    """The history names no person, so all goes that is on a key of theirs."""
+    corrections.start_step()
+    if table := corrections.history.table:
+        corrections.history.keep(~erasures.covers(Whose.of_keys(table[KEY])))
+    if undone := corrections.undone:
+        corrections.undone = undone.filtered(~erasures.covers(Whose.of_events(undone)))
 
 
 def _from_waiting(partition: Partition, erasures: Erasures) -> int:

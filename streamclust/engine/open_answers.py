@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from streamclust.algorithms.protocol import UNASSIGNED
 from streamclust.columns.batch import SequenceBatch
+from streamclust.columns.ragged import distinct
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Bools, Int64s
 from streamclust.model.assignments import Answers
@@ -45,6 +46,20 @@ class OpenAnswers:
         held = self._slots.take(slots)
         over = (held["told"] == closed.facts["id"].astype(np.uint32)) | (held["events"] == 0)
         self._slots["model"][slots[over]] = NO_MODEL
+
+    def reopen(
+        self, before: SequenceBatch, slots: Int64s
+    ) -> tuple[SequenceBatch, Int64s, SequenceBatch]:
+        """Forget the answers of these sequences, which have been corrected. Returns what their keys
+        have now, with the slots; and with a length of 0, those that had an answer and are gone."""
+        before, slots = before.take(np.flatnonzero(slots >= 0)), slots[slots >= 0]
+        held = self._slots.take(slots)
+        stood = (held["model"] != NO_MODEL) & (held["told"] == before.facts["id"].astype(np.uint32))
+        prefixes, filled = self.sequences(distinct(slots))
+        self._slots["model"][slots] = NO_MODEL
+        gone = before.take(np.flatnonzero(stood & ~np.isin(slots, filled)))
+        gone.facts["length"] = 0
+        return prefixes, filled, gone._replace(positions=None)
 
     def find(self, keys: Texts) -> Int64s:
         """Each key's slot if an answer stands there, and otherwise -1."""
@@ -112,6 +127,10 @@ def review_for(model: Model, before: Model | None, under_way: Review | None) -> 
     if before is None or before.digest != model.digest:
         return Review(model, bool(under_way and under_way.everyone))
     return under_way if np.array_equal(before.ids, model.ids) else Review(model, everyone=True)
+
+
+def no_answers(size: int) -> Answers:
+    return Answers(np.full(size, UNASSIGNED, np.int32), np.zeros(size), np.zeros(size, bool))
 
 
 def _stands(slots: NDArray[Any]) -> Bools:

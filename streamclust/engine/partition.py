@@ -11,7 +11,7 @@ from streamclust.columns.ragged import distinct
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Vocabulary
 from streamclust.engine.alarm import EXCESS, FEWEST, Alarm
-from streamclust.engine.open_answers import OpenAnswers, Review, review_for
+from streamclust.engine.open_answers import OpenAnswers, Review, no_answers, review_for
 from streamclust.engine.scoring import Scoring
 from streamclust.engine.summary import Progress, Summary
 from streamclust.engine.window import UNCOUNTED, Chunk, Window
@@ -81,18 +81,20 @@ class Partition:
     def feed(
         self, events: Events, provisional: bool = True, patience: int = 0
     ) -> list[Assignments]:
+        self.sequencer.corrections.start_step()
         assignments = self._finalise(self.sequencer.feed(events, patience))
         if provisional and self.scoring:
-            assignments += self._provisional(self.scoring, *self.sequencer.grown())
+            assignments += self._news(self.scoring)
         if self.open.names.size >= self._compact_names_at:
             self.forget_unused_names()
         return assignments
 
     def wait(self, seconds: float = 0) -> list[Assignments]:
         before = self.events
+        self.sequencer.corrections.start_step()
         assignments = self._finalise(self.sequencer.wait(seconds))
-        if self.scoring and self.events != before:  # links have let held events through
-            assignments += self._provisional(self.scoring, *self.sequencer.grown())
+        if self.scoring and (self.events != before or self.sequencer.corrections.changed):
+            assignments += self._news(self.scoring)  # of what links had held
         return assignments
 
     def review(self) -> list[Assignments]:
@@ -272,6 +274,16 @@ class Partition:
         if self.scoring and counted:
             leaving = Chunk.join(counted)
             self.scoring.leave(leaving.batch, leaving.labels)
+
+    def _news(self, scoring: Scoring) -> list[Assignments]:
+        """The provisionals that the last events call for."""
+        assignments = []
+        if self.sequencer.corrections.changed:
+            prefixes, slots, gone = self.answers.reopen(*self.sequencer.corrected())
+            assignments += self._provisional(scoring, prefixes, slots)
+            if gone.size:
+                assignments.append(scoring.model.assignments(gone, no_answers(gone.size), False))
+        return assignments + self._provisional(scoring, *self.sequencer.grown())
 
     def _provisional(
         self, scoring: Scoring, prefixes: SequenceBatch, slots: Int64s

@@ -21,6 +21,7 @@ class Counts:
     outliers: int = 0
     provisionals: int = 0
     late: int = 0
+    late_corrections: int = 0
 
     def add(self, assignments: Assignments) -> None:
         if assignments.final:

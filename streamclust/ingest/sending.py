@@ -43,6 +43,7 @@ def as_messages(source: FileSource, settings: Settings) -> Iterator[Events]:
         fields |= {name: records.column(name).take(rows).to_list() for name in source.fields}
         if settings.time != NONE:
             undated &= np.diff(records.column(settings.time).starts)[rows] == 0
+            undated &= settings.time not in settings.event_version  # which must have one spelling
             fields[settings.time] = np.where(undated, "", times).tolist()
         bodies = (
             {name: value for name, value in zip(fields, row, strict=True) if value}

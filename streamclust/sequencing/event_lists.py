@@ -246,11 +246,21 @@ def gather(nodes: NDArray[Any], cursors: NDArray[Any], out: Listing) -> None:
 
 
 @lean_kernel
-def settle_all(lists: EventLists, rules: Rules) -> None:
-    for number in range(len(lists.slots)):
+def settle(lists: EventLists, rules: Rules, slots: Int64s) -> None:
+    """For slots that have events, and whose lists are new."""
+    for number in slots:
         head = lists.slots[number].head
-        if head != NIL:
-            _settle(lists, rules, number, head, lists.nodes[head].link ^ NIL)
+        _settle(lists, rules, number, head, lists.nodes[head].link ^ NIL)
+
+
+@lean_kernel
+def put(lists: EventLists, rules: Rules, slots: Int32s, events: Listing, ties: Texts) -> None:
+    """Fill and link nodes, and close nothing."""
+    for row in range(len(slots)):
+        node = lists.nodes[events.nodes[row]]
+        node.time, node.position = events.times[row], events.positions[row]
+        node.item = events.items[row]
+        _link(lists, rules, ties, slots[row], events.nodes[row])
 
 
 @lean_kernel

@@ -7,8 +7,9 @@ import numpy as np
 from streamclust.columns.batch import CAPACITY, END_ITEM, LENGTH, SequenceBatch
 from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import distinct, row_numbers
-from streamclust.columns.roles import PERSONAL, conformed
-from streamclust.columns.texts import UNKNOWN, Texts
+from streamclust.columns.roles import PERSONAL, conformed, having
+from streamclust.columns.texts import UNKNOWN, Texts, Vocabulary
+from streamclust.columns.versions import COUNTS, KIND, ORIGINAL
 from streamclust.kernels import Bools
 from streamclust.sequencing.links.visitors import ROLES
 from streamclust.sequencing.open import OpenSequences
@@ -27,6 +28,9 @@ def closed_before(batch: SequenceBatch, time: datetime, settings: SequenceSettin
 def open_events(store: OpenSequences) -> Events:
     """The events of all open sequences as they were fed, and in that order."""
     events = _as_events(store.peek(store.occupied())[0], store.dropped.held)
+    if events.versions:  # whoever is fed them lacks the versions that they have replaced
+        kinds = np.full(events.size, ORIGINAL | COUNTS, np.uint8)
+        events = events._replace(versions=events.versions | {KIND: kinds})
     return events.take(np.argsort(events.positions, kind="stable"))
 
 
@@ -39,22 +43,19 @@ def take_persons(store: OpenSequences, persons: Texts) -> Events:
     raw, slots = store.peek(slots[slots != UNKNOWN])
     if ROLES in raw.columns:
         slots = slots[row_numbers(raw.sequences.starts)[raw.columns[ROLES] & PERSONAL > 0]]
+    dropped = store.dropped.held  # which need not belong to any sequence yet
+    if dropped:
+        theirs = (Vocabulary(persons).find(dropped.keys) != UNKNOWN) & having(dropped, PERSONAL)
+        store.dropped.keep(np.flatnonzero(~theirs))
+        dropped = dropped.filtered(theirs)
     before = store.slots[slots := distinct(slots)]
     raw = store.release(store.force(slots, CAPACITY))
     for name in "closed_due", "closed_start", "ordinal", "ended":  # as nothing has been published
         store.slots[name][slots] = before[name]
-    events = _as_events(raw, raw.dropped and raw.dropped[0])
+    events = _as_events(raw, dropped)
     return events.take(np.argsort(-events.times, kind="stable"))
 
 
 def _as_events(raw: RawSequences, dropped: Events | None) -> Events:
-    columns = {
-        "keys": raw.keys.take(row_numbers(raw.sequences.starts)),
-        "items": raw.names.take(raw.sequences.items),
-        "times": raw.times,
-        "positions": raw.positions,
-    }
-    for name, column in raw.columns.items():
-        columns[name] = raw.names.take(column) if column.dtype == np.int32 else column
-    events = Events.from_columns(columns)
-    return Events.join([dropped, conformed(columns, dropped)]) if dropped else events
+    events = raw.events(np.arange(len(raw.times)))
+    return Events.join([dropped, conformed(events.columns(), dropped)]) if dropped else events

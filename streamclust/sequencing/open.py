@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from streamclust.columns import generic
 from streamclust.columns.batch import GAP, IDLE, OPEN
 from streamclust.columns.events import NEVER, Events
-from streamclust.columns.ragged import starts_of, with_room
+from streamclust.columns.ragged import distinct, starts_of, with_room
 from streamclust.columns.sequences import Sequences
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import UNKNOWN, Texts, Vocabulary
@@ -108,14 +108,7 @@ class OpenSequences:
         before = (NEVER, NEVER) if readings else (self.clock.watermark, self.clock.elapsed)
         readings = readings or self.clock.advance(events.keys, events.times)
         watermarks, elapsed, _ = readings
-        new = self._allocate(events.size)
-        self.changes.note_slots(touched)
-        self.changes.note_nodes(new)
-        times = self._in_arrival_order(events, slots, touched)
-        filling = Listing(new, self.names.add(events.items), times, events.positions)
-        if (columns := optional_columns(events, self.names)) or self._columns:
-            self._write_columns(new, columns)
-        self._ends_closed = False
+        filling = self._new_nodes(events, slots, touched)
         # What is due when the watermark turns back closes, as it would have if a batch ended there.
         turns = np.flatnonzero(watermarks < np.append(before[0], watermarks[:-1])).tolist()
         spans, n_spans, at_turns = self._room_for_spans(touched, events.size), 0, []
@@ -135,6 +128,26 @@ class OpenSequences:
                 peak = (watermarks[stop - 1], elapsed[stop - 1]) if stop else before
                 at_turns.append(self._close_by(*peak))
         return np.concatenate([spans[:n_spans], *at_turns]) if turns else spans[:n_spans]
+
+    def put(self, events: Events) -> None:
+        """Add events that take the place of others, and so neither move the clock nor are late."""
+        slots = self.slots_for(events.keys)
+        filling = self._new_nodes(events, slots, distinct(slots))
+        self._lists.seen[slots] = self.clock.elapsed
+        event_lists.put(self._lists, self.rules, slots, filling, self.names.texts)
+
+    def bounds(self, keys: Texts) -> tuple[Int64s, Int64s]:
+        """For each key, until when its sequences have closed, and when its open ones start."""
+        slots = self.keys.find(keys)
+        closed, starts = np.full(keys.size, NEVER), np.full(keys.size, NOT_DUE)
+        known = np.flatnonzero(slots != UNKNOWN)
+        closed[known], heads = (self.slots[name][slots[known]] for name in ("closed_due", "head"))
+        starts[known[heads != NIL]] = self._lists.nodes["time"][heads[heads != NIL]]
+        return closed, starts
+
+    def column(self, name: str) -> NDArray[Any] | None:
+        """An optional column in no order, with the values of some events that have left."""
+        return self._columns[name][: self._nodes_made] if name in self._columns else None
 
     def close_due(self) -> Spans:
         clock, idle = self.clock, self.clock.idle
@@ -180,9 +193,11 @@ class OpenSequences:
         return self.dropped.attached(raw)
 
     def remove(self, slots: Int64s, unwanted: Bools) -> None:
-        """Take out some of the events that `peek` lists for these slots. Only a base shows it."""
+        """Take out some of the events that `peek` lists for these slots."""
         starts = starts_of(self.slots["events"][slots])
         nodes = self._gather(np.full(len(slots), NIL), self.slots["head"][slots], starts)[0].nodes
+        self.changes.note_slots(slots)
+        self.changes.note_nodes(nodes)  # as an increment can only add to the end of a list
         self._free(nodes[unwanted])
         self._link(slots, nodes[~unwanted], starts_of(~unwanted)[starts])
 
@@ -265,6 +280,18 @@ class OpenSequences:
         self._write_columns(new, {name: stored["columns"][str(number)] for number, name in named})
         self._link(np.arange(len(slots)), new, starts_of(slots["events"]))
 
+    def _new_nodes(self, events: Events, slots: Int32s, touched: Int64s) -> Listing:
+        """With their optional columns written."""
+        new = self._allocate(events.size)
+        self.changes.note_slots(touched)
+        self.changes.note_nodes(new)
+        times = self._in_arrival_order(events, slots, touched)
+        filling = Listing(new, self.names.add(events.items), times, events.positions)
+        if (columns := optional_columns(events, self.names)) or self._columns:
+            self._write_columns(new, columns)
+        self._ends_closed = False
+        return filling
+
     def _link(self, slots: Int64s, nodes: Int32s, starts: Int64s) -> None:
         """Make each slot's list anew, of its stretch of these nodes."""
         held, lengths = self.slots, np.diff(starts)
@@ -276,7 +303,7 @@ class OpenSequences:
         before, after = np.roll(nodes, 1), np.roll(nodes, -1)
         before[heads] = after[tails] = NIL
         self._lists.nodes["link"][nodes] = before ^ after
-        event_lists.settle_all(self._lists._replace(slots=held), self.rules)
+        event_lists.settle(self._lists, self.rules, slots)
 
     def _in_arrival_order(self, events: Events, slots: Int32s, touched: Int64s) -> Int64s:
         if not events.any_stamped:

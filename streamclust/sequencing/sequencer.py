@@ -8,11 +8,12 @@ from streamclust.columns.batch import CAPACITY, END_OF_INPUT, SequenceBatch
 from streamclust.columns.details import DROP, KEEP
 from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import distinct
-from streamclust.columns.roles import has_roles
+from streamclust.columns.roles import conformed, has_roles
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Int64s
 from streamclust.sequencing.clock import Clock
+from streamclust.sequencing.corrections.live import Corrections
 from streamclust.sequencing.handover import take_persons
 from streamclust.sequencing.links.live import Links
 from streamclust.sequencing.open import OpenSequences, Spans
@@ -28,6 +29,7 @@ class Sequencer:
         rules, names = rules_and_names(settings)
         self.open = OpenSequences(rules, clock, names)
         self.links = Links(settings, clock, partitions)
+        self.corrections = Corrections(-(-settings.max_versions // partitions))
         self.events = 0
         self.skipped: Counter[str] = Counter()  # of those events, once their sequence has closed
         self._settings = settings
@@ -47,10 +49,12 @@ class Sequencer:
 
     def _insert(self, events: Events, patience: int) -> list[SequenceBatch]:
         store, limits = self.open, self._limits
-        if not (events := store.dropped.set_aside(events)).size and events.details:
+        if correcting := events.versions is not None:
+            events = self._correct(events)
+        if not (events := store.dropped.set_aside(events)).size and (events.details or correcting):
             self._touched = self._lengths = np.zeros(0, np.int64)
             store.dropped.prune(store.keys, store.clock.watermark, limits[1])
-            return []
+            return self._release(self._close_due()) if correcting else []
         store.compact(max_remembered=limits[0])
         slots = store.slots_for(events.keys)
         self._touched = distinct(slots)
@@ -82,6 +86,11 @@ class Sequencer:
         batch, rows, _ = self._shaped(raw)
         return batch, slots[rows]
 
+    def corrected(self) -> tuple[SequenceBatch, Int64s]:
+        """The open sequences that corrections have changed, as they were, and the slot of each."""
+        batch = SequenceBatch.join([self._shaped(raw).batch for raw in self.corrections.changed])
+        return batch, self.open.keys.find(batch.keys).astype(np.int64)
+
     def grown(self) -> tuple[SequenceBatch, Int64s]:
         """For each key that the last feed grew, the sequence with its latest event, and its slot.
 
@@ -104,6 +113,7 @@ class Sequencer:
             "events": self.events,
             "skipped": dict(self.skipped),
             "open": self.open.save(since),
+            "corrections": self.corrections.save(since),
             "links": None if since else self.links.save(),
         }
 
@@ -111,6 +121,14 @@ class Sequencer:
         self.events, self.skipped = stored["events"], Counter(stored["skipped"])
         self.open.restore(stored["open"])
         self.links.restore(stored.get("links"))
+        self.corrections.restore(stored.get("corrections"))
+
+    def _correct(self, events: Events) -> Events:
+        """Returns those that are still to be inserted."""
+        rest, skipped = self.corrections.apply(events, self.open)
+        self.events += int(np.count_nonzero(events.has_item) - np.count_nonzero(rest.has_item))
+        self.skipped += skipped
+        return rest
 
     def _feed_linked(self, events: Events | None, patience: int = 0) -> list[SequenceBatch]:
         """Those that links have let through. Even if that is none, time may have moved on."""
@@ -122,6 +140,12 @@ class Sequencer:
     def _take_persons(self, persons: Texts) -> Events:
         before, events = self.open.events, take_persons(self.open, persons)
         self.events -= before - self.open.events
+        survivors, since = self.links.merges.survivors(persons), self.open.clock.watermark
+        again = self.corrections.follow_merges(persons, survivors, since - self.open.rules.gap)
+        if again:
+            return (
+                Events.join([events, conformed(again.columns(), events)]) if events.size else again
+            )
         return events
 
     def _shaped(self, raw: RawSequences) -> Shaped:
@@ -134,6 +158,7 @@ class Sequencer:
     def _release(self, spans: Spans) -> list[SequenceBatch]:
         if not len(spans):
             return []
-        batch, _, skipped = self._shaped(self.open.release(spans))
+        batch, rows, skipped = self._shaped(raw := self.open.release(spans))
+        self.corrections.note_closed(raw, rows, batch.facts["id"])
         self.skipped += skipped
         return [batch] if batch.size else []

@@ -21,7 +21,8 @@ from streamclust.sequencing.links.visitors import ROLES, by_visitor
 from streamclust.sequencing.optional_columns import OptionalColumns
 from streamclust.settings.engine import SequenceSettings
 
-SKIP_REASONS = ("duplicate", "too_short", "filtered_sequence", "erased", "link")
+SKIP_REASONS: tuple[str, ...] = ("duplicate", "too_short", "filtered_sequence", "erased", "link")
+SKIP_REASONS += "superseded", "late_correction"
 
 
 class RawSequences(NamedTuple):
@@ -46,6 +47,18 @@ class RawSequences(NamedTuple):
             positions=self.positions[places],
             columns=generic.take(self.columns, places),
         )
+
+    def events(self, places: Int64s) -> Events:
+        """Some of its events, as they were fed."""
+        columns = {
+            "keys": self.keys.take(np.searchsorted(self.sequences.starts, places, "right") - 1),
+            "items": self.names.take(self.sequences.items[places]),
+            "times": self.times[places],
+            "positions": self.positions[places],
+        }
+        for name, column in generic.take(self.columns, places).items():
+            columns[name] = self.names.take(column) if column.dtype == np.int32 else column
+        return Events.from_columns(columns)
 
 
 class Shaped(NamedTuple):

@@ -56,6 +56,9 @@ class Collector:
         yield _counter(
             "events_late", "Events that came after their sequence had closed.", counts.late
         )
+        yield _counter(
+            "corrections_late", "Corrections that came after their final.", counts.late_corrections
+        )
         yield _counter("outliers", "Final assignments that fit no cluster well.", counts.outliers)
         yield _counter("provisionals", "Provisional assignments made.", counts.provisionals)
         for name, text in COUNTS.items():

@@ -8,6 +8,7 @@ import orjson
 
 from streamclust.backfill.linking import linked_whole
 from streamclust.columns.events import Events
+from streamclust.columns.versions import COUNTS, KIND
 from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
@@ -49,18 +50,23 @@ def flags_for(settings):
     return [word for name, value in settings.items() for word in (f"--{name}", value)]
 
 
-def read_files(*paths, **settings):
+def only_events(rows):
+    """Without the records that travel only in case they retract one."""
+    return rows.filtered(rows.versions[KIND] & COUNTS > 0) if rows.versions else rows
+
+
+def read_files(*paths, rows=only_events, **settings):
     source = FileSource(list(paths), Settings(**settings))
-    return Events.join(list(source.events())), source
+    return rows(Events.join(list(source.events()))), source
 
 
-def read_messages(bodies, **settings):
+def read_messages(bodies, rows=only_events, **settings):
     bodies = [orjson.dumps(body) if isinstance(body, dict) else body for body in bodies]
     reader, ledger = MessageReader(Settings(**settings)), Ledger()
     messages = [Message(body, row) for row, body in enumerate(bodies)]
     reader.prepare_for(messages)
     events = reader.events(messages, ledger)
-    return events, ledger, reader
+    return rows(events), ledger, reader
 
 
 def sequences(events):

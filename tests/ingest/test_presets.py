@@ -29,7 +29,9 @@ def check(name, events, ledger):
     assert ledger.read == expected["records"]
     reasons = [OUR_REASONS.get(why, why) for why in expected["skipped"].values()]
     found = Counter(ALIKE.get(why, why) for why in ledger.skipped.elements())
-    assert found == Counter(why for why in reasons if why not in ("duplicate", "link"))
+    assert found == Counter(
+        why for why in reasons if why not in ("duplicate", "link", "superseded")
+    )
 
 
 @pytest.mark.parametrize("name", SHAPE_SETTINGS)
@@ -52,9 +54,9 @@ def test_what_is_sent_is_read_back(name):
     source = FileSource([SHAPES / name], Settings(**settings))
     messages = Events.join(list(as_messages(source, Settings(**settings))))
     again, ledger, _ = read_messages(messages.items.to_bytes(), **settings)
-    assert not ledger.skipped
+    assert ledger.skipped.keys() <= source.ledger.skipped.keys()  # versions that are no events
     assert pairs(again) == pairs(events)
-    assert messages.keys.to_list() == events.keys.to_list()
+    assert messages.keys.take(again.positions).to_list() == events.keys.to_list()
     assert np.array_equal(again.times, events.times)
     assert sequences(again) == sequences(events)
 

@@ -1,10 +1,10 @@
 """A snapshot in pieces: a base, then increments that each hold what changed after those before.
 
 An increment is a snapshot with most of its rows left out. It has the keys and names that are new,
-the slots that changed with the new tails of their events, what entered the window, and the links
-that changed. Whatever else a part saves is in every piece, and the last one counts. So a new field
-needs no line here, provided that an array with a row for each key is saved among the "slots", and
-one with a row for each open event among the "columns".
+the slots that changed with the new tails of their events, what entered the window or the history
+of versions, and the links that changed. Whatever else a part saves is in every piece, and the last
+one counts. So a new field needs no line here, provided that an array with a row for each key is
+saved among the "slots", and one with a row for each open event among the "columns".
 
 Increments hold state and not input, so reading them takes none of the logic that cuts sequences.
 They leave out the running statistics, which the partition recounts as it does after a recluster.
@@ -21,6 +21,7 @@ from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.engine.partition import Partition
 from streamclust.engine.window import Window
+from streamclust.sequencing.corrections.live import Corrections
 from streamclust.sequencing.links.live import Links, Progress
 
 FAN_IN = 16  # so many increments of one level become one of the next, which keeps them few
@@ -66,6 +67,7 @@ class Chain:
         number = len(marks)
         stored = self._increment(number, marks[-1]) if marks else partition.save()
         partition.open.changes.saved(number)
+        partition.sequencer.corrections.history.saved(number)
         sizes = {name: vocabulary.size for name, vocabulary in vocabularies.items()}
         entered, links = partition.window.entered, partition.sequencer.links.progress
         marks.append(_Mark(level if number else _SEALED, sizes, entered, links))
@@ -105,7 +107,9 @@ def folded(pieces: list[Stored]) -> Stored:
         window.restore(piece["window"], texts["names"])
     kept = window.save(last["window_size"])
     links = Links.joined([piece["sequencer"].get("links") for piece in pieces])
-    return last | {"sequencer": last["sequencer"] | {"open": whole, "links": links}, "window": kept}
+    corrections = Corrections.folded([piece["sequencer"].get("corrections") for piece in pieces])
+    parts = {"open": whole, "links": links, "corrections": corrections}
+    return last | {"sequencer": last["sequencer"] | parts, "window": kept}
 
 
 def _open(stored: Stored) -> Stored:

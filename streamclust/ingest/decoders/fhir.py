@@ -2,7 +2,7 @@
 
 A Bundle gives a record for each entry. References to a Patient in the same Bundle, and to a
 Medication there or contained, are followed. A finished Encounter gives a second record, whose
-`ended` is the time of its end.
+`ended` is the time of its end. One that may take back an earlier version's end has "never" there.
 """
 
 from collections.abc import Iterator, Sequence
@@ -26,10 +26,10 @@ from streamclust.settings.input import InputSettings
 
 _ENDED = "ended"
 _ENDS = "period.end", "actualPeriod.end"
-_FINISHED = {
-    "resourceType": "^Encounter$",
-    "status": "^(finished|completed|discharged|discontinued|)$",
-}
+_NEVER = "never"
+_FINISHED = "^(finished|completed|discharged|discontinued|)$"
+_WITHDRAWN = "^(entered-in-error|cancelled)$"
+_VERSIONS = "meta.versionId", "meta.lastUpdated"
 _DEEPEST = 8  # Bundles within Bundles, as a batch of searches has two levels
 # A body is parsed whole only if one of these fields matches.
 _SIGNS = {
@@ -55,14 +55,15 @@ class FhirDecoder:
         self._json = JsonDecoder(limit)
         # Unless both know of it, an end would only repeat the start.
         self._with_ends = _ENDED in settings.item and _ENDED in settings.time
+        self._takes_back = settings.has_corrections and f"{_ENDED}={_NEVER}" in settings.drop_if
 
     def decode(self, bodies: Sequence[bytes | None], fields: Fields = None) -> Decoded:
         records = self._unpacked(bodies) if fields is None else self._selected(bodies, fields)
-        return _WithEnds(records) if self._with_ends else records
+        return _WithEnds(records, self._takes_back) if self._with_ends else records
 
     def _selected(self, bodies: Sequence[bytes | None], fields: tuple[str, ...]) -> Decoded:
         plain = self._json.decode(
-            bodies, tuple(dict.fromkeys([*fields, *_SIGNS, *_ENDS, *_FINISHED]))
+            bodies, tuple(dict.fromkeys([*fields, *_SIGNS, *_ENDS, "status", *_VERSIONS]))
         )
         signs = [columns.matching(plain.column(field), regex) for field, regex in _SIGNS.items()]
         rows = np.flatnonzero(special := np.logical_or.reduce(signs))
@@ -104,20 +105,26 @@ class FhirDecoder:
 
 
 class _WithEnds(Decoded):
-    """Some records, with each finished Encounter a second time."""
+    """Some records, with an Encounter a second time for its end."""
 
-    def __init__(self, records: Decoded) -> None:
+    def __init__(self, records: Decoded, takes_back: bool) -> None:
         self._records, column = records, records.column
         r4, r5 = map(column, _ENDS)
         ends = columns.where(columns.present(r4), r4, r5)
-        ending = np.flatnonzero(columns.present(ends))
-        for field, regex in _FINISHED.items():
-            ending = ending[columns.matching(column(field).take(ending), regex)]
+        ending = np.flatnonzero(columns.matching(column("resourceType"), "^Encounter$"))
+        statuses, ends = column("status").take(ending), ends.take(ending)
+        finished = columns.matching(statuses, _FINISHED)
+        later = columns.matching(statuses, _WITHDRAWN)
+        for field in _VERSIONS:
+            later |= columns.present(column(field))[ending]
+        never = columns.only(later & takes_back, columns.repeated(_NEVER, len(ending)))
+        ends = columns.where(finished, ends, never)
+        ending, ends = ending[dated := columns.present(ends)], ends.take(np.flatnonzero(dated))
         self._rows = rows = np.insert(np.arange(len(records.flaws)), ending + 1, ending)
         copies = ending + 1 + np.arange(len(ending))
-        self._ends = columns.put(Texts.blank(len(rows)), copies, ends.take(ending))
+        self._ends = columns.put(Texts.blank(len(rows)), copies, ends)
         documents = [records.documents[row] for row in rows.tolist()] if records.documents else []
-        for copy, end in zip(copies, ends.take(ending).to_list(), strict=True) if documents else ():
+        for copy, end in zip(copies, ends.to_list(), strict=True) if documents else ():
             documents[copy] = documents[copy] | {_ENDED: end}
         origins = rows if records.origins is None else records.origins[rows]
         super().__init__(documents, records.flaws[rows], origins)

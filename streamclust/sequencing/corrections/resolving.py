@@ -56,17 +56,41 @@ class Verdict(NamedTuple):
         return Counter({DUPLICATE: same, SUPERSEDED: len(self.same[rows]) - same})
 
 
-def corrected(events: Events) -> tuple[Events, Counter[str]]:
-    """Of all the records of some keys, the events that stand, and the others by reason."""
+def corrected(events: Events, for_good: bool = True) -> tuple[Events, Counter[str]]:
+    """Of all the records of some keys, the events that stand, and the others by reason.
+
+    If keys are yet to be merged, it is not `for_good`: corrections that met nothing are kept.
+    """
     if not events.versions:
         return events, Counter()
-    table = table_of_events(events)
-    rows = np.flatnonzero(repeated(series_of_keys(table)) & (table[SERIES] != 0))
-    verdict = resolve(generic.take(table, rows))
-    kept, times = table[KIND] & COUNTS > 0, events.times.copy()
+    rows, verdict = _contested(table_of_events(events))
+    kept, times = events.versions[KIND] & COUNTS > 0, events.times.copy()
     kept[rows], times[rows] = verdict.stands, verdict.times
     skipped = verdict.reasons(events.has_item[rows] & ~verdict.stands)
-    return events._replace(times=times, versions=None).filtered(kept), +skipped
+    versions = None
+    if not for_good:
+        kinds, met = events.versions[KIND].copy(), np.zeros(events.size, bool)
+        gone = np.flatnonzero(verdict.heirs != np.arange(len(rows)))
+        met[rows[verdict.heirs[gone[~verdict.repeats[gone]]]]] = met[rows[gone]] = True
+        kinds[met & kept] = ORIGINAL | COUNTS
+        kept |= ~met & (kinds & RANK == RETRACTION)
+        versions = events.versions | {KIND: kinds}
+    return events._replace(times=times, versions=versions).filtered(kept), +skipped
+
+
+def final_times(events: Events) -> Int64s:
+    """For each version, the time of the one that has its place in the end."""
+    if not events.versions:
+        return events.times
+    rows, verdict = _contested(table_of_events(events))
+    times = events.times.copy()
+    times[rows] = verdict.times[verdict.heirs]
+    return times
+
+
+def _contested(table: Table) -> tuple[Int64s, Verdict]:
+    rows = np.flatnonzero(repeated(series_of_keys(table)) & (table[SERIES] != 0))
+    return rows, resolve(generic.take(table, rows))
 
 
 def resolve(table: Table) -> Verdict:

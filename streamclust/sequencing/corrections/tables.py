@@ -1,5 +1,6 @@
 """Versions of events as a table of numbers, and finding the rows of some series in one."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from streamclust.columns.details import of_kinds
 from streamclust.columns.events import Events
+from streamclust.columns.texts import Texts
 from streamclust.columns.versions import SERIES, Versions
 from streamclust.kernels import Bools, Hashes, Int64s, lean_kernel
 from streamclust.sequencing.shaping import RawSequences
@@ -32,6 +34,13 @@ def table_of_raw(raw: RawSequences) -> Table:
     return _table(keys, raw.columns["ids"], raw.times, raw.positions, versions)
 
 
+def events_of_table(table: Table, keys: Texts) -> Events:
+    """With no items, nor anything else that a table lacks."""
+    versions = {name: each for name, each in table.items() if name not in (KEY, ID, TIME, POSITION)}
+    blank = Texts.blank(keys.size)
+    return Events(keys, blank, table[TIME], table[POSITION], ids=table[ID], versions=versions)
+
+
 def _table(keys: Hashes, ids: Hashes, times: Int64s, positions: Int64s, more: Versions) -> Table:
     return {KEY: keys, ID: ids, TIME: times, POSITION: positions, SERIES: ids} | more
 
@@ -39,6 +48,13 @@ def _table(keys: Hashes, ids: Hashes, times: Int64s, positions: Int64s, more: Ve
 def series_of_keys(table: Table) -> Hashes:
     """One number for a key and a series. Different keys may use the same ids."""
     return np.asarray(table[KEY] * SPREAD + table[SERIES])
+
+
+def versions_of(events: Events) -> Callable[[Events], Bools]:
+    """A test of which others are of the same key and series as one of these."""
+    table = table_of_events(events)
+    wanted = series_of_keys(table)[table[SERIES] != 0]
+    return lambda others: np.isin(series_of_keys(table_of_events(others)), wanted)
 
 
 def repeated(hashes: Hashes) -> Bools:

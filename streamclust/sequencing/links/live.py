@@ -18,6 +18,8 @@ from streamclust.columns.stored import Stored
 from streamclust.columns.texts import UNKNOWN, Texts, Vocabulary
 from streamclust.kernels import Bools
 from streamclust.sequencing.clock import Clock
+from streamclust.sequencing.corrections.resolving import final_times
+from streamclust.sequencing.corrections.tables import versions_of
 from streamclust.sequencing.crowd import Readings
 from streamclust.sequencing.links.held import Held, serials, stamped, unstamped
 from streamclust.sequencing.links.merges import Merges
@@ -135,7 +137,8 @@ class Links:
         self.devices.forget(lambda persons, devices: doomed(devices, persons))
         self.merges.forget(lambda old, new: doomed(old, new) | doomed(old, old) | doomed(new, new))
         self._sightings.take(lambda rows: doomed(rows.items, rows.keys))
-        return sum(e.size for e in self.waiting.take(lambda rows: doomed(rows.keys, rows.keys)))
+        gone = self.waiting.take(lambda rows: doomed(rows.keys, rows.keys))
+        return sum(int(rows.has_item.sum()) for rows in gone)
 
     def save(self, since: Progress = (0, 0, 0)) -> Stored | None:
         """Given the `progress` at an earlier save, just what has changed. See `joined`."""
@@ -191,13 +194,17 @@ class Links:
         if not (due := self.waiting.take_due(time, arrived, self._most)):
             return []
         events, lead = Events.join(due), self._reach.lead
-        near = self._sightings.until(int(events.times.max()) + lead)
+        if events.versions:  # those of one event go together, or it could close uncorrected
+            events = Events.join([events, *self.waiting.take(versions_of(events))])
+        times = final_times(events)
+        near = self._sightings.until(int(times.max()) + lead)
         sightings = Events.join(near) if near else events.between(0, 0)
-        moved, is_sure = placed(events, sightings, self._reach, self.devices)
+        moved, is_sure = placed(events._replace(times=times), sightings, self._reach, self.devices)
+        moved = moved._replace(times=events.times)
         if self._in_vain is not None:
             self._in_vain += events.size
         elif time < FOREVER and self._clock.lateness < lead:  # a sighting may yet follow
-            early = ~is_sure & (events.times <= time) & (events.times + lead >= self._clock.newest)
+            early = ~is_sure & (times <= time) & (times + lead >= self._clock.newest)
             self.waiting.add(events.filtered(early))
             moved = moved.filtered(~early)
         return [self._own(moved, unstamped)]

@@ -1,21 +1,29 @@
 """HL7 v2 messages as records: one for each OBX, for each order, and for an ADT message itself.
 
 A message with none of these gives one record too. The field `record` says which kind a record is,
-and `segment` where in its message it stands. Other fields are named as in the standard: PID.3.1 is
-the first component of the first repetition of PID-3, and PID.3[2].1 that of the second.
+`segment` where in its message it stands, and `movement` what an ADT message makes or cancels.
+Other fields are named as in the standard: PID.3.1 is the first component of the first repetition
+of PID-3, and PID.3[2].1 that of the second.
 """
 
 import functools
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.columns.ragged import starts_of
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
-from streamclust.ingest.decoders.hl7.scanning import MSH, as_iso, cut, find_segments
+from streamclust.ingest.decoders.hl7.scanning import (
+    MSH,
+    as_iso,
+    cut,
+    find_fields,
+    find_segments,
+    find_sources,
+)
 from streamclust.ingest.decoders.protocol import MAX_BATCH_BYTES, Decoded, Document, Fields
 from streamclust.ingest.records import FLAW
 from streamclust.kernels import Bools, Int64s
@@ -26,6 +34,8 @@ HL7_FIELD = re.compile(
     r"([A-Z][A-Z0-9]{2})[.-](N)(?:\[(N)\])?(?:\.(N)(?:\.(N))?)?".replace("N", "[1-9][0-9]{0,3}")
 )
 _RESULTS = "^(ORU|OUL|ORF|OPU|MDM)$"  # whose ORC and OBR repeat an earlier order
+_MOVEMENTS = {"A01": "admission", "A04": "admission", "A02": "transfer", "A03": "discharge"}
+_MOVEMENTS |= {"A11": "admission", "A12": "transfer", "A13": "discharge"}
 _OF_AN_ORDER = {"ORC", "OBR", "TQ1", "SPM", "RXO", "RXE", "RXD", "RXG", "RXA", "RXR", "ODS"}
 _TIMES = {
     *("MSH.7", "EVN.2", "EVN.3", "EVN.6", "PID.7", "PID.29", "PV1.44", "PV1.45", "ORC.9", "ORC.15"),
@@ -43,7 +53,7 @@ class Hl7Decoder:
     encoding: str = "utf-8"
 
     def decode(self, bodies: Sequence[bytes | None], fields: Fields = None) -> Decoded:
-        batch = _Batch(bodies, self.encoding)
+        batch = _Batch(bodies, self.encoding, fields or ())
         if fields is None:
             batch.documents = batch.spelt_out()
         elif not batch.is_ascii:  # then reading a field can show a flaw, so it cannot wait
@@ -58,15 +68,21 @@ class _Batch(Decoded):
     The record of a body without a message has -1 for an anchor.
     """
 
-    def __init__(self, bodies: Sequence[bytes | None], encoding: str) -> None:
-        oversized = np.array([len(body or b"") > MAX_BATCH_BYTES for body in bodies], bool)
-        parts = [b"" if over else body or b"" for body, over in zip(bodies, oversized, strict=True)]
-        starts = starts_of(np.fromiter(map(len, parts), np.int64, len(parts)))
-        self._data, self._encoding = np.frombuffer(bytearray().join(parts), np.uint8), encoding
+    def __init__(
+        self, bodies: Sequence[bytes | None], encoding: str, fields: tuple[str, ...]
+    ) -> None:
+        self._data, starts = lines = columns.ended_lines(bodies)
+        oversized, self._encoding = columns.sizes(lines) > MAX_BATCH_BYTES + 1, encoding
         self.is_ascii = bool(self._data.max(initial=0) < 128)
-        self._segments = find_segments(Texts(self._data, starts))
+        self._segments = find_segments(lines, MAX_BATCH_BYTES + 1)
         self._columns: dict[str, Texts] = {}
-        self._sources: dict[str, tuple[Int64s, Int64s]] = {}
+        # By the name of a segment: the last field that is wanted, and what has been found so far.
+        self._last_fields = {
+            each[0]: each[1] for each in sorted(filter(None, map(_address, fields)))
+        }
+        self._rows: dict[str, Int64s] = {}
+        self._bounds: dict[str, Int64s] = {}
+        self._sources: dict[str, Int64s] = {}
         kinds = self._kinds()
 
         anchors = np.flatnonzero(kinds != _NO_KIND)
@@ -80,14 +96,15 @@ class _Batch(Decoded):
 
     def column(self, field: str) -> Texts:
         if field not in self._columns:
-            self._columns[field] = self._numbers() if field == "segment" else self._field(field)
+            derived = {"segment": self._numbers, "movement": self._movements}.get(field)
+            self._columns[field] = derived() if derived else self._field(field)
         return self._columns[field]
 
     def spelt_out(self) -> list[Document]:
         """Every field that has a value, for listings."""
         documents: list[Document] = [{} for _ in self.flaws]
         flaws = self.flaws.copy()
-        for field in "record", "segment", *self._field_names():
+        for field in "record", "segment", "movement", *self._field_names():
             texts = self.column(field)
             rows = np.flatnonzero(columns.present(texts))
             for row, text in zip(rows.tolist(), texts.take(rows).to_list(), strict=True):
@@ -110,11 +127,11 @@ class _Batch(Decoded):
         starts_order[marked[1:][is_request[marked[1:]] & is_control[marked[:-1]]]] = False
         self._orders = np.cumsum(starts_order | is_header | self._are("PID"))
 
-        types = self._cut(self._headers, [8, 0, 0])
-        types, which = columns.distinct(self._readable(types, self._headers)[0])
+        types, which = columns.distinct(self._cut("MSH", 9, (0, 0))[0])
         is_result, is_adt = (
             columns.matching(types, r).take(which)[:-1] for r in (_RESULTS, "^ADT$")
         )
+        self._is_adt = is_header & is_adt[self._messages]
         kinds = np.where(self._are("OBX"), _OBSERVATION, _NO_KIND)
         kinds[starts_order & ~is_result[self._messages]] = _ORDER
         records = np.bincount(self._messages[kinds != _NO_KIND], minlength=len(self._headers))
@@ -129,68 +146,92 @@ class _Batch(Decoded):
         numbers = np.append(numbers, 0)[self._anchors]
         return Texts.of(str(n or "") for n in range(numbers.max(initial=0) + 1)).take(numbers)
 
-    def _field(self, field: str) -> Texts:
-        found = HL7_FIELD.fullmatch(field)
-        if not found:
-            return Texts.blank(len(self.flaws))
-        name, number, repetition, *inner = found.groups()
-        rows, which = self._sources_of(name)
-        if not len(rows) or (name == "MSH" and int(number) < 3):  # which are the separators
-            return Texts.blank(len(self.flaws))
-        path = [int(number) - (name == "MSH"), int(repetition or 1) - 1]
-        path += [int(each) - 1 for each in inner if each]
-        if f"{name}.{number}" in _TIMES and not any(path[2:]):
-            sent = self._sent.take(np.append(self._messages[rows], 0))
-            texts = as_iso(self._cut(rows, [*path[:2], 0]), sent)
-        else:
-            texts = self._cut(rows, path)
-        texts, unreadable = self._readable(texts, rows)
-        if unreadable:
-            self.flaws[np.isin(which, unreadable)] = FLAW["malformed"]
-        return texts.take(which) if len(texts.data) else Texts.blank(len(which))
+    def _movements(self) -> Texts:
+        rows = np.flatnonzero(np.append(self._is_adt, False)[self._anchors])
+        events, others = (self.column(field).take(rows) for field in ("MSH.9.2", "EVN.1"))
+        events = columns.where(columns.present(events), events, others)
+        movements = columns.each_distinct(events, lambda event: _MOVEMENTS.get(event, ""))
+        return columns.put(Texts.blank(len(self._anchors)), rows, movements)
 
-    def _sources_of(self, name: str) -> tuple[Int64s, Int64s]:
-        """The segments of this name, and which of them each record reads, or else their count.
+    def _field(self, field: str) -> Texts:
+        if not (address := _address(field)) or not len(self._rows_of(address.segment)):
+            return Texts.blank(len(self.flaws))
+        name, number, path = address
+        is_time = f"{name}.{number}" in _TIMES and not any(path[1:])
+        texts, unreadable = self._cut(name, number, (path[0], 0) if is_time else path)
+        if unreadable:
+            self.flaws[np.isin(self._sources_of(name), unreadable)] = FLAW["malformed"]
+        if not len(texts.data):
+            return Texts.blank(len(self.flaws))
+        if is_time:
+            messages = np.append(self._messages[self._rows_of(name)], 0)
+            texts = as_iso(texts, self._sent, messages)
+        return texts.take(self._sources_of(name))
+
+    def _rows_of(self, name: str) -> Int64s:
+        if name not in self._rows:
+            self._rows[name] = np.flatnonzero(self._are(name))
+        return self._rows[name]
+
+    def _sources_of(self, name: str) -> Int64s:
+        """Which of the segments of this name each record reads, or else their count.
 
         That is the latest one up to the anchor, or else the first after it: within the order for
         an order's segments, and within the message for the rest. An OBX is read only by itself.
         """
         if name not in self._sources:
-            rows, anchors = np.flatnonzero(self._are(name)), self._anchors
             scopes = self._orders if name in _OF_AN_ORDER else self._messages
             scopes = np.arange(len(scopes)) if name == "OBX" else scopes
-            theirs, ours = np.append(scopes[rows], -2), np.append(scopes, -1)[anchors]
-            after = np.searchsorted(rows, anchors, "right")
-            which = np.where(theirs[after] == ours, after, len(rows))
-            self._sources[name] = rows, np.where(theirs[after - 1] == ours, after - 1, which)
+            self._sources[name] = which = np.empty_like(self._anchors)
+            find_sources(self._rows_of(name), scopes, self._anchors, which)
         return self._sources[name]
 
-    def _cut(self, rows: Int64s, path: list[int]) -> Texts:
-        return cut(self._data, self._segments, rows, np.array(path, np.int64))
-
-    def _readable(self, texts: Texts, rows: Int64s) -> tuple[Texts, list[int]]:
-        """In UTF-8 and with escapes undone, and which of the texts are not in the encoding."""
-        raw = texts.data.tobytes()
-        if raw.isascii() and not any(escape in raw for escape in self._escapes):
+    def _cut(self, name: str, number: int, path: tuple[int, ...]) -> tuple[Texts, list[int]]:
+        """A piece of each segment of this name and then an empty text, in UTF-8 and with escapes
+        undone; and which of them are not in the encoding."""
+        rows, place = self._rows_of(name), number - (name == "MSH")
+        if len(self._bounds.get(name, ())) < place + 2:
+            count = max(number, self._last_fields.get(name, 0)) + 2
+            self._bounds[name] = np.empty((count, len(rows)), np.int64)
+            find_fields(self._data, self._segments, rows, self._bounds[name])
+        (firsts, nexts), headers = (
+            self._bounds[name][place : place + 2],
+            self._segments.headers[rows],
+        )
+        texts, unusual = cut(self._data, firsts, nexts, headers, np.array(path, np.int64))
+        if not len(rows := np.flatnonzero(unusual)):
             return texts, []
         values, unreadable = [], []
-        headers = self._segments.headers[rows].tolist()
-        for value, header in zip(texts.to_bytes(), headers, strict=False):
-            separators = self._data[header + 3 : header + 8].tobytes().decode()
+        for row, value in zip(rows.tolist(), texts.take(rows).to_bytes(), strict=True):
+            separators = self._data[headers[row] + 3 :][:5].tobytes().decode()
             try:
                 values.append(_unescaped(value.decode(self._encoding), separators))
             except UnicodeError:
-                unreadable.append(len(values))
+                unreadable.append(row)
                 values.append("")
-        return Texts.of([*values, ""]), unreadable
+        return columns.put(texts, rows, Texts.of(values)), unreadable
 
     @functools.cached_property
     def _sent(self) -> Texts:
-        return self._cut(self._headers, [6, 0, 0])
+        return self._cut("MSH", 7, (0, 0))[0]
 
-    @functools.cached_property
-    def _escapes(self) -> set[int]:
-        return set(self._data[self._segments.firsts[self._headers] + 6].tobytes())
+
+class _Address(NamedTuple):
+    """What a field's name says. The path counts from 0 its repetition and any components."""
+
+    segment: str
+    number: int
+    path: tuple[int, ...]
+
+
+@functools.lru_cache(4096)
+def _address(field: str) -> _Address | None:
+    if not (found := HL7_FIELD.fullmatch(field)):
+        return None
+    name, number, repetition, *inner = found.groups()
+    path = tuple(int(each) - 1 for each in [repetition or 1, *inner] if each)
+    are_separators = name == "MSH" and int(number) < 3
+    return None if are_separators else _Address(name, int(number), path)
 
 
 def _unescaped(text: str, separators: str) -> str:

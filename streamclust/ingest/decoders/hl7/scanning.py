@@ -3,18 +3,22 @@
 from typing import NamedTuple
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamclust.columns.texts import Texts
-from streamclust.kernels import Bytes, Int64s, kernel, lean_kernel
-from streamclust.kernels.intrinsics import copy
+from streamclust.kernels import Bools, Bytes, Int64s, kernel, lean_kernel
+from streamclust.kernels.intrinsics import copy, word_at
 
 MSH = int.from_bytes(b"MSH")
 # How far into its MSH a message has the separator of fields, repetitions, components and theirs.
 _SEPARATORS = (3, 5, 4, 7)
+ESCAPE = 6  # likewise
 _HEADER_BYTES = 9
+_EACH_BYTE = 0x0101010101010101
 _CR, _LF, _BLOCK_START, _BLOCK_END = b"\r\n\x0b\x1c"  # the last two frame a message on a socket
 _ZERO, _NINE, _A, _Z, _QUOTE, _PLUS, _MINUS, _SPACE = b'09AZ"+- '
 _ISO = np.frombuffer(b"0000-00-00T00:00:00", np.uint8).copy()
+_ISO_DIGITS = np.flatnonzero(_ISO == _ZERO)
 
 
 class Segments(NamedTuple):
@@ -27,16 +31,18 @@ class Segments(NamedTuple):
 
 
 @kernel
-def find_segments(bodies: Texts) -> Segments:
-    """A line that does not start like a segment goes on with the last, as text can hold breaks."""
+def find_segments(bodies: Texts, limit: int) -> Segments:
+    """A line that does not start like a segment goes on with the last, as text can hold breaks.
+
+    A body that is longer than `limit` has none.
+    """
     data, count = bodies.data, 0
     found = np.empty((4, len(data) // 4 + 1), np.int64)
     for body in range(len(bodies.starts) - 1):
         at, end, header = bodies.starts[body], bodies.starts[body + 1], -1
+        end = end if end - at <= limit else at
         while at < end:
-            stop = at
-            while stop < end and not _is_break(data[np.uint64(stop)]):
-                stop += 1
+            stop = _next_break(data, at, end)
             name = _name(data, at) if stop - at >= 3 else 0
             if name == MSH:
                 header = at if _is_header(data, at, stop) else -1
@@ -48,6 +54,23 @@ def find_segments(bodies: Texts) -> Segments:
             at = stop + 1
     rows = found[:, :count].copy()
     return Segments(rows[0], rows[1], rows[2], rows[3])
+
+
+@lean_kernel
+def _next_break(data: Bytes, at: int, end: int) -> int:
+    ones = np.uint64(_EACH_BYTE)
+    while at < end:
+        while at + 8 < end:
+            word = word_at(data, at)  # whose first control character sets the lowest of the marks
+            marks = (word - ones * np.uint64(_SPACE)) & ~word & ones * np.uint64(0x80)
+            if marks:
+                at += _first_marked(marks)
+                break
+            at += 8
+        if _is_break(data[at]):
+            break
+        at += 1
+    return at
 
 
 @lean_kernel
@@ -77,33 +100,99 @@ def _is_header(data: Bytes, at: int, stop: int) -> bool:
     return True
 
 
-@kernel
-def cut(data: Bytes, segments: Segments, rows: Int64s, path: Int64s) -> Texts:
-    """One piece of each of these segments, and then an empty text.
+@lean_kernel
+def find_fields(data: Bytes, segments: Segments, rows: Int64s, bounds: Int64s) -> None:
+    """In one pass over each of these segments, where its first fields start, by field and row.
 
-    `path` counts from 0 the field, the repetition, and perhaps the component and its own.
+    A field ends a byte before the next one starts. One that is absent ends before it starts.
     """
-    out = np.empty((segments.stops[rows] - segments.firsts[rows]).sum(), np.uint8)
-    starts = np.zeros(len(rows) + 2, np.int64)
-    _cut_each(data, segments, rows, path, out, starts)
-    starts[-1] = starts[-2]
-    return Texts(out[: starts[-1]], starts)
+    ones = np.uint64(_EACH_BYTE)
+    low = ones * np.uint64(0x7F)
+    for index in range(len(rows)):
+        at, stop = segments.firsts[rows[index]], segments.stops[rows[index]]
+        separator, found = data[segments.headers[rows[index]] + _SEPARATORS[0]], 1
+        bounds[0, index] = at
+        while at < stop and found < len(bounds):
+            if at + 8 <= stop:
+                word = word_at(data, at) ^ ones * np.uint64(separator)
+                marks, step = ~((word & low) + low | word | low), 8  # a bit in each byte that is 0
+            else:
+                marks, step = np.uint64(data[at] == separator), 1
+            while marks and found < len(bounds):
+                bounds[found, index] = at + _first_marked(marks) + 1
+                marks, found = marks & (marks - np.uint64(1)), found + 1
+            at += step
+        for field in range(found, len(bounds)):
+            bounds[field, index] = stop + 1
+
+
+@lean_kernel
+def _first_marked(marks: np.uint64) -> int:
+    return int(np.int64(trailing_zeros(marks))) >> 3  # type: ignore[call-arg]
+
+
+@kernel
+def cut(
+    data: Bytes, firsts: Int64s, nexts: Int64s, headers: Int64s, path: Int64s
+) -> tuple[Texts, Bools]:
+    """One piece of each of these fields and then an empty text, and which have more than ASCII or
+    an escape. `path` counts from 0 the repetition, and perhaps the component and its own."""
+    size = 0
+    for row in range(len(firsts)):
+        size += max(nexts[row] - 1 - firsts[row], 0)
+    texts = Texts(np.empty(size, np.uint8), np.zeros(len(firsts) + 2, np.int64))
+    unusual = np.zeros(len(firsts), np.bool_)
+    if size:
+        _cut_each(data, firsts, nexts, headers, path, texts, unusual)
+    return Texts(texts.data[: texts.starts[-1]], texts.starts), unusual
 
 
 @lean_kernel
 def _cut_each(
-    data: Bytes, segments: Segments, rows: Int64s, path: Int64s, out: Bytes, starts: Int64s
+    data: Bytes,
+    firsts: Int64s,
+    nexts: Int64s,
+    headers: Int64s,
+    path: Int64s,
+    out: Texts,
+    unusual: Bools,
 ) -> None:
-    for index in range(len(rows)):
-        row = rows[index]
-        at, stop = segments.firsts[row], segments.stops[row]
-        for level in range(len(path)):
-            separator = data[segments.headers[row] + _SEPARATORS[level]]
-            at, stop = _piece(data, at, stop, separator, path[level])
-        if stop - at == 2 and data[at] == data[at + 1] == _QUOTE:  # HL7's null
-            stop = at
-        copy(out, starts[index], data, at, stop - at)
-        starts[index + 1] = starts[index] + stop - at
+    to, levels = 0, len(path)
+    while levels and not path[levels - 1]:
+        levels -= 1
+    for row in range(len(firsts)):
+        at, stop, header, start = firsts[row], nexts[row] - 1, headers[row], to
+        for level in range(levels):
+            at, stop = _piece(data, at, stop, data[header + _SEPARATORS[level + 1]], path[level])
+        # What is left to cut off ends at the first separator of any of the levels.
+        one, two = data[header + _SEPARATORS[1]], data[header + _SEPARATORS[min(len(path), 2)]]
+        three, escape, odd = data[header + _SEPARATORS[len(path)]], data[header + ESCAPE], False
+        while at < stop:
+            byte = data[np.uint64(at)]
+            if (byte == one) | (byte == two) | (byte == three):
+                break
+            odd |= (byte > 127) | (byte == escape)
+            out.data[np.uint64(to)] = byte
+            at, to = at + 1, to + 1
+        if to - start == 2 and out.data[start] == out.data[start + 1] == _QUOTE:  # HL7's null
+            to = start
+        out.starts[row + 1], unusual[row] = to, odd
+    out.starts[-1] = to
+
+
+@lean_kernel
+def find_sources(rows: Int64s, scopes: Int64s, anchors: Int64s, which: Int64s) -> None:
+    """For each anchor, the latest of these segments up to it, or else the first after it, if that
+    is in its scope; and otherwise their count."""
+    after = 0
+    for record in range(len(anchors)):
+        anchor, which[record] = anchors[record], len(rows)
+        while after < len(rows) and rows[after] <= anchor:
+            after += 1
+        for near in range(max(after - 1, 0), min(after + 1, len(rows)) if anchor >= 0 else 0):
+            if scopes[rows[near]] == scopes[anchor]:
+                which[record] = near
+                break
 
 
 @lean_kernel
@@ -118,33 +207,36 @@ def _piece(data: Bytes, at: int, stop: int, separator: int, number: int) -> tupl
 
 
 @kernel
-def as_iso(times: Texts, sent: Texts) -> Texts:
+def as_iso(times: Texts, sent: Texts, messages: Int64s) -> Texts:
     """20260302, 2026030214 and so on in ISO 8601. All else stays as it is.
 
-    A time without an offset has that of the time when its message was `sent`.
+    A time without an offset has that of the time when its one of the `messages` was `sent`.
     """
     out = np.empty(len(times.data) + 32 * len(times.starts), np.uint8)
     starts = np.zeros(len(times.starts), np.int64)
+    _respell(times, sent, messages, out, starts)
+    return Texts(out[: starts[-1]], starts)
+
+
+@lean_kernel
+def _respell(times: Texts, sent: Texts, messages: Int64s, out: Bytes, starts: Int64s) -> None:
     for row in range(len(starts) - 1):
         text, to = times.data[times.starts[row] : times.starts[row + 1]], starts[row]
         digits = 0
         while digits < len(text) and _ZERO <= text[digits] <= _NINE:
             digits += 1
         if digits in (8, 10, 12, 14):
-            read = 0
-            for place in range(len(_ISO)):
-                is_digit = _ISO[place] == _ZERO and read < digits
-                out[to + place] = text[read] if is_digit else _ISO[place]
-                read += is_digit
+            copy(out, to, _ISO, 0, len(_ISO))
+            for read in range(digits):
+                out[np.uint64(to + _ISO_DIGITS[read])] = text[read]
             text, to = text[digits:], to + len(_ISO)
         copy(out, to, text, 0, len(text))
         to += len(text)
-        default = sent.data[sent.starts[row] : sent.starts[row + 1]]
+        default = sent.data[sent.starts[messages[row]] : sent.starts[messages[row] + 1]]
         if digits in (8, 10, 12, 14) and not _has_offset(text) and _has_offset(default):
             copy(out, to, default, len(default) - 5, 5)
             to += 5
         starts[row + 1] = to
-    return Texts(out[: starts[-1]], starts)
 
 
 @lean_kernel

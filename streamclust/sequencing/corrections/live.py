@@ -1,0 +1,141 @@
+"""Corrections as they come: each is weighed against all that is known of its series."""
+
+from collections import Counter
+
+import numpy as np
+
+from streamclust.columns import generic
+from streamclust.columns.details import restore_columns, save_columns
+from streamclust.columns.events import NEVER, Events
+from streamclust.columns.stored import Stored
+from streamclust.columns.texts import Texts
+from streamclust.columns.versions import COUNTS, KIND, ORIGINAL, RANK, SERIES
+from streamclust.kernels import Bools, Bytes, Hashes, Int64s
+from streamclust.sequencing.corrections.case import Case, LateCorrections
+from streamclust.sequencing.corrections.history import (
+    SEQUENCE,
+    UNKNOWN_SEQUENCE,
+    History,
+    folded_history,
+)
+from streamclust.sequencing.corrections.tables import (
+    KEY,
+    TIME,
+    among,
+    events_of_table,
+    repeated,
+    table_of_events,
+    table_of_raw,
+)
+from streamclust.sequencing.open import OpenSequences
+from streamclust.sequencing.shaping import RawSequences
+
+
+class Corrections:
+    """The versions that one partition remembers, besides those in its open sequences."""
+
+    def __init__(self, most_remembered: int) -> None:
+        self.history = History(most_remembered)
+        # Events that a correction of their series removed. The one that it meant may yet come.
+        self.undone: Events | None = None
+        self.too_late = 0
+        self.start_step()
+
+    def start_step(self) -> None:
+        """What the step then brings about is there to be read until the next."""
+        self.changed: list[RawSequences] = []  # open sequences, as they were before
+        self.late: list[LateCorrections] = []
+
+    def apply(self, events: Events, store: OpenSequences) -> tuple[Events, Counter[str]]:
+        """Correct the open sequences. Returns the events that are still to be inserted, and those
+        that are now left out, by reason."""
+        assert events.versions
+        kinds = events.versions[KIND]
+        doubtful = self._doubtful(_series(events), kinds, store)
+        rows, plain = np.flatnonzero(doubtful), ~doubtful & (kinds & COUNTS > 0)
+        if not len(rows):
+            return events.filtered(plain), Counter()
+        case = Case(events.take(rows), store, self.history.table, self.undone)
+        self.changed += case.correct_open_sequences()
+        for late in case.late_ones():
+            self.late.append(late)
+            self.too_late += late.events.size
+        self.history.add(case.past())
+        self.undone = case.undone()
+        # An event goes in when its first version came, or its sequence could close without it.
+        entering, firsts, its_times = case.entering()
+        times, others = events.times.copy(), np.flatnonzero(plain)
+        times[rows[entering]] = its_times
+        order = np.argsort(np.append(others, rows[firsts]), kind="stable")
+        rest = events._replace(times=times).take(np.append(others, rows[entering])[order])
+        return rest, case.skipped()
+
+    def note_closed(self, raw: RawSequences, rows: Int64s, ids: Hashes) -> None:
+        """The finals that came of these have those ids, and each is of one of those rows."""
+        if f"versions.{KIND}" not in raw.columns:
+            return
+        sequences = np.full(raw.keys.size, UNKNOWN_SEQUENCE, np.uint64)
+        sequences[rows] = np.where(np.bincount(rows)[rows] == 1, ids, UNKNOWN_SEQUENCE)
+        tables = [table_of_raw(raw) | {SEQUENCE: np.repeat(sequences, raw.sequences.lengths)}]
+        if raw.dropped:
+            tables.append(table_of_events(raw.dropped[0]) | {SEQUENCE: sequences[raw.dropped[1]]})
+        for table in tables:
+            self.history.add(generic.take(table, np.flatnonzero(table[SERIES])))
+
+    def follow_merges(self, formers: Texts, survivors: Texts, since: int) -> Events | None:
+        """What is known of the versions on those keys holds for these too. Returns the retractions
+        of events `since` that time, to be fed again: theirs may be on the survivor."""
+        hashes = formers.hashes()
+        merged, order = hashes[hashes != survivors.hashes()], np.argsort(hashes)
+
+        def survivors_of(keys: Hashes) -> Texts:
+            return survivors.take(order[np.searchsorted(hashes[order], keys)])
+
+        if undone := self.undone:
+            places = among(keys := undone.keys.hashes(), merged)
+            self.undone = undone._replace(keys=undone.keys.put(places, survivors_of(keys[places])))
+        if not (table := self.history.table) or not len(places := among(table[KEY], merged)):
+            return None
+        table = generic.take(table, places)
+        heirs, times = survivors_of(table[KEY]), table[TIME]
+        again = (table[KIND] & COUNTS == 0) & ((times >= since) | (times == NEVER))
+        self.history.add(generic.take(table | {KEY: heirs.hashes()}, np.flatnonzero(~again)))
+        del table[SEQUENCE]
+        return events_of_table(table, heirs).filtered(again)
+
+    def save(self, since: int = 0) -> Stored | None:
+        if not self.history.table:
+            return None
+        undone = self.undone and save_columns(self.undone.columns())
+        return {"history": self.history.save(since), "undone": undone}
+
+    @staticmethod
+    def folded(pieces: list[Stored | None]) -> Stored | None:
+        """What the pieces that `save` gave amount to."""
+        histories = [piece["history"] for piece in pieces if piece]
+        return pieces[-1] and pieces[-1] | {"history": folded_history(histories)}
+
+    def restore(self, stored: Stored | None) -> None:
+        if stored:
+            self.history.restore(stored["history"])
+        if stored and stored["undone"]:
+            self.undone = Events.from_columns(restore_columns(stored["undone"]))
+
+    def _doubtful(self, series: Hashes, kinds: Bytes, store: OpenSequences) -> Bools:
+        """All but the originals of series that are new. Another key's may be mistaken for old."""
+        is_open = store.column(f"versions.{SERIES}")
+        known = [
+            store.column("ids") if is_open is None else is_open,
+            store.dropped.held and _series(store.dropped.held),
+            self.history.table.get(SERIES),
+        ]
+        doubtful = repeated(series) | (kinds & (RANK | COUNTS) != ORIGINAL | COUNTS)
+        named = series[series != 0]
+        for each in (each for each in known if each is not None):
+            doubtful[among(series, each[among(each, named)])] = True
+        return np.asarray(doubtful & (series != 0))
+
+
+def _series(events: Events) -> Hashes:
+    assert events.ids is not None
+    return (events.versions or {}).get(SERIES, events.ids)
