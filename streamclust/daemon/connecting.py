@@ -3,6 +3,7 @@
 import logging
 from typing import Any
 
+from streamclust.daemon.stored import store_threshold
 from streamclust.errors import StreamclustError
 from streamclust.kafka.admin import configure, ensure, shape_of, shapes, widen
 from streamclust.kafka.clients import admin
@@ -21,6 +22,7 @@ async def connect(
     async with admin(settings) as client:
         events = as_one(inputs := await input_shapes(client, topics))
         layout = await settle_layout(settings, topics, inputs, scattered)
+        await store_threshold(settings, topics)
         plans = topics.plans(events, layout.partitions, layout.regrouped, settings.dead_letters)
         found = await ensure(client, plans, events.replicas)
         topics.check(found, settings.accept_loss)

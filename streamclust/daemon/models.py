@@ -57,8 +57,6 @@ def description(topics: Topics, model: Model, room: int) -> Messages:
 
 def following(last: Model, model: Model) -> Model:
     """A model from elsewhere as the one after `last`. It keeps its own cluster ids."""
-    if last.min_keys > model.min_keys or last.counted_persons > model.counted_persons:
-        model = model.undescribed()  # until the service has counted its cards by its own threshold
     before, after = set(last.ids.tolist()), set(model.ids.tolist())
     lineage = [Change("birth", id_) for id_ in sorted(after - before)]
     lineage += [Change("retirement", id_) for id_ in sorted(before - after)]
@@ -127,7 +125,7 @@ async def _replace(service: Service, successor: Callable[[Model | None], Model])
                     "restart its instances with the new file, or with --freeze alone"
                 )
             if (model := successor(last := await model_in(store))) is not last:
-                await publish(store, topics, model)
+                await publish(store, topics, model.shown_under(settings))
         return model
 
     return await persistently("installing the model", attempt)

@@ -17,7 +17,7 @@ from streamclust.kafka import blobs
 from streamclust.kafka.admin import shapes
 from streamclust.kafka.checkpoints import Store, open_store
 from streamclust.kafka.clients import admin, consumer
-from streamclust.kafka.decisions import Decision, decide, decisions
+from streamclust.kafka.decisions import Decision, decide, decide_again, decisions, latest
 from streamclust.kafka.layout import check_decisions
 from streamclust.kafka.topics import Shape, Topics
 from streamclust.model.model import Model
@@ -28,6 +28,7 @@ from streamclust.settings.loading import brief
 _SECRET = "key_secret_file"  # stored as a fingerprint, so it can be compared but not inherited
 _SWITCHES = {"event_version", "amend_if", "retract_if", "event_series", "former"}
 _SWITCHES |= {"follow_logins", "link_if", "merged_from"}
+_THRESHOLD = "threshold"
 _WAY_OUT = "start a successor, with a new --name and --handover"
 
 
@@ -69,6 +70,7 @@ async def look_up(settings: Settings, name: str) -> Service | None:
         if kept is None:
             kept = await _in_snapshots(settings, await shapes(client, [topics.state]))
         own = {name: value for name, value in kept.items() if name in Settings.model_fields}
+        own = (latest(decided, _THRESHOLD) or {}) | own
         own |= {"topic": decided["layout"]["topic"], _SECRET: None}
         topics = Topics(settings := settings.model_copy(update=own))
         return Service(settings, topics, await shapes(client, topics.written), decided, kept)
@@ -121,6 +123,12 @@ def inherited(settings: Settings, pseudonyms: Pseudonyms, stored: dict[str, Any]
     return settings.inheriting(
         unused | implied_filters(settings, stored) | stored, source, _WAY_OUT
     )
+
+
+async def store_threshold(settings: Settings, topics: Topics) -> None:
+    """It may change at any start, and whoever publishes a model from outside must obey it."""
+    threshold = settings.model_dump(include={"min_keys", "person", "key"})
+    await decide_again(settings, topics, _THRESHOLD, threshold)
 
 
 async def store_settings(context: Context) -> None:

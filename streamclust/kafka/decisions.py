@@ -30,6 +30,17 @@ async def decisions(reader: Any, topics: Topics) -> dict[str, Decision]:
     return decided
 
 
+def latest(decided: dict[str, Decision], subject: str) -> Decision | None:
+    """Of a subject that can be decided again."""
+    return next((decided[key] for key in reversed(decided) if key.startswith(f"{subject} ")), None)
+
+
+async def decide_again(settings: Settings, topics: Topics, subject: str, wanted: Decision) -> None:
+    async with consumer(settings, fetch_max_wait_ms=20) as reader:
+        while latest(decided := await decisions(reader, topics), subject) != wanted:
+            await decide(settings, topics, f"{subject} {len(decided)}", wanted)
+
+
 async def decide(settings: Settings, topics: Topics, key: str, proposal: Decision) -> Decision:
     """The proposal, unless there was an earlier one."""
     async with consumer(settings, fetch_max_wait_ms=20) as reader:

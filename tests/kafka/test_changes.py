@@ -1,5 +1,6 @@
 """What can change under a service, or be changed in it, without starting over."""
 
+import asyncio
 import signal
 import sys
 from collections import Counter
@@ -12,7 +13,9 @@ from aiokafka.partitioner import murmur2
 
 from scripts.chaos import comparable
 from scripts.harness import eventually, fresh_name
+from streamclust.daemon.connecting import connect
 from streamclust.kafka.partitioners import java, librdkafka
+from streamclust.kafka.topics import Topics
 from tests.support import read_lines
 
 
@@ -173,3 +176,17 @@ def test_a_model_is_installed_in_a_running_service(service_of, cli, shop, tmp_pa
     wanted = comparable([final | {"model": number} for final in read_lines(out)], True)
     assert comparable(service.finals(wanted.total()), True) == wanted
     assert {change["kind"] for change in service.descriptions()[-1]["lineage"]} >= {"retirement"}
+
+
+def test_an_installed_model_is_published_under_todays_threshold(service_of, cli, shop):
+    service = service_of(1)
+    install = "model", "install", shop.model, "--brokers", service.broker.address
+    for start, (min_keys, shown) in enumerate([(11, False), (5, True)]):
+        own = {"topic": service.topic, "name": service.name, "min_keys": min_keys}
+        settings = service.broker.settings.model_copy(update=own)
+        asyncio.run(connect(settings, Topics(settings), scattered=False))  # as each start does
+        for _ in range(2):  # the first time there is no model, and then one from the same file
+            assert cli(*install, "--name", service.name).code == 0
+        for description in service.descriptions()[2 * start :]:
+            assert any(card["patterns"] for card in description["clusters"]) == shown
+    assert len(service.descriptions()) == 4

@@ -10,7 +10,6 @@ import pytest
 
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
-from streamclust.daemon.models import following
 from streamclust.engine.engine import Engine
 from streamclust.engine.storage.model_format import dump_model
 from streamclust.output.clusters import clusters_json
@@ -80,16 +79,3 @@ def test_a_frozen_service_obeys_todays_threshold(today, tmp_path):
         api, metrics = fetch(f"{address}/api/clusters"), fetch(f"{address}/metrics")
     assert "secret" not in api + metrics
     assert "a → b" in api
-
-
-@pytest.mark.parametrize("stricter", [{"min_keys": 11}, {"person": "patient"}])
-def test_an_installed_model_is_published_under_the_services_threshold(stricter):
-    def fitted(**settings):
-        events, persons = visits()
-        engine = Engine(Settings(k=2, **settings))
-        engine.feed(events._replace(details={"person": persons} if "person" in settings else None))
-        engine.finish()
-        return engine.model
-
-    assert b"secret" in clusters_json(following(fitted(), lax := fitted()))
-    assert b"secret" not in clusters_json(following(fitted(**stricter), lax))
