@@ -15,6 +15,8 @@ from streamclust.backfill.spool import Spool
 from streamclust.columns.events import Events
 from streamclust.columns.roles import PERSONAL, Linking, has_roles, having
 from streamclust.sequencing.corrections.resolving import final_times
+from streamclust.sequencing.erasure_list import given_list
+from streamclust.sequencing.erasures import Whose
 from streamclust.sequencing.links.merges import Merges
 from streamclust.sequencing.links.placing import Reach, placed
 from streamclust.settings import Settings
@@ -44,6 +46,8 @@ class Linker:
         if not has_roles(batch):
             return batch, []
         events, sightings, merges = Linking.of(batch, self._settings.follows_persons)
+        if merges.size and (erasures := given_list(self._settings)):  # or they would be renamed
+            merges = merges.filtered(~erasures.covers(Whose.of_keys(merges.keys.hashes())))
         self.merges.add(merges)
         personal = having(events, PERSONAL)
         aside = events.filtered(personal), sightings

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclust.columns.details import PERSON
 from streamclust.columns.ragged import row_numbers
+from streamclust.columns.texts import Texts
 from streamclust.engine.open_answers import NO_MODEL
 from streamclust.engine.partition import Partition
 from streamclust.engine.window import Chunk
@@ -15,7 +15,9 @@ from streamclust.sequencing.corrections.live import Corrections
 from streamclust.sequencing.corrections.tables import KEY
 from streamclust.sequencing.details import first_filled
 from streamclust.sequencing.erasures import ERASED, Erasures, Whose
+from streamclust.sequencing.links.visitors import PERSONS, ROLES, by_visitor
 from streamclust.sequencing.open import OpenSequences
+from streamclust.sequencing.shaping import RawSequences
 
 _SLOTS_AT_ONCE = 1 << 16
 
@@ -30,7 +32,11 @@ class Erased(NamedTuple):
 
 def erase(partition: Partition, erasures: Erasures) -> Erased:
     """All that is theirs goes, whatever its time. The next piece of a snapshot is then a base."""
-    found = Erasures.join([erasures.found_in(whose) for whose in _everything(partition)])
+    settings, merges = partition.settings, partition.sequencer.links.merges
+    formers, survivors, _ = merges.entries(merges.rows())
+    found = erasures.aliases(formers, survivors, settings.person in (None, settings.key))
+    erasures |= found
+    found |= Erasures.join([erasures.found_in(whose) for whose in _everything(partition)])
     erasures |= found
     open_events = _from_open(partition.open, erasures) + partition.sequencer.links.forget(
         lambda keys, persons: erasures.covers(Whose.of_keys(keys.hashes()).named(persons))
@@ -56,16 +62,24 @@ def _everything(partition: Partition) -> Iterator[Whose]:
 
 
 def _open_events(store: OpenSequences) -> Iterator[tuple[Int64s, Whose]]:
-    """Some slots at a time. An event that names nobody belongs to its sequence's person."""
+    """Some slots at a time. An event that names nobody belongs to its visit's person."""
     occupied = store.occupied()
     for first in range(0, len(occupied), _SLOTS_AT_ONCE):
         raw, _ = store.peek(slots := occupied[first : first + _SLOTS_AT_ONCE])
         rows = row_numbers(raw.sequences.starts)
         whose = Whose.of_keys(raw.keys.hashes()[rows])._replace(times=raw.times)
-        if (persons := raw.columns.get(f"details.{PERSON}")) is not None:
-            firsts = first_filled(persons, raw.names, raw.sequences.starts)
-            whose = whose.named(firsts.take(rows)).named(raw.names.take(persons))
+        if (persons := raw.columns.get(PERSONS)) is not None:
+            whose = whose.named(_visitors(raw, store.rules.gap)).named(raw.names.take(persons))
         yield slots, whose
+
+
+def _visitors(raw: RawSequences, gap: int) -> Texts:
+    """The person of each event's visit, or an empty text."""
+    visits = raw._replace(positions=np.arange(len(raw.times)))
+    visits = by_visitor(visits, gap)[0] if ROLES in raw.columns else visits
+    starts = visits.sequences.starts
+    persons = first_filled(visits.columns[PERSONS], raw.names, starts).take(row_numbers(starts))
+    return Texts.blank(len(raw.times)).put(visits.positions, persons)
 
 
 def _from_open(store: OpenSequences, erasures: Erasures) -> int:

@@ -15,7 +15,7 @@ from scripts.chaos import comparable
 from scripts.harness import eventually, fresh_name
 from streamclust.daemon.connecting import connect
 from streamclust.kafka.partitioners import java, librdkafka
-from streamclust.kafka.topics import Topics
+from streamclust.kafka.topics import FOR_EVER, Topics
 from tests.support import read_lines
 
 
@@ -181,6 +181,7 @@ def test_a_model_is_installed_in_a_running_service(service_of, cli, shop, tmp_pa
 def test_an_installed_model_is_published_under_todays_threshold(service_of, cli, shop):
     service = service_of(1)
     install = "model", "install", shop.model, "--brokers", service.broker.address
+    service.broker.topic(1, f"{service.name}.layout", FOR_EVER)
     for start, (min_keys, shown) in enumerate([(11, False), (5, True)]):
         own = {"topic": service.topic, "name": service.name, "min_keys": min_keys}
         settings = service.broker.settings.model_copy(update=own)
