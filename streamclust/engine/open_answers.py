@@ -106,14 +106,15 @@ class Review:
         self.everyone = everyone
         self._ids = model.ids[:0] if everyone else model.ids
         self._keys: Vocabulary | None = None
-        self._next = 0
+        self._next = self._stop = 0
 
     def more(self, sequencer: Sequencer) -> Int64s | None:
         """The next few slots; None once all have been seen."""
         if self._keys is not sequencer.open.keys:  # compaction has renumbered them
             self._keys, self._next = sequencer.open.keys, 0
+            self._stop = self._keys.size  # later keys are answered as they come, and never stop
         first = self._next
-        if not len(held := sequencer.open.slots[first : first + _REVIEW_SLOTS]):
+        if not len(held := sequencer.open.slots[first : self._stop][:_REVIEW_SLOTS]):
             return None
         lacking = (held["model"] == NO_MODEL) | (held["cluster"] == UNASSIGNED)
         events = held["events"] * (lacking | ~np.isin(held["cluster"], self._ids))

@@ -1,7 +1,9 @@
 """Look-ups, lists and counts agree with the provisionals that were published."""
 
 from collections import Counter
+from types import SimpleNamespace
 
+import numpy as np
 import orjson
 import pytest
 
@@ -9,6 +11,7 @@ from streamclust import Engine, Events, Settings
 from streamclust.columns.texts import Texts
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine import lookups
+from streamclust.engine.open_answers import Review
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.snapshot import restore_partition, snapshot_of
 from streamclust.output.lines import json_messages
@@ -82,3 +85,12 @@ def test_sequences_from_before_the_first_model_are_answered_and_small_counts_hid
     assert sorted(exact.values()) == [4, 60]
     public = lookups.public_open_by_cluster(engine.view())
     assert {exact[id_]: size for id_, size in public.items()} == {4: None, 60: shown}
+
+
+def test_a_review_ends_though_every_batch_brings_new_keys():
+    engine = Engine(Settings(gap=100))
+    review, seen = Review(SimpleNamespace(ids=np.arange(2))), []
+    for time in range(3):
+        engine.feed(Events.of([(f"{time}-{n}", "a", time) for n in range(5)], 5 * time))
+        seen.append(review.more(engine.partition.sequencer))
+    assert [slots if slots is None else len(slots) for slots in seen] == [5, None, None]
