@@ -36,8 +36,7 @@ class Run(NamedTuple):
 
     rate: float  # events a CPU-second, past the first third
     top_speed: float  # events a second by the clock, likewise
-    provisionals: float  # for each event
-    outputs: float
+    outputs: float  # for each event
 
 
 def cpu_seconds(daemon: Daemon) -> float:
@@ -111,9 +110,8 @@ def ours(broker: Broker, topic: str, size: int, *flags: object) -> Run:
             lambda: broker.group_offset(name, topic) >= size,
             scrape=True,
         )
-        provisionals = daemon.metric("provisionals_total") / size
-        finals = daemon.metric("sequences_closed_total") / size
-    return Run(*rates, provisionals, provisionals + finals)
+        outputs = daemon.metric("provisionals_total") + daemon.metric("sequences_closed_total")
+    return Run(*rates, outputs / size)
 
 
 def theirs(broker: Broker, topic: str, size: int, outputs: float) -> float:
@@ -165,47 +163,58 @@ def segment_calls(lines: list[bytes]) -> list[bytes]:
     return calls
 
 
-def paced(broker: Broker, topic: str, keys: list[bytes], lines: list[bytes], rate: float) -> float:
-    """Send for a while, stamping each event with the moment it leaves. Returns the rate reached."""
-    heads = [line.rpartition(b":")[0] + b":" for line in lines[: int(rate * LATENCY_SECONDS)]]
-    step = int(rate / 50)
+def paced(
+    broker: Broker, topic: str, keys: list[bytes], lines: list[bytes], rate: float
+) -> np.ndarray:
+    """Send fifty times a second. Returns the moment at which each event left."""
+    step, moments = int(rate / 50), []
     with topic_sink(topic, broker.settings) as send:
-        started = time.monotonic()
-        for first in range(0, len(heads) - step, step):
-            time.sleep(max(0, started + first / rate - time.monotonic()))
-            stamp = b"%.6f}" % time.time()
-            send(keys[first : first + step], [head + stamp for head in heads[first : first + step]])
-    return len(heads) / (time.monotonic() - started)
+        started = time.time()
+        for first in range(0, len(lines), step):
+            time.sleep(max(0, started + first / rate - time.time()))
+            moments.append(time.time())
+            send(keys[first : first + step], lines[first : first + step])
+    time.sleep(1)
+    return np.repeat(moments, step)[: len(lines)]
 
 
-def delays(broker: Broker, topic: str) -> np.ndarray:
-    """The median and 99th percentile, in milliseconds, until the broker has an answer."""
-    records = broker.records(topic)[::20]
-    ends = [orjson.loads(record.value)["end"] for record in records]
-    sent = [
-        datetime.fromisoformat(end).timestamp() if isinstance(end, str) else end for end in ends
-    ]
-    return np.percentile([record.timestamp for record in records] - 1000 * np.array(sent), [50, 99])
+def delays(broker: Broker, topic: str, lines: list[bytes], left_at: np.ndarray) -> np.ndarray:
+    """The median and 99th percentile, in milliseconds, until the broker has an answer.
+
+    They are of a sample of the answers to events past the first third.
+    """
+    answered_at = {}
+    for record in broker.records(topic)[::20]:
+        answer = orjson.loads(record.value)
+        if isinstance(end := answer["end"], str):
+            end = int(datetime.fromisoformat(end).timestamp())
+        answered_at.setdefault((answer["key"], end), record.timestamp)
+    first = len(lines) // 3
+    events = zip(map(orjson.loads, lines[first:]), left_at[first:].tolist(), strict=True)
+    found = ((answered_at.get((event["key"], event["ts"])), left) for event, left in events)
+    return np.percentile([answered - 1000 * left for answered, left in found if answered], [50, 99])
 
 
-def latency(
-    broker: Broker, keys: list[bytes], lines: list[bytes], rate: float, share: float
-) -> Iterator[Row]:
+def latency(broker: Broker, keys: list[bytes], lines: list[bytes], rate: float) -> Iterator[Row]:
+    """Of the same events under the same settings as `rate` was measured with."""
+    keys, lines = (column[: int(rate * LATENCY_SECONDS)] for column in (keys, lines))
     topic, name = broker.topic(PARTITIONS), fresh_name("bench")
     live = broker.topic(PARTITIONS, f"{name}.live", _STAMPED)
-    with start(broker, topic, name, "--gap", "2s", "-k", 8) as daemon:
+    with start(broker, topic, name, "--gap", "30m", "-k", 8) as daemon:
         eventually(lambda: daemon.metric("partitions") == PARTITIONS)
-        reached = paced(broker, topic, keys, lines, rate)
+        left_at = paced(broker, topic, keys, lines, rate)
         reclusters = daemon.metric("recluster_duration_seconds_count")
-    own = delays(broker, live)
+        share = daemon.metric("provisionals_total") / len(lines)
+    own, reached = delays(broker, live, lines, left_at), len(lines) / np.ptp(left_at)
     topic, out = broker.topic(PARTITIONS), broker.topic(PARTITIONS, config=_STAMPED)
     arguments = broker.address, topic, out, share
     with joined(Daemon(scratch("peer.log"), *arguments, program=BARE_LOOP)):
         time.sleep(1)
-        paced(broker, topic, keys, lines, rate)
+        left_at = paced(broker, topic, keys, lines, rate)
+    bare = delays(broker, out, lines, left_at)
     work = f"event to provisional at {reached:,.0f} a second, {reclusters:.0f} reclusters"
     for label, a, b, limit in zip(
-        (f"{work}: median", "the same: p99"), own, delays(broker, out), (2, 10), strict=True
+        (f"{work}: median", "the same: p99"), own, bare, (2, 10), strict=True
     ):
         yield Row(
             label,
@@ -225,4 +234,4 @@ def rows() -> Iterator[Row]:
         calls = segment_calls(lines[:SEGMENT_CALLS])
         work = f"Segment calls of {statistics.fmean(map(len, calls)):.0f} bytes"
         yield throughput(broker, work, keys[:SEGMENT_CALLS], calls, "--preset", "segment")[0]
-        yield from latency(broker, keys, lines, run.top_speed / 2, run.provisionals)
+        yield from latency(broker, keys, lines, run.top_speed / 2)
