@@ -16,7 +16,8 @@ from streamclust.kernels import Bools
 
 def texts_from(array: pa.Array) -> Texts:
     """A null becomes an empty text."""
-    array = array.cast(pa.large_binary())
+    if array.null_count or array.type != pa.large_string():  # even a needless cast takes 30 us
+        array = array.cast(pa.large_binary())
     if array.null_count:
         array = array.fill_null(strings_from(Texts.of([""])).cast(array.type)[0])
     _, offsets, data = array.buffers()
@@ -54,7 +55,8 @@ def batch_of(columns: dict[str, Texts]) -> pa.RecordBatch:
 
 
 def bools_from(array: pa.Array) -> Bools:
-    return np.from_dlpack(array.cast(pa.uint8())).astype(np.bool_)
+    bits = np.unpackbits(np.frombuffer(array.buffers()[1] or b"", np.uint8), bitorder="little")
+    return bits[array.offset :][: len(array)].view(np.bool_)
 
 
 def to_arrow(events: Events) -> pa.RecordBatch:

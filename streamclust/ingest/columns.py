@@ -17,6 +17,7 @@ from streamclust.ingest.arrow import bools_from, strings_from, texts_from
 from streamclust.kernels import Bools, Bytes, Float64s, Int64s, kernel, lean_kernel
 from streamclust.kernels.intrinsics import copy
 
+_FIRST_BEYOND_ASCII = 0x80
 _FIRST_COMBINING_BYTE = 0xCC  # no character below U+0300 changes
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 
@@ -65,12 +66,26 @@ def only(condition: Bools, texts: Texts) -> Texts:
 
 
 def without(texts: Texts, value: bytes) -> Texts:
-    kept = sizes(texts) != len(value)
-    if kept.all():
-        return texts
-    alike = texts.take(np.flatnonzero(~kept)).data
-    kept[~kept] = alike.view(f"V{len(value)}") != np.void(value)
-    return only(kept, texts)
+    kept = np.empty(texts.size, np.bool_)
+    return only(kept, texts) if _differing(texts, _bytes_of(value), kept) < len(kept) else texts
+
+
+@functools.cache
+def _bytes_of(value: bytes) -> Bytes:
+    return np.frombuffer(bytearray(value), np.uint8)
+
+
+@lean_kernel
+def _differing(texts: Texts, value: Bytes, differs: Bools) -> int:
+    count = 0
+    for row in range(len(differs)):
+        start, same = texts.starts[row], 0
+        fits = texts.starts[row + 1] - start == len(value)
+        while fits and same < len(value) and texts.data[start + same] == value[same]:
+            same += 1
+        differs[row] = not fits or same < len(value)
+        count += differs[row]
+    return count
 
 
 def spans(data: Bytes, starts: Int64s, stops: Int64s) -> Texts:
@@ -104,7 +119,8 @@ def ended_lines(bodies: Sequence[bytes | None]) -> Texts:
 
 def valid_utf8(texts: Texts) -> Bools:
     try:
-        strings_from(texts).validate(full=True)
+        if texts.data.max(initial=0) >= _FIRST_BEYOND_ASCII:
+            strings_from(texts).validate(full=True)
     except pa.ArrowInvalid:
         return np.array(
             [text.decode(errors="ignore").encode() == text for text in texts.to_bytes()]
@@ -123,9 +139,19 @@ def side_by_side(parts: list[Texts]) -> Texts:
     """Each row's texts, joined."""
     if len(parts) == 1:
         return parts[0]
-    order = np.arange(len(parts) * parts[0].size).reshape(len(parts), -1).T.ravel()
-    data, starts = Texts.join(parts).take(order)
-    return Texts(data, starts[:: len(parts)].copy())
+    starts = functools.reduce(np.add, [part.starts - part.starts[0] for part in parts])
+    data, cursors = np.empty(starts[-1], np.uint8), starts[:-1].copy()
+    for part in parts:
+        _append_each(data, cursors, part)
+    return Texts(data, starts)
+
+
+@lean_kernel
+def _append_each(data: Bytes, cursors: Int64s, texts: Texts) -> None:
+    for row in range(len(cursors)):
+        length = texts.starts[row + 1] - texts.starts[row]
+        copy(data, cursors[row], texts.data, texts.starts[row], length)
+        cursors[row] += length
 
 
 def distinct(texts: Texts) -> tuple[Texts, NDArray[Any]]:

@@ -19,7 +19,7 @@ from streamclust.kafka.packing import CHECKED, HEAD, HEAD_AFTER_LENGTH, MAGIC, T
 from streamclust.kafka.unpacking import RecordBatch, Unpacked, unpacked
 
 _CODEC, _APPEND_TIME, _CONTROL = 7, 8, 32  # among a batch's attributes
-_DECOMPRESSORS = [None, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode]
+_DECOMPRESSORS = [codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode]
 _ABORT = struct.pack(">hh", 0, 0)  # the key of a control record: its version and its type
 
 
@@ -69,7 +69,7 @@ def _committed(records: Any, data: bytes) -> tuple[Unpacked, int]:
     source, first = records._tp, records.next_fetch_offset
     aborted = list(reversed(records._aborted_transactions))  # producers, and where each began
     kept, aborting, after = [], set(), first
-    for offset, fields, payload in _checked_batches(data):
+    for offset, fields, start, stop in _checked_batches(data):
         attributes, last_delta, first_stamp, last_stamp, producer, _, _, count = fields
         after = max(after, offset + last_delta + 1)
         while aborted and aborted[-1][1] <= offset:
@@ -78,7 +78,8 @@ def _committed(records: Any, data: bytes) -> tuple[Unpacked, int]:
             continue
         appended = bool(attributes & _APPEND_TIME)
         stamp = last_stamp if appended else first_stamp
-        batch = RecordBatch(offset, stamp, appended, count, _decompressed(payload, attributes))
+        batch = RecordBatch(offset, stamp, appended, count, start, stop, data)
+        batch = _decompressed(batch, attributes & _CODEC)
         if not attributes & _CONTROL:
             kept.append(batch)
         elif producer in aborting and any(r.key == _ABORT for r in unpacked(source, [batch], 0)):
@@ -86,8 +87,8 @@ def _committed(records: Any, data: bytes) -> tuple[Unpacked, int]:
     return unpacked(source, kept, first), after
 
 
-def _checked_batches(data: bytes) -> Iterator[tuple[int, Sequence[int], memoryview]]:
-    """The first offset, other fields and records of each. A fetch may end within a batch."""
+def _checked_batches(data: bytes) -> Iterator[tuple[int, Sequence[int], int, int]]:
+    """The first offset, other fields and span of records of each. A fetch may end within a batch."""
     view, at = memoryview(data), 0
     while at + HEAD.size <= len(data):
         offset, length, _, magic, checksum = HEAD.unpack_from(data, at)
@@ -98,14 +99,16 @@ def _checked_batches(data: bytes) -> Iterator[tuple[int, Sequence[int], memoryvi
             return
         if at < start + CHECKED.size or google_crc32c.value(view[start:at]) != checksum:
             raise CorruptRecordException(f"the batch at offset {offset} fails its checksum")
-        yield offset, CHECKED.unpack_from(data, start), view[start + CHECKED.size : at]
+        yield offset, CHECKED.unpack_from(data, start), start + CHECKED.size, at
 
 
-def _decompressed(payload: memoryview, attributes: int) -> Any:
-    if (number := attributes & _CODEC) >= len(_DECOMPRESSORS):
+def _decompressed(batch: RecordBatch, number: int) -> RecordBatch:
+    if not number or batch.start == batch.stop:
+        return batch
+    if number > len(_DECOMPRESSORS):
         raise UnsupportedCodecError(f"unknown compression codec {number}")
-    decompress = _DECOMPRESSORS[number]
-    return decompress(payload) if decompress and payload else payload
+    data = bytes(_DECOMPRESSORS[number - 1](memoryview(batch.data)[batch.start : batch.stop]))
+    return batch._replace(start=0, stop=len(data), data=data)
 
 
 fetcher.MemoryRecords, fetcher.FetchResult.getall = _Fetched, _getall

@@ -25,13 +25,15 @@ _FAULT = -1
 
 
 class RecordBatch(NamedTuple):
-    """What a batch's header says of its records, and their bytes, uncompressed."""
+    """What a batch's header says of its records, and where they are, uncompressed."""
 
     first_offset: int
     first_timestamp: int
     appended: bool  # whether the broker gave them all that timestamp
     records: int
-    data: Any
+    start: int
+    stop: int
+    data: bytes
 
 
 class Record(NamedTuple):
@@ -102,8 +104,13 @@ class Unpacked(MessageBatch):
 
 def unpacked(source: TopicPartition, batches: list[RecordBatch], first_offset: int) -> Unpacked:
     """The records of these batches from an offset on."""
-    heads = np.array([(*batch[:-1], len(batch.data)) for batch in batches], np.int64).reshape(-1, 5)
-    data = np.frombuffer(bytearray().join([batch.data for batch in batches]), np.uint8)
+    heads = np.array([batch[:-1] for batch in batches], np.int64).reshape(-1, 6)
+    whole = batches[0].data if batches else b""
+    if any(batch.data is not whole for batch in batches):
+        whole = b"".join([memoryview(each.data)[each.start : each.stop] for each in batches])
+        starts = starts_of(heads[:, 5] - heads[:, 4])
+        heads[:, 4], heads[:, 5] = starts[:-1], starts[1:]
+    data = np.frombuffer(whole, np.uint8)  # always read-only, so each kernel is compiled once
     room = min(sum(max(batch.records, 0) for batch in batches), len(data) // _SMALLEST_RECORD)
     places = np.empty((room, _PLACES), np.int64)
     if (count := _find_records(data, heads, first_offset, places)) == _FAULT:
@@ -113,16 +120,17 @@ def unpacked(source: TopicPartition, batches: list[RecordBatch], first_offset: i
 
 def warm_up_unpacking() -> None:
     record = b"\x10\0\0\0\1\1\2\0\1"  # with no key or value, and one empty header
-    messages = unpacked(TopicPartition("topic", 0), [RecordBatch(0, 0, False, 1, record)], 0)
+    batch = RecordBatch(0, 0, False, 1, 0, len(record), record)
+    messages = unpacked(TopicPartition("topic", 0), [batch], 0)
     messages.values(), messages.header("name"), list(messages)
 
 
 @lean_kernel
 def _find_records(data: Bytes, heads: Int64s, first_offset: int, places: Int64s) -> int:
     """Returns how many there are. Every length is checked here, so nothing else has to."""
-    at = count = 0
+    count = 0
     for head in heads:
-        batch_end = at + head[4]
+        at, batch_end = head[4], head[5]
         for _ in range(head[3]):
             size, at = _varint(data, at, batch_end)
             if not 0 < size <= batch_end - at:

@@ -13,7 +13,7 @@ from streamclust.columns.events import SECOND
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.arrow import bools_from, texts_from
-from streamclust.kernels import Bytes, Int64s, lean_kernel
+from streamclust.kernels import Bools, Bytes, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import copy
 from streamclust.model.assignments import Answers, Assignments
 from streamclust.output.fields import optional_fields
@@ -95,7 +95,7 @@ def _member(prefix: str, column: pa.Array) -> Texts:
     elif pa.types.is_primitive(kind):
         values = texts_from(column.cast(pa.string()))
     else:
-        values = _quoted(texts_from(column))
+        return _quoted(prefix, column)
     if column.null_count:
         values = columns.where(
             bools_from(column.is_valid()), values, columns.repeated("null", size)
@@ -103,10 +103,12 @@ def _member(prefix: str, column: pa.Array) -> Texts:
     return columns.side_by_side([columns.repeated(prefix, size), values])
 
 
-def _quoted(texts: Texts) -> Texts:
-    room = 6 * len(texts.data) + 2 * texts.size
+def _quoted(prefix: str, column: pa.Array) -> Texts:
+    texts, words = texts_from(column), Texts.of([prefix, "null"])
+    present = bools_from(column.is_valid()) if column.null_count else np.ones(texts.size, np.bool_)
+    room = 6 * len(texts.data) + len(words.data) * texts.size
     quoted = Texts(np.empty(room, np.uint8), np.zeros(texts.size + 1, np.int64))
-    _write_quoted(texts, quoted)
+    _write_quoted(texts, present, words, quoted)
     return Texts(quoted.data[: quoted.starts[-1]], quoted.starts)
 
 
@@ -160,11 +162,17 @@ def _write_lines(
 
 
 @lean_kernel
-def _write_quoted(texts: Texts, quoted: Texts) -> None:
-    for row in range(len(texts.starts) - 1):
-        end = _escaped(quoted.data, quoted.starts[row] + 1, texts, row)
-        quoted.data[quoted.starts[row]] = quoted.data[end] = _QUOTE
-        quoted.starts[row + 1] = end + 1
+def _write_quoted(texts: Texts, present: Bools, words: Texts, quoted: Texts) -> None:
+    """The words are what comes before each, and what stands for one that is not present."""
+    out = quoted.data
+    for row in range(len(present)):
+        at = _word(out, quoted.starts[row], words, 0)
+        if present[row]:
+            end = _escaped(out, at + 1, texts, row)
+            out[at] = out[end] = _QUOTE
+            quoted.starts[row + 1] = end + 1
+        else:
+            quoted.starts[row + 1] = _word(out, at, words, 1)
 
 
 @lean_kernel

@@ -146,7 +146,8 @@ def test_no_length_in_a_record_leads_outside_it():
         at = rng.integers(len(data))
         data[at : at + rng.integers(3)] = rng.bytes(1) if at % 2 else b"\xfe" * 9 + b"\1"
         try:
-            found = unpacked(SOURCE, [RecordBatch(0, 0, False, int(rng.integers(2, 5)), data)], 0)
+            listed = RecordBatch(0, 0, False, int(rng.integers(2, 5)), 0, len(data), bytes(data))
+            found = unpacked(SOURCE, [listed], 0)
         except CorruptRecordException:
             refused += 1
         else:
