@@ -15,6 +15,8 @@ from streamclust.kernels import Bools
 from streamclust.model.assignments import Assignments
 from streamclust.output.lines import json_lines
 
+_BATCH_BYTES = 256 * 1024  # before compression: whoever wants one record has to unpack them all
+
 
 class Said(NamedTuple):
     """Assignments as they are published."""
@@ -38,7 +40,8 @@ class Current:
     """
 
     def __init__(self, topic: str, partitions: int, message_bytes: int) -> None:
-        self._topic, self._partitions, self._message_bytes = topic, partitions, message_bytes
+        self._topic, self._partitions = topic, partitions
+        self._batch_bytes = min(_BATCH_BYTES, message_bytes)
         self._provisionals: list[Said] = []
 
     def note(self, provisionals: Said) -> int:
@@ -67,5 +70,5 @@ class Current:
         homes = java(distinct.texts, self._partitions)[numbers[rows]]
         for home in np.flatnonzero(np.bincount(homes)).tolist():
             target = TopicPartition(self._topic, home)
-            batches = packed(target, keys, lines, rows[homes == home], self._message_bytes)
+            batches = packed(target, keys, lines, rows[homes == home], self._batch_bytes)
             yield from map(Packed.compressed, batches)

@@ -88,7 +88,7 @@ def _committed(records: Any, data: bytes) -> tuple[Unpacked, int]:
 
 
 def _checked_batches(data: bytes) -> Iterator[tuple[int, Sequence[int], int, int]]:
-    """The first offset, other fields and span of records of each. A fetch may end within a batch."""
+    """The first offset, other fields and span of records of each. The last may be cut off."""
     view, at = memoryview(data), 0
     while at + HEAD.size <= len(data):
         offset, length, _, magic, checksum = HEAD.unpack_from(data, at)

@@ -18,7 +18,6 @@ from streamclust.columns.texts import Texts
 from streamclust.kernels import Bytes, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import copy
 
-_BATCH_BYTES = 256 * 1024  # before compression: whoever wants one record has to unpack them all
 _OVERHEAD = 24  # of a record, at most
 MAGIC, _ZSTD, TRANSACTIONAL = 2, 4, 16
 # The base offset, length, leader epoch, magic and checksum; then what the checksum covers.
@@ -39,10 +38,10 @@ class Packed(NamedTuple):
 
 
 def packed(
-    topic_partition: TopicPartition, keys: Texts, lines: Texts, rows: Int64s, message_bytes: int
+    topic_partition: TopicPartition, keys: Texts, lines: Texts, rows: Int64s, batch_bytes: int
 ) -> Iterator[Packed]:
     """A message for each of these rows. Its value is the line without the newline."""
-    out = np.empty(min(_BATCH_BYTES, message_bytes), np.uint8)
+    out = np.empty(batch_bytes, np.uint8)
     while len(rows):
         count, size = _write_records(keys, lines, rows, out)
         if not count:  # one that is too large goes alone, for the broker to judge
