@@ -12,6 +12,7 @@ from streamclust.columns.events import SECOND, Events, microseconds
 from streamclust.columns.texts import Texts
 from streamclust.daemon.context import Context
 from streamclust.daemon.current import Current, Said
+from streamclust.daemon.relaying import Relay, check_links
 from streamclust.daemon.saving import Saver
 from streamclust.daemon.stage import Stage
 from streamclust.engine.erasing import Erased
@@ -24,6 +25,7 @@ from streamclust.model.assignments import Assignments
 from streamclust.sequencing.clock import Clock, MergedClock, live_clock
 from streamclust.sequencing.erasures import Erasures
 from streamclust.sequencing.handover import closed_before
+from streamclust.sequencing.links.relay import RelayedClock
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +54,7 @@ class Clustering(Stage):
         self._partition.waits_for_learner = True
         self._hold: asyncio.TimerHandle | None = None
         self._unsaved_silence = 0.0
+        self._relay = self._new_relay()
 
     @property
     def backlogged(self) -> bool:
@@ -67,6 +70,7 @@ class Clustering(Stage):
         """Their events have been forwarded, and time is now what all the sources report."""
         self._clock, self.changed = self._new_clock(), True
         self._partition.forget_open(self._clock)
+        self._relay = self._new_relay()
 
     def start(self) -> None:
         engine, released, self._released = self.context.engine, self._released, []
@@ -84,6 +88,7 @@ class Clustering(Stage):
         if isinstance(self._clock, MergedClock):
             self._take_regrouped(records, self._clock)
         elif (events := self._events(records)).size:
+            check_links(self.context, events)
             self._feed(events, _PATIENCE)
         self.publish(self.context.engine.review(self.number))
 
@@ -131,12 +136,14 @@ class Clustering(Stage):
             self._finals,
         )
         outputs, self._finals = self._hand_over(), []
+        relayed = self._relay.capture(self.note) if self._relay else list
         current = self._current and self._current.capture(finals, self._partition.answers)
         if context.answers_lookups:
             self._committing = fresh = list(finals)
             asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget_finals, fresh)
 
         def finish() -> Checkpoint:
+            outputs.extend(relayed())
             said = list(map(Said.of, finals))
             for each in said:
                 outputs.extend(context.messages(context.topics.assignments, self.number, each))
@@ -170,8 +177,15 @@ class Clustering(Stage):
         self.publish(self.context.engine.release(self.number))
 
     def _new_clock(self) -> Clock:
-        layout = self.context.layout
-        return live_clock(self.context.settings, layout.sources if layout.regrouped else None)
+        settings, layout = self.context.settings, self.context.layout
+        clock = live_clock(settings, layout.sources if layout.regrouped else None)
+        if layout.regrouped and settings.has_links:
+            return RelayedClock(clock.limits, layout.sources, self.number, layout.partitions)
+        return clock
+
+    def _new_relay(self) -> Relay | None:
+        clock, links = self._clock, self._partition.sequencer.links
+        return Relay(self.context, clock, links) if isinstance(clock, RelayedClock) else None
 
     def _after_handover(self, assignments: Assignments) -> Assignments | None:
         """Without those that a backfill writes."""
@@ -209,6 +223,7 @@ class Clustering(Stage):
         closed = self._partition.closed
         self.publish(self.context.engine.wait(seconds, self.number))
         self.changed |= self._partition.closed > closed
+        self.changed |= self._relay is not None and self._relay.has_news
         # Silence is checkpointed too, or with gaps of days a restart would put off every final.
         self._unsaved_silence += seconds
         step = min(microseconds(self.context.settings.gap) / SECOND / 20, _UNSAVED_SILENCE_SECONDS)

@@ -13,10 +13,12 @@ from typing import Any, NamedTuple
 from aiokafka import TopicPartition
 
 from streamclust.columns.events import Events
+from streamclust.columns.roles import conformed
 from streamclust.daemon.context import Context
 from streamclust.daemon.runtime import in_thread
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.snapshot import unpack_snapshot
+from streamclust.ingest.records import Ledger
 from streamclust.kafka import blobs
 from streamclust.kafka.checkpoints import open_store
 from streamclust.kafka.clients import consumer
@@ -28,7 +30,7 @@ _LOOK_SECONDS = 0.1
 
 
 class LeftOpen(NamedTuple):
-    """The open events of a snapshot from before the move, and the note of how far it had read."""
+    """The open events and links of a snapshot from before the move, and how far it had read."""
 
     events: Events
     note: dict[str, Any]
@@ -49,7 +51,12 @@ async def left_open(context: Context, number: int) -> LeftOpen | None:
         snapshot = await store.load()
         assert snapshot
     partition = await in_thread(opened, snapshot, settings, state)
-    return LeftOpen(open_events(partition.open), store.manifest.note)
+    events, links = open_events(partition.open), partition.sequencer.links
+    if settings.has_links:
+        like = context.reader.events([], Ledger())
+        parts = [*links.as_rows(like), events, *links.in_hand()]
+        events = Events.join([conformed(each.columns(), like) for each in parts])
+    return LeftOpen(events, store.manifest.note)
 
 
 async def until_forwarded(context: Context, number: int) -> None:

@@ -83,3 +83,16 @@ def as_finals(visits):
 
 def shown(finals):
     return Counter((f["key"], f["person"], f["length"], f["outcomes"]["bought"]) for f in finals)
+
+
+def closing(after):
+    """A crowd that goes on long enough to close everything else."""
+    return [
+        {
+            "type": "page",
+            "anonymousId": f"last-{n % 60}",
+            "name": "home",
+            "timestamp": after + 5 * n,
+        }
+        for n in range(1200)
+    ]

@@ -95,7 +95,7 @@ class Links:
         """The held events that have fallen due with no new ones coming."""
         if not (self.waiting.size or self._sightings.size):
             return None
-        self._heard = Heard(self._clock)
+        self._heard = Heard(self._relay or self._clock)
         due = self._due(*((FOREVER, NEVER) if everything else self._horizon()))
         return _in_order(due) if due else None
 
@@ -138,6 +138,13 @@ class Links:
         self.merges.forget(lambda old, new: doomed(old, new) | doomed(old, old) | doomed(new, new))
         self._sightings.take(lambda rows: doomed(rows.items, rows.keys))
         gone = self.waiting.take(lambda rows: doomed(rows.keys, rows.keys))
+        outgoing, self.outgoing = self.outgoing, []
+        for rows in outgoing:
+            events, sightings, _ = Linking.parted(rows)
+            theirs = doomed(events.keys, (events.details or {}).get(PERSON, events.keys))
+            gone.append(events.filtered(theirs))
+            sightings = sightings.filtered(~doomed(sightings.items, sightings.keys))
+            self.outgoing += [events.filtered(~theirs), sightings]
         return sum(int(rows.has_item.sum()) for rows in gone)
 
     def save(self, since: Progress = (0, 0, 0)) -> Stored | None:

@@ -1,0 +1,58 @@
+"""What links need of a service with several partitions."""
+
+import functools
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from streamclust.columns.details import MERGED_FROM
+from streamclust.columns.events import Events
+from streamclust.columns.roles import PERSONAL, has_roles, having
+from streamclust.daemon.context import Context
+from streamclust.daemon.sending import Sender
+from streamclust.kafka.layout import ScatteredError
+from streamclust.kafka.producer import Messages
+from streamclust.sequencing.links.live import Links
+from streamclust.sequencing.links.relay import RelayedClock
+
+log = logging.getLogger(__name__)
+
+
+class Relay:
+    """Passes on the events that a partition's links have given another's key, and its time."""
+
+    def __init__(self, context: Context, clock: RelayedClock, links: Links) -> None:
+        self._sender, self._clock, self._links = Sender(context), clock, links
+        self._told: int | None = None  # the time in the last report
+
+    @property
+    def has_news(self) -> bool:
+        arrivals = self._clock.arrivals
+        moved_on = arrivals.newest != self._told
+        return bool(self._links.outgoing) or moved_on or self._sender.owes_all(arrivals.silence)
+
+    def capture(self, note: dict[str, Any]) -> Callable[[], list[Messages]]:
+        batches, self._links.outgoing = self._links.outgoing, []
+        self._told = self._clock.arrivals.newest
+        return self._sender.capture(batches, self._clock.as_relay(), note, to_all=True)
+
+
+def check_links(context: Context, events: Events) -> None:
+    """A keyed input need not be regrouped until it has an event whose sequence may be elsewhere."""
+    if context.layout.partitions == 1 or not has_roles(events):
+        return
+    details = events.details or {}
+    if context.settings.follows_persons and having(events, PERSONAL).any():
+        cause = "an event names only its person"
+    elif MERGED_FROM in details and len(details[MERGED_FROM].data):
+        cause = "one id is merged into another"
+    else:
+        return
+    if context.settings.regroup != "no":
+        raise ScatteredError(f"{cause}, and links reach other partitions only by regrouping")
+    _warn(cause)
+
+
+@functools.cache
+def _warn(cause: str) -> None:
+    log.warning("%s, and under --regroup no, links hold only within a partition", cause)
