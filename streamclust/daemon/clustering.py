@@ -125,7 +125,9 @@ class Clustering(Stage):
         return None
 
     def interval(self, cost: float) -> float:
-        return max(self.context.settings.checkpoint_interval, cost / _CPU_SHARE)
+        usual = max(self.context.settings.checkpoint_interval, cost / _CPU_SHARE)
+        # A slow base follows the last checkpoint closely, so that no final waits long before it.
+        return usual / 10 if self._saver.slow_base_is_next else usual
 
     def capture(self) -> Callable[[], Checkpoint]:
         self._pass_time(0)

@@ -15,6 +15,7 @@ from streamclust.kafka.blobs import compress
 from streamclust.kafka.checkpoints import Checkpoint
 from streamclust.model.labels import NO_LABELS
 
+_SLOW_BYTES = 1 << 20
 OLDEST_BASE_SECONDS = 3600  # it keeps the keys and events of sequences that have since closed
 
 
@@ -35,6 +36,10 @@ class Saver:
         if self._summary_owed and self._pace.due(self._partition.progress, time.monotonic()):
             return True
         return self._base_is_old()
+
+    @property
+    def slow_base_is_next(self) -> bool:
+        return self._chain.outweighed and self._chain.base_bytes > _SLOW_BYTES
 
     def start_afresh(self) -> None:
         """The next checkpoint replaces all that is stored, as it must when something is erased."""

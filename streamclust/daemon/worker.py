@@ -162,12 +162,12 @@ class Worker:
         roll = context.shapes[store.topic_partition.topic].roll_seconds + 1
         roll_at = saved_at + roll if store.manifest else math.inf
         # Partitions take turns, or reading would pause for all their snapshots at once.
-        turn = (self.source.partition + 1) / context.layout.sources
+        turn, now = (self.source.partition + 1) / context.layout.sources, saved_at
         for share in itertools.chain([turn], itertools.repeat(1)):
+            # From the start of the last one, so that a slow one does not put off the next finals.
+            due = now + share * stage.interval(self._cost * len(context.stages))
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(
-                    share * stage.interval(self._cost * len(context.stages))
-                ):
+                async with asyncio.timeout(due - time.monotonic()):
                     await self._wake.wait()
             self._wake.clear()
             last, now = self._leaving, time.monotonic()

@@ -46,7 +46,12 @@ class Chain:
         self._partition = partition
         self._marks: list[_Mark] = []
         self._vocabularies: dict[str, Vocabulary] = {}
-        self._base_bytes = self._increment_bytes = 0  # those since replaced count too
+        self.base_bytes = self._increment_bytes = 0  # those since replaced count too
+
+    @property
+    def outweighed(self) -> bool:
+        """Whether the increments have grown so large, or so many, that a base is next."""
+        return self._increment_bytes >= self.base_bytes or len(self._marks) == _MOST_PIECES
 
     def start_afresh(self) -> None:
         """Make the next piece a base. Call it after any change that is not an event or a close."""
@@ -56,9 +61,8 @@ class Chain:
         """A copy of the next piece, and its number. It replaces all pieces from that number on."""
         partition, marks = self._partition, self._marks
         vocabularies = {name: getattr(partition.open, name) for name in _GROWING}
-        outweighed = self._increment_bytes >= self._base_bytes or len(marks) == _MOST_PIECES
         # Compaction makes a new vocabulary, and what is stored has the numbers of the old one.
-        if outweighed or vocabularies != self._vocabularies:
+        if self.outweighed or vocabularies != self._vocabularies:
             marks.clear()
         level = 0
         while [mark.level for mark in marks[1 - FAN_IN :]] == [level] * (FAN_IN - 1):
@@ -77,10 +81,10 @@ class Chain:
     def weigh(self, number: int, size: int) -> None:
         """That piece took so many bytes. Once the increments outweigh the base, a base is next."""
         if number == 0:
-            self._base_bytes, self._increment_bytes = size, 0
+            self.base_bytes, self._increment_bytes = size, 0
         else:
             self._increment_bytes += size
-        if size * FAN_IN >= self._base_bytes and number < len(self._marks):
+        if size * FAN_IN >= self.base_bytes and number < len(self._marks):
             self._marks[number] = self._marks[number]._replace(level=_SEALED)
 
     def _increment(self, number: int, mark: _Mark) -> Stored:
