@@ -10,7 +10,7 @@ from streamclust.columns.texts import Texts
 from streamclust.engine.open_answers import NO_MODEL
 from streamclust.engine.partition import Partition
 from streamclust.engine.window import Chunk
-from streamclust.kernels import Int64s
+from streamclust.kernels import Bools, Int64s
 from streamclust.sequencing.corrections.live import Corrections
 from streamclust.sequencing.corrections.tables import KEY
 from streamclust.sequencing.details import first_filled
@@ -36,7 +36,7 @@ def erase(partition: Partition, erasures: Erasures) -> Erased:
     formers, survivors, _ = merges.entries(merges.rows())
     found = erasures.aliases(formers, survivors, settings.person in (None, settings.key))
     erasures |= found
-    found |= Erasures.join([erasures.found_in(whose) for whose in _everything(partition)])
+    found |= Erasures.join([erasures.found_in(each) for each in _everything(partition, erasures)])
     erasures |= found
     open_events = _from_open(partition.open, erasures) + partition.sequencer.links.forget(
         lambda keys, persons: erasures.covers(Whose.of_keys(keys.hashes()).named(persons))
@@ -48,11 +48,11 @@ def erase(partition: Partition, erasures: Erasures) -> Erased:
     return Erased(found, open_events, closed)
 
 
-def _everything(partition: Partition) -> Iterator[Whose]:
+def _everything(partition: Partition, erasures: Erasures) -> Iterator[Whose]:
     store = partition.open
     yield from map(Whose.of_sequences, partition.window.batches() + partition.waiting)
-    yield from (whose for _, whose in _open_events(store))
-    yield Whose.of_keys(store.keys.texts.hashes()[store.slots["events"] == 0])
+    yield from (whose for _, whose in _open_events(store, _suspects(store, erasures)))
+    yield Whose.of_keys(store.keys.texts.hashes())
     if dropped := store.dropped.held:
         yield Whose.of_events(dropped)
     if undone := partition.sequencer.corrections.undone:
@@ -61,11 +61,27 @@ def _everything(partition: Partition) -> Iterator[Whose]:
         yield Whose(keys.hashes(), persons.hashes(), times)
 
 
-def _open_events(store: OpenSequences) -> Iterator[tuple[Int64s, Whose]]:
-    """Some slots at a time. An event that names nobody belongs to its visit's person."""
-    occupied = store.occupied()
-    for first in range(0, len(occupied), _SLOTS_AT_ONCE):
-        raw, _ = store.peek(slots := occupied[first : first + _SLOTS_AT_ONCE])
+def _listed(texts: Texts, erasures: Erasures) -> Bools:
+    return erasures.covers(Whose.of_keys(texts.hashes()))
+
+
+def _suspects(store: OpenSequences, erasures: Erasures) -> Bools:
+    """The slots that may have an event of theirs. A close look at all would stall the service."""
+    suspects, names = _listed(store.keys.texts, erasures), _listed(store.names.texts, erasures)
+    for slots in _in_blocks(store.occupied()) if names.any() else ():
+        if (persons := store.column(PERSONS, slots)) is not None:
+            suspects[slots.repeat(store.slots["events"][slots])[names[persons]]] = True
+    return suspects
+
+
+def _in_blocks(slots: Int64s) -> Iterator[Int64s]:
+    return (slots[first : first + _SLOTS_AT_ONCE] for first in range(0, len(slots), _SLOTS_AT_ONCE))
+
+
+def _open_events(store: OpenSequences, wanted: Bools) -> Iterator[tuple[Int64s, Whose]]:
+    """Of these slots, some at a time. An event that names nobody belongs to its visit's person."""
+    for slots in _in_blocks(np.flatnonzero(wanted & (store.slots["events"] > 0))):
+        raw, _ = store.peek(slots)
         rows = row_numbers(raw.sequences.starts)
         whose = Whose.of_keys(raw.keys.hashes()[rows])._replace(times=raw.times)
         if (persons := raw.columns.get(PERSONS)) is not None:
@@ -83,13 +99,13 @@ def _visitors(raw: RawSequences, gap: int) -> Texts:
 
 
 def _from_open(store: OpenSequences, erasures: Erasures) -> int:
-    before = store.slots["events"].copy()
-    for slots, whose in _open_events(store):
+    """By now, every key that their persons have used here is on the list."""
+    before, listed = store.slots["events"].copy(), _listed(store.keys.texts, erasures)
+    for slots, whose in _open_events(store, listed):
         if (theirs := erasures.covers(whose)).any():
             store.remove(slots, theirs)
     removed = before - store.slots["events"]
     store.slots["model"][removed > 0] = NO_MODEL  # what remains on a shared key is answered anew
-    listed = erasures.covers(Whose.of_keys(store.keys.texts.hashes()))
     store.keep_keys(~listed | (store.slots["events"] > 0))
     if dropped := store.dropped.held:
         store.dropped.keep(np.flatnonzero(~erasures.covers(Whose.of_events(dropped))))

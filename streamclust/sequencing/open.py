@@ -194,8 +194,7 @@ class OpenSequences:
 
     def remove(self, slots: Int64s, unwanted: Bools) -> None:
         """Take out some of the events that `peek` lists for these slots."""
-        starts = starts_of(self.slots["events"][slots])
-        nodes = self._gather(np.full(len(slots), NIL), self.slots["head"][slots], starts)[0].nodes
+        starts, nodes = starts_of(self.slots["events"][slots]), self._nodes_of(slots)
         self.changes.note_slots(slots)
         self.changes.note_nodes(nodes)  # as an increment can only add to the end of a list
         self._free(nodes[unwanted])
@@ -206,6 +205,10 @@ class OpenSequences:
         spans = self._room_for_spans(slots)
         spans = spans[: event_lists.peek(self._lists, self.rules, slots, spans)]
         return self._raw(spans)[0], spans["slot"]
+
+    def column(self, name: str, slots: Int64s) -> NDArray[Any] | None:
+        """One optional column of what `peek` would give, at a fraction of its cost."""
+        return self._columns[name][self._nodes_of(slots)] if name in self._columns else None
 
     def compact(self, max_remembered: int) -> None:
         """Now and then, forget the keys that no event could still be late for."""
@@ -345,10 +348,18 @@ class OpenSequences:
     def _gather(
         self, befores: Int64s, firsts: NDArray[Any], starts: Int64s
     ) -> tuple[Listing, OptionalColumns]:
+        listing = self._listing(befores, firsts, starts)
+        return listing, generic.take(self._columns, listing.nodes)
+
+    def _nodes_of(self, slots: Int64s) -> Int32s:
+        starts = starts_of(self.slots["events"][slots])
+        return self._listing(np.full(len(slots), NIL), self.slots["head"][slots], starts).nodes
+
+    def _listing(self, befores: Int64s, firsts: NDArray[Any], starts: Int64s) -> Listing:
         listing = Listing(*(np.empty(starts[-1], kind) for kind in ("i4", "i4", "i8", "i8")))
         cursors = np.column_stack([befores, firsts, starts[:-1], starts[1:]])
         event_lists.gather(self._lists.nodes, cursors.compress(firsts != NIL, axis=0), listing)
-        return listing, generic.take(self._columns, listing.nodes)
+        return listing
 
     def _free(self, nodes: Int32s) -> None:
         self._spare = with_room(self._spare, self._n_spare + len(nodes))

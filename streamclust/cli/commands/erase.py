@@ -5,7 +5,7 @@ import contextlib
 import sys
 from pathlib import Path
 
-from streamclust.cli.options import add_flags, add_settings
+from streamclust.cli.options import add_settings
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
 from streamclust.settings.kinds import seconds
@@ -15,7 +15,12 @@ _MOST_IDS = 100_000
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add_flags(parser, "name", "key_secret_file")
+    parser.add_argument("--name", metavar="SERVICE", help="the service to erase from")
+    parser.add_argument(
+        "--key-secret-file",
+        metavar="FILE",
+        help="its secret, if it hashes keys; or set STREAMCLUST_KEY_SECRET",
+    )
     for kind in "key", "person":
         parser.add_argument(
             f"--{kind}",
