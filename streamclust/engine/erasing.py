@@ -69,7 +69,7 @@ def _suspects(store: OpenSequences, erasures: Erasures) -> Bools:
     """The slots that may have an event of theirs. A close look at all would stall the service."""
     suspects, names = _listed(store.keys.texts, erasures), _listed(store.names.texts, erasures)
     for slots in _in_blocks(store.occupied()) if names.any() else ():
-        if (persons := store.column(PERSONS, slots)) is not None:
+        if (persons := store.peek_column(PERSONS, slots)) is not None:
             suspects[slots.repeat(store.slots["events"][slots])[names[persons]]] = True
     return suspects
 

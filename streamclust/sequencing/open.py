@@ -206,7 +206,7 @@ class OpenSequences:
         spans = spans[: event_lists.peek(self._lists, self.rules, slots, spans)]
         return self._raw(spans)[0], spans["slot"]
 
-    def column(self, name: str, slots: Int64s) -> NDArray[Any] | None:
+    def peek_column(self, name: str, slots: Int64s) -> NDArray[Any] | None:
         """One optional column of what `peek` would give, at a fraction of its cost."""
         return self._columns[name][self._nodes_of(slots)] if name in self._columns else None
 

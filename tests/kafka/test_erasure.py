@@ -70,6 +70,7 @@ def test_no_topic_keeps_a_trace_though_the_leader_dies_midway(service_of, cli, t
     theirs = in_order(
         visit("ann-old-phone", ["home", "home"], 0, "ann-herself"),  # which leaves the window
         *(visit("ann-laptop", rare, time, "ann-herself") for time in range(2000, 3000, 70)),
+        visit(None, ["her-rare-test"], 2985, "ann-herself"),  # from a server
         visit("some-visitor", ["home", "his-open-page"], 2995),
     )
     events = in_order(crowd(0, 300), theirs)
@@ -77,6 +78,7 @@ def test_no_topic_keeps_a_trace_though_the_leader_dies_midway(service_of, cli, t
         broker.produce(service.topic, partition, events[partition::2])
     words = "--person", "user", "--key-secret-file", secret, "--algorithm", "psclu", "-k", 3
     words += "--window", 160, "--first-fit-at", 280, "--lateness", 0, "--log-level", "debug"
+    words += "--key", "key or user", "--follow-logins", "10m"
     program = [sys.executable, "-m", "tests.kafka.dying_leader", tmp_path / "fuse"]
     daemons = [service.start(*words, gap="1m", program=program) for _ in range(2)]
     service.finals(280)
