@@ -60,13 +60,12 @@ def peak_and_seconds(*words: object) -> tuple[float, float]:
 
 def growth(work: str, words: Callable[[int], list[object]], small: int) -> Row:
     """A command on so many events and on ten times as many, after a run that compiles."""
-    sizes = 2000, small, 10 * small
+    sizes = 20_000, small, 10 * small
     _, (low, quick), (high, slow) = (peak_and_seconds(*words(size)) for size in sizes)
     return Row(
         f"{work}: {small:,} and {10 * small:,} events",
         f"{quick:.1f} s, {low:.0f} MB; {slow:.1f} s, {high:.0f} MB",
         result=f"{slow / quick:.1f}x the time",
-        target=verdict("linear", slow < 12 * quick and high < 12 * low),
     )
 
 

@@ -13,22 +13,21 @@ SAMPLE = 10_000
 
 source, target, k, key, item, time, *gap = sys.argv[1:]  # the gap is in the unit of the times
 scan = pl.scan_ndjson if source.endswith(".jsonl") else lambda p: pl.scan_csv(p, infer_schema=False)
-events, groups = scan(source).select(key, item, time), [key]
+events, groups = scan(source).select(key, item, time).sort(time, maintain_order=True), [key]
 if gap:
     opens = (pl.col(key) != pl.col(key).shift()) | (pl.col(time).diff() > int(gap[0]))
-    events = events.sort(key, time, maintain_order=True)
+    events = events.group_by(key).agg(item, time).explode(item, time)  # quicker than sorting by key
     events, groups = events.with_columns(visit=opens.fill_null(True).cum_sum()), ["visit"]
-else:
-    events = events.sort(time, maintain_order=True)
 sequences = (
     events.group_by(groups)
     .agg(
         *[pl.col(key).first()] * bool(gap),
-        text=pl.col(item).str.join("\t"),
+        text=pl.col(item),
         start=pl.col(time).first(),
         end=pl.col(time).last(),
         length=pl.len(),
     )
+    .with_columns(pl.col("text").list.join("\t"))  # quicker than joining within the groups
     .collect()
 )
 sample = sequences["text"].sample(min(SAMPLE, sequences.height), seed=0).to_list()

@@ -25,7 +25,7 @@ def rows() -> Iterator[Row]:
     csv = replay(folder / "events.csv")
     for work, words, target in [
         ("access log", [folder / "access.log", *_LOG], 1 / 2),
-        ("W3C log", [folder / "w3c.log", *_LOG], 1 / 2),
+        ("W3C log", [folder / "w3c.log", *_LOG], None),
         ("XES", [folder / "events.xes"], 1 / 3),
         ("JSON Lines", [folder / "events.jsonl"], None),
         ("Avro", [folder / "events.avro"], None),

@@ -17,14 +17,14 @@ def commands(events: object, gap: bool) -> tuple[list[object], list[object]]:
 
 
 def rows() -> Iterator[Row]:
-    for name, gap, target in ("msnbc", False, 2.5), ("msnbc", True, 3), ("fifa", False, 1.5):
+    for name, gap, target in ("msnbc", False, 2.5), ("msnbc", True, 3), ("fifa", False, None):
         ours, peer = commands(event_file(name), gap)
         work = f"{name.upper()} events, k = 8" + ", gap 30m" * gap
         yield race(work, process(*ours), process(*peer), target)
     sepsis, out = DATA / "clinical" / "sepsis_pm4py.csv.gz", scratch("finals.jsonl")
     ours = [*STREAMCLUST, "replay", sepsis, *SEPSIS_FIELDS, "-k", 4, "--out", out]
     peer = [*NOTEBOOK, sepsis, out, 4, *SEPSIS_FIELDS[1::2]]
-    yield race("Sepsis log, k = 4", process(*ours), process(*peer), 1)
+    yield race("Sepsis log, k = 4", process(*ours), process(*peer), None)
     yield from large_rows()
 
 

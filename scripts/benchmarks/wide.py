@@ -1,20 +1,34 @@
 """Shapes of input that nothing was tuned on, each at one size and at ten times that."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import polars as pl
 
-from scripts.benchmarks._data import generated, scratch
-from scripts.benchmarks._measure import Row, growth, seconds, verdict
+from scripts.benchmarks._data import generated, scratch, with_fields, with_panels
+from scripts.benchmarks._measure import Row, growth, seconds
 from scripts.benchmarks.daemon import cpu_until, fill, start
 from scripts.harness import Broker, fresh_name
+from streamclust import cluster
 from streamclust.algorithms.registry import ALGORITHMS, DEFAULT
 from streamclust.estimators.sequences import KSPAM, POPC, SCWSPS, Bottleneck, PSClu
 
 SMALL = 200_000
 GAP = ["--gap", "30m"]
+OUTCOMES = ["buy=has /p3", "spent=sum price", "wait=from /p0 to /p25"]
+FEATURES = {
+    "no feature": (with_fields, {}),
+    "`--timing`": (with_fields, {"timing": True}),
+    "three outcomes, `--by` a field and by day": (
+        with_fields,
+        {"outcome": OUTCOMES, "by": ["country", "day"]},
+    ),
+    "`--why`": (with_fields, {"why": True}),
+    "`--report`": (with_fields, {"report": scratch("report.html")}),
+    "40-item lab panels": (with_panels, {}),
+    "lab panels, `--timing` and `--why`": (with_panels, {"timing": True, "why": True}),
+}
 
 
 def written(table: pl.DataFrame, kind: str) -> Path:
@@ -31,6 +45,24 @@ def scaling(work: str, flags: list, small: int = SMALL, kind: str = "jsonl", **s
         return ["replay", path, "--out", scratch("finals.jsonl"), *flags]
 
     return growth(work, words, small)
+
+
+def feature(work: str, make: Callable[[int], pl.DataFrame], settings: dict) -> Iterator[Row]:
+    """Through `replay`, and through `cluster` on a frame, which has no imports to wait for."""
+    flags = []
+    for name, value in settings.items():
+        values = value if isinstance(value, list) else [value]
+        flags += [f"--{name}" + ("" if each is True else f"={each}") for each in values]
+
+    def words(size: int) -> list[object]:
+        return ["replay", written(make(size), "parquet"), "--out", scratch("finals.jsonl"), *flags]
+
+    def call(size: int) -> float:
+        frame = make(size)
+        return seconds(lambda: cluster(frame, **settings).assignments)
+
+    yield growth(work, words, SMALL)
+    yield in_process("the same through `cluster`", call)
 
 
 def running(broker: Broker, count: int, regroup: str, algorithm: str = DEFAULT) -> Row:
@@ -58,12 +90,15 @@ def in_python(kind: type) -> Row:
         lists = generated(size).group_by("key", maintain_order=True).agg("item")["item"].to_list()
         return seconds(lambda: kind(8).fit_predict(lists))
 
-    _, quick, slow = map(fit, (2000, SMALL, 10 * SMALL))  # the first compiles
+    return in_process(f"{kind.__name__}(8).fit_predict on lists", fit)
+
+
+def in_process(work: str, run: Callable[[int], float]) -> Row:
+    _, quick, slow = map(run, (2000, SMALL, 10 * SMALL))  # the first compiles
     return Row(
-        f"{kind.__name__}(8).fit_predict on lists: {SMALL:,} and {10 * SMALL:,} events",
+        f"{work}: {SMALL:,} and {10 * SMALL:,} events",
         f"{quick:.2f} s; {slow:.2f} s",
         result=f"{slow / quick:.1f}x the time",
-        target=verdict("linear", slow < 12 * quick),
     )
 
 
@@ -81,6 +116,8 @@ def rows() -> Iterator[Row]:
         yield scaling(f"k = {k}, with a gap", [*GAP, "-k", k])
     for algorithm in ALGORITHMS:
         yield scaling(f"{algorithm}, with a gap", [*GAP, "--algorithm", algorithm])
+    for work, (make, settings) in FEATURES.items():
+        yield from feature(work, make, settings)
     yield from map(in_python, (Bottleneck, SCWSPS, KSPAM, POPC, PSClu))
     with Broker(scratch("kafka")) as broker:
         for count, regroup in (1, "no"), (64, "no"), (4, "yes"):

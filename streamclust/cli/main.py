@@ -1,12 +1,15 @@
 """The entry point. Commands import the engine only when they run, so that help is quick."""
 
 import argparse
+import contextlib
 import importlib
 import io
+import math
 import os
 import pkgutil
 import signal
 import sys
+from pathlib import Path
 from typing import NoReturn
 
 from streamclust.cli import commands
@@ -14,6 +17,7 @@ from streamclust.cli.options import settings_from, use_of
 from streamclust.cli.parser import Parser
 from streamclust.errors import StreamclustError
 
+_LITTLE = 1 << 15  # bytes of input
 COMMANDS = {
     name: importlib.import_module(f"{commands.__name__}.{name}")
     for _, name, _ in pkgutil.iter_modules(commands.__path__)
@@ -50,7 +54,8 @@ def main(argv: list[str] | None = None) -> None:
         settings = settings_from(arguments)
         for warning in settings.put_to(use_of(arguments, settings)):
             print(f"streamclust: warning: {warning}", file=sys.stderr)
-        COMMANDS[arguments.command].execute(arguments, settings)
+        with _suiting_the_input(arguments):
+            COMMANDS[arguments.command].execute(arguments, settings)
     except StreamclustError as error:
         _fail(str(error))
     except BrokenPipeError:
@@ -60,6 +65,20 @@ def main(argv: list[str] | None = None) -> None:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error))
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
+
+
+def _suiting_the_input(arguments: argparse.Namespace) -> contextlib.AbstractContextManager[None]:
+    """A first try on a few events should not wait for the compiler."""
+    files = map(Path, getattr(arguments, "files", None) or [getattr(arguments, "file", None) or ""])
+    try:
+        sizes = [file.stat().st_size if file.is_file() else math.inf for file in files]
+    except OSError:  # which the command will explain
+        sizes = [math.inf]
+    if sum(sizes) > _LITTLE:
+        return contextlib.nullcontext()
+    from streamclust.kernels.compiler import expecting_little
+
+    return expecting_little()
 
 
 def _fail(message: str) -> NoReturn:

@@ -57,6 +57,9 @@ class KernelCache(FunctionCache):
 
     _impl_class = _Storage
 
+    def has_any(self) -> bool:
+        return bool(self._cache_file._load_index())  # type: ignore[no-untyped-call]
+
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         rtsys.initialize(target_context)
         return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
@@ -83,5 +86,5 @@ def _fingerprint(module: str) -> str:
     path = Path(__file__).parents[2] / module.replace(".", "/")
     source = (path / "__init__.py" if path.is_dir() else path.with_suffix(".py")).read_bytes()
     imports = re.findall(rb"^from (streamclust\.[\w.]+) import", source, re.MULTILINE)
-    imported = "".join(_fingerprint(name.decode()) for name in imports)
+    imported = "".join(_fingerprint(name.decode()) for name in imports if name.decode() != module)
     return hashlib.sha256(source + (module + imported).encode()).hexdigest()[:16]

@@ -20,6 +20,7 @@ from numba.core.registry import CPUDispatcher
 from numba.core.runtime.nrt import rtsys
 
 from streamclust.kernels.cache import KernelCache, is_writable
+from streamclust.kernels.interpreter import Interpreter, UninterpretableError
 
 _OPTIONS = {
     "nopython": True,
@@ -33,6 +34,8 @@ _OPTIONS = {
 class Kernel(CPUDispatcher):
     """A function that Python calls as machine code, and that other kernels take in as a helper."""
 
+    may_interpret = False  # see `expecting_little`
+
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self._options = _OPTIONS | options
         super().__init__(function, targetoptions=self._options | {"forceinline": False})
@@ -45,6 +48,14 @@ class Kernel(CPUDispatcher):
             with _libraries(self.targetctx):
                 return super().compile(sig)
 
+    def _compile_for_args(self, *arguments: Any) -> Any:
+        """What numba is to call with arguments for which it has no machine code yet."""
+        if self.may_interpret and not self._is_cached:
+            with contextlib.suppress(UninterpretableError):
+                result = self._interpreter(*arguments)
+                return lambda *_: result
+        return super()._compile_for_args(*arguments)  # type: ignore[misc]
+
     def get_call_template(self, args: Any, kws: Any) -> Any:
         return self._helper.get_call_template(tuple(map(types.unliteral, args)), kws)
 
@@ -52,9 +63,27 @@ class Kernel(CPUDispatcher):
         return self._helper.get_overload(sig)
 
     @cached_property
+    def _is_cached(self) -> bool:
+        return isinstance(self._cache, KernelCache) and self._cache.has_any()
+
+    @cached_property
+    def _interpreter(self) -> Interpreter:
+        return Interpreter(self)
+
+    @cached_property
     def _helper(self) -> Any:
         options = self._options | {"no_cpython_wrapper": True}
         return CPUDispatcher(self.py_func, targetoptions=options)
+
+
+@contextlib.contextmanager
+def expecting_little() -> Iterator[None]:
+    """Meanwhile, a kernel that has never been compiled is first tried as plain Python."""
+    Kernel.may_interpret = True
+    try:
+        yield
+    finally:
+        Kernel.may_interpret = False
 
 
 class _Library(JITCodeLibrary):

@@ -54,7 +54,7 @@ def best_split(
     chosen[0] = NO_SPLIT
     for column in range(width):
         ratio = gains[column] / spreads[column]
-        if gains[column] >= total / candidates - 0.001 and ratio > best + TOLERANCE:
+        if gains[column] >= total / max(candidates, 1) - 0.001 and ratio > best + TOLERANCE:
             best, chosen[0], chosen[1] = ratio, column, cuts[column]
     return chosen
 
