@@ -32,14 +32,12 @@ class Linking(NamedTuple):
 
     @staticmethod
     def of(events: Events, follows_persons: bool) -> "Linking":
-        details = dict(events.details or {})
-        formers, persons = details.pop(MERGED_FROM, None), details.get(PERSON)
-        events = events._replace(details=details)
+        (events, formers), persons = without_formers(events), (events.details or {}).get(PERSON)
         sightings = merges = events.between(0, 0)
         if follows_persons and persons is not None and len(persons.data):
             seen = is_filled(persons) & ~having(events, PERSONAL | VISITING | SIGHTING | MERGE)
             sightings = _pairs(events._replace(keys=persons, items=events.keys), seen, SIGHTING)
-        if formers is not None and len(formers.data):
+        if formers:
             pairs = events._replace(keys=formers, items=persons or events.keys)
             merges = _pairs(pairs, is_filled(formers), MERGE)
         return Linking(events, sightings, merges)
@@ -51,6 +49,13 @@ class Linking(NamedTuple):
         return Linking(
             *(rows.filtered(each) for each in (~(sightings | merges), sightings, merges))
         )
+
+
+def without_formers(events: Events) -> tuple[Events, Texts | None]:
+    """And the ids that they merge, if any does."""
+    details = dict(events.details or {})
+    formers = details.pop(MERGED_FROM, None)
+    return events._replace(details=details), formers if formers and len(formers.data) else None
 
 
 def has_roles(events: Events) -> bool:

@@ -5,9 +5,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
-from streamclust.columns.details import MERGED_FROM
 from streamclust.columns.events import Events
-from streamclust.columns.roles import PERSONAL, has_roles, having
+from streamclust.columns.roles import PERSONAL, has_roles, having, without_formers
 from streamclust.daemon.context import Context
 from streamclust.daemon.sending import Sender
 from streamclust.kafka.layout import ScatteredError
@@ -41,10 +40,9 @@ def check_links(context: Context, events: Events) -> None:
     """A keyed input need not be regrouped until it has an event whose sequence may be elsewhere."""
     if context.layout.partitions == 1 or not has_roles(events):
         return
-    details = events.details or {}
     if context.settings.follows_persons and having(events, PERSONAL).any():
         cause = "an event names only its person"
-    elif MERGED_FROM in details and len(details[MERGED_FROM].data):
+    elif without_formers(events)[1]:
         cause = "one id is merged into another"
     else:
         return

@@ -13,7 +13,15 @@ import numpy as np
 
 from streamclust.columns.details import PERSON
 from streamclust.columns.events import FOREVER, NEVER, SECOND, Events
-from streamclust.columns.roles import MERGE, PERSONAL, SIGHTING, Linking, conformed, having
+from streamclust.columns.roles import (
+    MERGE,
+    PERSONAL,
+    SIGHTING,
+    Linking,
+    conformed,
+    having,
+    without_formers,
+)
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import UNKNOWN, Texts, Vocabulary
 from streamclust.kernels import Bools
@@ -33,7 +41,7 @@ from streamclust.settings import Settings
 
 Progress = tuple[int, int, int]
 
-_SIGHTINGS_AT_ONCE = 8192  # entering a few costs nearly as much as entering many
+_UNREAD_ROWS, _UNREAD_BATCHES = 1 << 15, 256  # reading a few costs nearly as much as reading many
 _DEVICELESS = 100  # events that waited in vain for a first sighting, after which none waits
 _MOST_AHEAD = 86_400 * SECOND  # or one wrong clock would tie a person to its device for years
 
@@ -43,7 +51,9 @@ class Links:
 
     def __init__(self, settings: Settings, clock: Clock, partitions: int = 1) -> None:
         self.devices, self.merges = LinkTable(), Merges()  # the first from persons
-        self.waiting, self._sightings = Held(), Held()
+        self.waiting, self._held_sightings = Held(), Held()
+        self._unread: list[Events] = []  # batches whose sightings nothing has needed yet
+        self._unread_rows = 0
         self.outgoing: list[Events] = []  # for other partitions
         self._relay = clock if isinstance(clock, RelayedClock) else None
         self._clock = self._relay.arrivals if self._relay else clock
@@ -51,7 +61,6 @@ class Links:
         self._most, self._most_merges = -(-settings.max_links // partitions), settings.max_links
         self._serial = 0  # of the next row to come
         self._in_vain: int | None = 0  # None once there has been a sighting
-        self._enter_at = _SIGHTINGS_AT_ONCE
         self._heard: Heard | None = None
 
     @property
@@ -65,8 +74,10 @@ class Links:
         `take_open` takes out the open events of former ids, which go on under the survivors.
         """
         holds = self._follows and PERSON in (rows.details or ())
-        events, sightings, merges = Linking.parted(rows) if self._relay else Linking.of(rows, holds)
         self._heard = None
+        if not (self._relay or self.waiting.size) and (events := self._plain(rows, holds)):
+            return events
+        events, sightings, merges = Linking.parted(rows) if self._relay else Linking.of(rows, holds)
         if not (holds or merges.size or self.merges.size):
             return events
         self._heard = Heard(self._relay or self._clock, events)
@@ -80,15 +91,12 @@ class Links:
             events, sightings = (self._own(self.merges.rekeyed(e)) for e in (events, sightings))
         if not holds:
             return events
-        if sightings.size:
-            self._in_vain = None
-            self._sightings.add(self._stamped(sightings))
+        self._hold(sightings)
         if (personal := having(events, PERSONAL)).any() or self.waiting.size:
             events = self._stamped(events)
             self.waiting.add(events.filtered(personal))
             return _in_order([events.filtered(~personal), *self._due(*self._horizon())])
-        if self._sightings.size >= self._enter_at:
-            self._due(*self._horizon())
+        self._due(*self._horizon())
         return events
 
     def release(self, everything: bool = False) -> Events | None:
@@ -149,7 +157,7 @@ class Links:
 
     def save(self, since: Progress = (0, 0, 0)) -> Stored | None:
         """Given the `progress` at an earlier save, just what has changed. See `joined`."""
-        if not any(self.progress):
+        if not (self._sightings.size or any(self.progress)):
             return None
         piece = {
             "serial": self._serial,
@@ -177,6 +185,30 @@ class Links:
             self.devices.update(Entries.restore(piece["devices"]))
             self.merges.update(Entries.restore(piece["merges"]))
 
+    @property
+    def _sightings(self) -> Held:
+        if unread := self._unread:
+            self._unread, self._unread_rows = [], 0
+            self._hold(self.merges.rekeyed(Linking.of(Events.join(unread), True).sightings))
+        return self._held_sightings
+
+    def _plain(self, rows: Events, holds: bool) -> Events | None:
+        """The usual batch, whose events all go on as they are. None for any other."""
+        events, formers = without_formers(rows)
+        if formers or ((holds or self.merges.size) and having(events, PERSONAL).any()):
+            return None
+        if holds and len((events.details or {})[PERSON].data):
+            if self._unread_rows > _UNREAD_ROWS or len(self._unread) > _UNREAD_BATCHES:
+                self._due(*self._horizon())
+            self._unread.append(events)
+            self._unread_rows += events.size
+        return events
+
+    def _hold(self, sightings: Events) -> None:
+        if sightings.size:
+            self._in_vain = None
+            self._held_sightings.add(self._stamped(sightings))
+
     def _stamped(self, rows: Events) -> Events:
         self._serial += rows.size
         return stamped(rows, np.arange(self._serial - rows.size, self._serial), self._clock.elapsed)
@@ -184,11 +216,11 @@ class Links:
     def _horizon(self) -> tuple[int, int]:
         """Rows are due up to this time, and whatever their time if they came before that much had
         elapsed. After a silence, no straggler is expected."""
-        clock = self._clock
+        clock, unsighted = self._clock, not self._unread and self._in_vain is not None
         patience = max(clock.lateness, self._reach.lead)
         if clock.silence > patience:
             return FOREVER, NEVER
-        if self._in_vain is not None and self._in_vain >= _DEVICELESS:
+        if unsighted and (self._in_vain or 0) >= _DEVICELESS:
             return clock.newest + clock.lateness, clock.elapsed - patience
         return clock.watermark, clock.elapsed - patience - clock.margin
 
@@ -222,7 +254,6 @@ class Links:
             latest = clock.newest + _MOST_AHEAD if clock.newest > NEVER else FOREVER
             self.devices.update(entries._replace(times=np.minimum(entries.times, latest)))
             self.devices.prune(clock.watermark - self._reach.age - self._reach.lead, self._most)
-        self._enter_at = self._sightings.size + _SIGHTINGS_AT_ONCE
 
     def _own(self, rows: Events, finish: Callable[[Events], Events] = lambda rows: rows) -> Events:
         """Those whose keys belong here. The others are to be passed on."""
