@@ -14,11 +14,12 @@ from streamclust.columns.byte_strings import Lines
 from streamclust.columns.ragged import starts_of, take_spans
 from streamclust.columns.texts import Texts
 from streamclust.ingest.arrow import bools_from, strings_from, texts_from
-from streamclust.kernels import Bools, Bytes, Float64s, Int64s, kernel, lean_kernel
+from streamclust.kernels import Bools, Bytes, Float64s, Int64s, lean_kernel
 from streamclust.kernels.intrinsics import copy
 
 _FIRST_BEYOND_ASCII = 0x80
 _FIRST_COMBINING_BYTE = 0xCC  # no character below U+0300 changes
+_LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8).copy()
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 
 
@@ -39,19 +40,22 @@ def where(condition: Bools, chosen: Texts, otherwise: Texts) -> Texts:
     count = np.count_nonzero(condition)
     if count in (0, len(condition)):
         return chosen if count else otherwise
-    return _interleave(condition, chosen, otherwise)
-
-
-@kernel
-def _interleave(condition: Bools, chosen: Texts, otherwise: Texts) -> Texts:
     data = np.empty(len(chosen.data) + len(otherwise.data), np.uint8)
-    starts = np.zeros(len(condition) + 1, np.int64)
+    starts = np.empty(len(condition) + 1, np.int64)
+    return Texts(data[: _interleave(condition, chosen, otherwise, data, starts)], starts)
+
+
+@lean_kernel
+def _interleave(
+    condition: Bools, chosen: Texts, otherwise: Texts, data: Bytes, starts: Int64s
+) -> int:
+    starts[0] = 0
     for row in range(len(condition)):
         if condition[row]:
             _append(data, starts, chosen, row)
         else:
             _append(data, starts, otherwise, row)
-    return Texts(data[: starts[-1]], starts)
+    return int(starts[-1])
 
 
 @lean_kernel
@@ -152,6 +156,70 @@ def _append_each(data: Bytes, cursors: Int64s, texts: Texts) -> None:
         length = texts.starts[row + 1] - texts.starts[row]
         copy(data, cursors[row], texts.data, texts.starts[row], length)
         cursors[row] += length
+
+
+def filled_in(words: list[Bytes], parts: list[Texts], wanted: Bools) -> Texts:
+    """In the wanted rows where every part has a value, those with a word before and after each."""
+    complete, starts = wanted.copy(), np.zeros(len(wanted) + 1, np.int64)
+    for part in parts:
+        _measure(part, complete, starts)
+    data = np.empty(_add_up(complete, sum(map(len, words)), starts), np.uint8)
+    if len(data):
+        ends = starts[:-1].copy()
+        before = words[0]
+        for part, after in zip(parts, words[1:], strict=True):
+            _paste(before, part, after, complete, data, ends)
+            before = before[:0]
+    return Texts(data, starts)
+
+
+@lean_kernel
+def _measure(part: Texts, complete: Bools, sizes: Int64s) -> None:
+    for row in range(len(complete)):
+        size = part.starts[row + 1] - part.starts[row]
+        complete[row] &= size > 0
+        sizes[row + 1] += size
+
+
+@lean_kernel
+def _add_up(complete: Bools, extra: int, starts: Int64s) -> int:
+    for row in range(len(complete)):
+        starts[row + 1] = starts[row] + complete[row] * (starts[row + 1] + extra)
+    return int(starts[-1])
+
+
+@lean_kernel
+def _paste(
+    before: Bytes, part: Texts, after: Bytes, rows: Bools, data: Bytes, ends: Int64s
+) -> None:
+    for row in range(len(rows)):
+        if rows[row]:
+            at, size = ends[row] + len(before), part.starts[row + 1] - part.starts[row]
+            if len(before):
+                copy(data, ends[row], before, 0, len(before))
+            copy(data, at, part.data, part.starts[row], size)
+            if len(after):
+                copy(data, at + size, after, 0, len(after))
+            ends[row] = at + size + len(after)
+
+
+def one_of(texts: Texts, words: Texts) -> Bools:
+    """Which are one of these words in any letter case. The words are ASCII, in lower case."""
+    found = np.zeros(texts.size, np.bool_)
+    _find_words(texts, words, found)
+    return found
+
+
+@lean_kernel
+def _find_words(texts: Texts, words: Texts, found: Bools) -> None:
+    for word in range(len(words.starts) - 1):
+        letters = words.data[words.starts[word] : words.starts[word + 1]]
+        for row in range(len(found)):
+            start, at = texts.starts[row], 0
+            if texts.starts[row + 1] - start == len(letters):
+                while at < len(letters) and _LOWER[texts.data[start + at]] == letters[at]:
+                    at += 1
+                found[row] |= at == len(letters)
 
 
 def distinct(texts: Texts) -> tuple[Texts, NDArray[Any]]:

@@ -9,8 +9,10 @@ import pytest
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
+from streamclust.ingest.mapping.expressions import Parser
 from streamclust.ingest.mapping.mapping import MAX_TEXT_BYTES
 from streamclust.ingest.mapping.urls import url_paths
+from streamclust.ingest.records import Records
 from tests.ingest.helpers import pairs, read_files, read_messages, sequences
 from tests.support import write_lines
 
@@ -232,3 +234,18 @@ def test_paths_lead_into_named_entries_and_into_json_cells(file, tmp_path):
         assert pairs(read_files(path, item=item)[0]) == [("k", "/a")]
     with pytest.raises(StreamclustError, match="has no column"):
         read_files(csv, item="text.title")
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_templates_choices_and_equality_agree_with_plain_python(seed):
+    rng, values = np.random.default_rng(seed), ["", "", "x", "X", "xy", "é", "[", "{"]
+    rows = [dict(zip("abc", rng.choice(values, 3).tolist(), strict=True)) for _ in range(200)]
+    found = {name: Texts.of(row[name] for row in rows) for name in "abc"}
+    records = Records(found, np.arange(200), np.zeros(200, np.int8))
+    text = "<{a}-{b or none}> if c=x,[ or {none}! or {b}{c} or a if c= or c"
+
+    def plainly(a, b, c):
+        first = a and b and c.lower() in ("x", "[") and f"<{a}-{b}>"
+        return first or (b and c and b + c) or (not c and a) or c
+
+    assert Parser().expression(text)(records).to_list() == [plainly(**row) for row in rows]

@@ -25,7 +25,6 @@ HL7_START = re.compile(rb"(\xef\xbb\xbf)?\s*(MSH|FHS|BHS)[^\w\s]{5}")
 _AVRO_STARTS = (b"Obj\1", b"\xc3\1")  # a container file, and the single-object encoding
 _JSON_START = re.compile(rb'\s*\{\s*["}]')
 _JSON_LIKE = re.compile(rb"(\xef\xbb\xbf)?\s*(\{|null\s*$|$)")
-_BRACE = ord("{")
 
 
 class TextDecoder:
@@ -38,6 +37,8 @@ class TextDecoder:
         self._binary = Unreadable("avro_or_protobuf")
 
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
+        if isinstance(bodies, Lines) and bodies and _all_start_with(bodies, b"MSH|"):
+            return self._hl7.decode(bodies, fields)
         if not (others := _not_objects(bodies)):
             return self.json.decode(bodies, fields)
         choices: list[Choice] = [(self.json, 0)] * len(bodies)
@@ -64,11 +65,15 @@ class TextDecoder:
 
 def _not_objects(bodies: Sequence[Any]) -> list[int]:
     """The rows of the bodies that start with anything but a brace."""
-    if isinstance(bodies, Lines):
-        data, starts = bodies.texts
-        if not np.count_nonzero(data[starts[:-1]] != _BRACE):
-            return []
-    return [row for row, body in enumerate(bodies) if body and body[0] != _BRACE]
+    if isinstance(bodies, Lines) and _all_start_with(bodies, b"{"):
+        return []
+    return [row for row, body in enumerate(bodies) if body and body[:1] != b"{"]
+
+
+def _all_start_with(bodies: Lines, start: bytes) -> bool:
+    """One that is too short shows it by its line feed, before any byte past its end is read."""
+    data, starts = bodies.texts
+    return not any(np.count_nonzero(data[starts[:-1] + n] != byte) for n, byte in enumerate(start))
 
 
 def is_framed(body: bytes) -> bool:

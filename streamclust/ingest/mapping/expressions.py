@@ -9,6 +9,7 @@ A condition is FIELD=a,b (one of these, in any letter case), FIELD~REGEX, a comp
 such as FIELD>=2, or "FIELD is bot" for a user agent.
 """
 
+import functools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
@@ -22,7 +23,7 @@ from streamclust.ingest import columns
 from streamclust.ingest.amounts import amounts
 from streamclust.ingest.mapping.bots import is_bot
 from streamclust.ingest.records import USABLE, Records
-from streamclust.kernels import Bools
+from streamclust.kernels import Bools, Bytes
 
 _OR_OUTSIDE_BRACES = re.compile(r" or (?![^{}]*\})")
 _IF_OUTSIDE_BRACES = re.compile(r" if (?![^{}]*\})")
@@ -35,7 +36,8 @@ _EXPECTED = "expected FIELD=a,b, FIELD~REGEX, FIELD>NUMBER or FIELD is bot"
 class Expression(Protocol):
     """Gives each record a text, which is empty where it has no value."""
 
-    def __call__(self, records: Records) -> Texts: ...
+    def __call__(self, records: Records, wanted: Bools | None = None) -> Texts:
+        """Given the `wanted` rows, the others may have anything."""
 
     def fields(self) -> list[str]: ...
 
@@ -50,7 +52,7 @@ class Field:
     name: str
     placeholders: Sequence[bytes]
 
-    def __call__(self, records: Records) -> Texts:
+    def __call__(self, records: Records, wanted: Bools | None = None) -> Texts:
         texts = records.column(self.name)
         for placeholder in self.placeholders if len(texts.data) else ():
             texts = columns.without(texts, placeholder)
@@ -69,15 +71,20 @@ class First:
 
     choices: list[Expression]
 
-    def __call__(self, records: Records) -> Texts:
-        texts = self.choices[0](records)
-        for choice in self.choices[1:]:
-            missing = ~columns.present(texts)
-            if not missing.any():
-                break
-            if len((fallback := choice(records)).data):
-                texts = columns.where(missing, fallback, texts)
-        return texts
+    def __call__(self, records: Records, wanted: Bools | None = None) -> Texts:
+        texts, missing = None, wanted
+        for choice in self.choices:
+            if len((found := choice(records, missing)).data):
+                texts = (
+                    found
+                    if texts is None or missing is None
+                    else columns.where(missing, found, texts)
+                )
+                lacking = found.starts[1:] == found.starts[:-1]
+                missing = lacking if missing is None else missing & lacking
+                if not np.count_nonzero(missing):
+                    break
+        return texts or found
 
     def fields(self) -> list[str]:
         return [field for choice in self.choices for field in choice.fields()]
@@ -90,17 +97,17 @@ class First:
 class Template:
     """Values with words between them."""
 
-    words: list[str]  # before, between and after the parts
+    words: list[Bytes]  # before, between and after the parts
     parts: list[Expression]
 
-    def __call__(self, records: Records) -> Texts:
-        values = [part(records) for part in self.parts]
-        if not all(len(value.data) for value in values):  # as with most of a preset's choices
-            return Texts.blank(len(records.flaws))
-        words = [columns.repeated(word, len(records.flaws)) for word in self.words]
-        pieces = [piece for pair in zip(words, values, strict=False) for piece in pair]
-        complete = np.logical_and.reduce([columns.present(value) for value in values])
-        return columns.only(complete, columns.side_by_side([*pieces, words[-1]]))
+    def __call__(self, records: Records, wanted: Bools | None = None) -> Texts:
+        values = []
+        for part in self.parts:
+            values.append(value := part(records, wanted))
+            if not len(value.data):  # as with most of a preset's choices
+                return value
+        everyone = np.ones(len(records.flaws), bool)
+        return columns.filled_in(self.words, values, everyone if wanted is None else wanted)
 
     def fields(self) -> list[str]:
         return First(self.parts).fields()
@@ -117,8 +124,12 @@ class Condition:
     test: Callable[[Texts], Bools]
 
     def __call__(self, records: Records) -> Bools:
-        values, which = columns.distinct(self.subject(records))
-        return self.test(columns.composed(values)).take(which)
+        texts = self.subject(records)
+        return self.test(texts) if len(texts.data) else np.full(texts.size, self._holds_of_nothing)
+
+    @functools.cached_property
+    def _holds_of_nothing(self) -> bool:
+        return bool(self.test(Texts.blank(1))[0])
 
 
 @dataclass
@@ -128,8 +139,8 @@ class Provided:
     value: Expression
     condition: Condition
 
-    def __call__(self, records: Records) -> Texts:
-        texts = self.value(records)
+    def __call__(self, records: Records, wanted: Bools | None = None) -> Texts:
+        texts = self.value(records, wanted)
         return columns.only(self.condition(records), texts) if len(texts.data) else texts
 
     def fields(self) -> list[str]:
@@ -172,7 +183,8 @@ class Parser:
             return Provided(self._choice(" if ".join(values)), self.condition(condition))
         pieces = _BRACES.split(text.strip())
         if len(pieces) > 1:
-            return Template(pieces[::2], [self._first(part) for part in pieces[1::2]])
+            words = [Texts.of([word]).data for word in pieces[::2]]
+            return Template(words, [self._first(part) for part in pieces[1::2]])
         field = Field(text.strip(), self.placeholders)
         if not self.envelope:
             return field
@@ -188,6 +200,19 @@ def any_holds(conditions: Iterable[Condition], records: Records) -> Bools:
 
 
 def _test(operator: str, operand: str) -> Callable[[Texts], Bools]:
+    if operator == "=" and operand.isascii():
+        words = Texts.of(value.strip().lower() for value in operand.split(","))
+        return lambda texts: columns.one_of(texts, words)
+    test = _slow_test(operator, operand)
+
+    def of_each_value(texts: Texts) -> Bools:
+        values, which = columns.distinct(texts)
+        return test(columns.composed(values)).take(which)
+
+    return of_each_value
+
+
+def _slow_test(operator: str, operand: str) -> Callable[[Texts], Bools]:
     if operator in _COMPARISONS:
         [limit] = columns.numbers(Texts.of([operand.strip()]))
         if np.isnan(limit):

@@ -14,19 +14,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclust.columns.ragged import take_spans
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.decoders.hl7.scanning import (
     MSH,
+    Path,
+    Pieces,
     as_iso,
     cut,
-    find_fields,
     find_segments,
     find_sources,
 )
 from streamclust.ingest.decoders.protocol import MAX_BATCH_BYTES, Decoded, Document, Fields
 from streamclust.ingest.records import FLAW
-from streamclust.kernels import Bools, Int64s
+from streamclust.kernels import Bools, Bytes, Int64s
 
 _KINDS = Texts.of(["message", "order", "observation", ""])
 _MESSAGE, _ORDER, _OBSERVATION, _NO_KIND = range(4)
@@ -44,6 +46,19 @@ _TIMES = {
 }
 _ESCAPED = {"F": 0, "S": 1, "R": 2, "E": 3, "T": 4}  # by their places among the separators
 _MOST_LISTED = 60  # fields of a segment
+
+_Spans = tuple[Bytes, Int64s, Int64s]
+
+
+class _Address(NamedTuple):
+    """What a field's name says."""
+
+    segment: str
+    path: Path
+    is_time: bool
+
+
+_TYPE, _SENT = _Address("MSH", (8, 0, 0), False), _Address("MSH", (6, 0, 0), True)
 
 
 @dataclass(eq=False)
@@ -76,12 +91,9 @@ class _Batch(Decoded):
         self.is_ascii = bool(self._data.max(initial=0) < 128)
         self._segments = find_segments(lines, MAX_BATCH_BYTES + 1)
         self._columns: dict[str, Texts] = {}
-        # By the name of a segment: the last field that is wanted, and what has been found so far.
-        self._last_fields = {
-            each[0]: each[1] for each in sorted(filter(None, map(_address, fields)))
-        }
-        self._rows: dict[str, Int64s] = {}
-        self._bounds: dict[str, Int64s] = {}
+        self._wanted = [_TYPE, _SENT, *filter(None, map(_address, fields))]
+        self._pieces: dict[_Address, tuple[Pieces, int]] = {}
+        self._rows: dict[str, Int64s] = {}  # by the name of a segment
         self._sources: dict[str, Int64s] = {}
         kinds = self._kinds()
 
@@ -127,7 +139,7 @@ class _Batch(Decoded):
         starts_order[marked[1:][is_request[marked[1:]] & is_control[marked[:-1]]]] = False
         self._orders = np.cumsum(starts_order | is_header | self._are("PID"))
 
-        types, which = columns.distinct(self._cut("MSH", 9, (0, 0))[0])
+        types, which = columns.distinct(self._of_each_message(_TYPE))
         is_result, is_adt = (
             columns.matching(types, r).take(which)[:-1] for r in (_RESULTS, "^ADT$")
         )
@@ -155,18 +167,17 @@ class _Batch(Decoded):
 
     def _field(self, field: str) -> Texts:
         if not (address := _address(field)) or not len(self._rows_of(address.segment)):
-            return Texts.blank(len(self.flaws))
-        name, number, path = address
-        is_time = f"{name}.{number}" in _TIMES and not any(path[1:])
-        texts, unreadable = self._cut(name, number, (path[0], 0) if is_time else path)
+            return self._blank
+        (data, firsts, stops), unreadable = self._cut(address)
+        if not np.count_nonzero(stops) and not unreadable:
+            return self._blank
+        which = self._sources_of(address.segment)
         if unreadable:
-            self.flaws[np.isin(self._sources_of(name), unreadable)] = FLAW["malformed"]
-        if not len(texts.data):
-            return Texts.blank(len(self.flaws))
-        if is_time:
-            messages = np.append(self._messages[self._rows_of(name)], 0)
-            texts = as_iso(texts, self._sent, messages)
-        return texts.take(self._sources_of(name))
+            self.flaws[np.isin(which, unreadable)] = FLAW["malformed"]
+        if not address.is_time:
+            return Texts(*take_spans(data, firsts[which], stops[which]))
+        messages = np.append(self._messages[self._rows_of(address.segment)], 0)
+        return as_iso(Texts(*take_spans(data, firsts, stops)), self._sent, messages).take(which)
 
     def _rows_of(self, name: str) -> Int64s:
         if name not in self._rows:
@@ -186,52 +197,53 @@ class _Batch(Decoded):
             find_sources(self._rows_of(name), scopes, self._anchors, which)
         return self._sources[name]
 
-    def _cut(self, name: str, number: int, path: tuple[int, ...]) -> tuple[Texts, list[int]]:
-        """A piece of each segment of this name and then an empty text, in UTF-8 and with escapes
+    def _cut(self, address: _Address) -> tuple[_Spans, list[int]]:
+        """A piece of each segment of a name and then an empty text, in UTF-8 and with escapes
         undone; and which of them are not in the encoding."""
-        rows, place = self._rows_of(name), number - (name == "MSH")
-        if len(self._bounds.get(name, ())) < place + 2:
-            count = max(number, self._last_fields.get(name, 0)) + 2
-            self._bounds[name] = np.empty((count, len(rows)), np.int64)
-            find_fields(self._data, self._segments, rows, self._bounds[name])
-        (firsts, nexts), headers = (
-            self._bounds[name][place : place + 2],
-            self._segments.headers[rows],
-        )
-        texts, unusual = cut(self._data, firsts, nexts, headers, np.array(path, np.int64))
-        if not len(rows := np.flatnonzero(unusual)):
-            return texts, []
-        values, unreadable = [], []
-        for row, value in zip(rows.tolist(), texts.take(rows).to_bytes(), strict=True):
-            separators = self._data[headers[row] + 3 :][:5].tobytes().decode()
+        rows = self._rows_of(address.segment)
+        if address not in self._pieces:
+            others = (each for each in self._wanted if each.segment == address.segment)
+            together = sorted({address, *others} - self._pieces.keys())
+            pieces = cut(self._data, self._segments, rows, [each.path for each in together])
+            self._pieces |= {each: (pieces, number) for number, each in enumerate(together)}
+        pieces, number = self._pieces[address]
+        spans = pieces.data, pieces.firsts[number], pieces.stops[number]
+        if not len(odd := np.flatnonzero(pieces.unusual[number])):
+            return spans, []
+        texts, values, unreadable = Texts(*take_spans(*spans)), [], []
+        marks = self._segments.separators[rows[odd]].tolist()
+        for row, value, its in zip(odd.tolist(), texts.take(odd).to_bytes(), marks, strict=True):
             try:
+                separators = its.to_bytes(5, "little").decode()
                 values.append(_unescaped(value.decode(self._encoding), separators))
             except UnicodeError:
                 unreadable.append(row)
                 values.append("")
-        return columns.put(texts, rows, Texts.of(values)), unreadable
+        data, starts = columns.put(texts, odd, Texts.of(values))
+        return (data, starts[:-1], starts[1:]), unreadable
+
+    def _of_each_message(self, address: _Address) -> Texts:
+        return Texts(*take_spans(*self._cut(address)[0]))
 
     @functools.cached_property
     def _sent(self) -> Texts:
-        return self._cut("MSH", 7, (0, 0))[0]
+        return self._of_each_message(_SENT)
 
-
-class _Address(NamedTuple):
-    """What a field's name says. The path counts from 0 its repetition and any components."""
-
-    segment: str
-    number: int
-    path: tuple[int, ...]
+    @functools.cached_property
+    def _blank(self) -> Texts:
+        return Texts.blank(len(self.flaws))
 
 
 @functools.lru_cache(4096)
 def _address(field: str) -> _Address | None:
     if not (found := HL7_FIELD.fullmatch(field)):
         return None
-    name, number, repetition, *inner = found.groups()
-    path = tuple(int(each) - 1 for each in [repetition or 1, *inner] if each)
+    name, number, repetition, *parts = found.groups()
+    inner = [int(each) - 1 for each in parts if each]
+    is_time = f"{name}.{number}" in _TIMES and not any(inner)
+    path = int(number) - (name == "MSH"), int(repetition or 1) - 1, *([0] if is_time else inner)
     are_separators = name == "MSH" and int(number) < 3
-    return None if are_separators else _Address(name, int(number), path)
+    return None if are_separators else _Address(name, path, is_time)
 
 
 def _unescaped(text: str, separators: str) -> str:

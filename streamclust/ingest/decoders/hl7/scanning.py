@@ -7,18 +7,20 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Bools, Bytes, Int64s, kernel, lean_kernel
-from streamclust.kernels.intrinsics import copy, word_at
+from streamclust.kernels.intrinsics import copy, popcount, prefetch, word_at
 
 MSH = int.from_bytes(b"MSH")
-# How far into its MSH a message has the separator of fields, repetitions, components and theirs.
-_SEPARATORS = (3, 5, 4, 7)
-ESCAPE = 6  # likewise
+# Which of the five marks after MSH parts fields, repetitions, components and theirs; and escapes.
+_SEPARATORS, _ESCAPE = (0, 2, 1, 4), 3
+_AHEAD = 4  # segments, which are fetched from memory meanwhile
 _HEADER_BYTES = 9
 _EACH_BYTE = 0x0101010101010101
 _CR, _LF, _BLOCK_START, _BLOCK_END = b"\r\n\x0b\x1c"  # the last two frame a message on a socket
 _ZERO, _NINE, _A, _Z, _QUOTE, _PLUS, _MINUS, _SPACE = b'09AZ"+- '
 _ISO = np.frombuffer(b"0000-00-00T00:00:00", np.uint8).copy()
 _ISO_DIGITS = np.flatnonzero(_ISO == _ZERO)
+
+Path = tuple[int, ...]  # from 0: a field, its repetition, and perhaps a component and its own
 
 
 class Segments(NamedTuple):
@@ -27,7 +29,16 @@ class Segments(NamedTuple):
     names: Int64s  # three letters as one number
     firsts: Int64s
     stops: Int64s
-    headers: Int64s  # where the MSH of its message starts
+    separators: Int64s  # the five marks of its message, as a little-endian number
+
+
+class Pieces(NamedTuple):
+    """Texts that were cut out, by path and segment. An empty one follows each path's last."""
+
+    data: Bytes
+    firsts: Int64s
+    stops: Int64s
+    unusual: Bools  # it has an escape, or more than ASCII
 
 
 @kernel
@@ -47,13 +58,13 @@ def find_segments(bodies: Texts, limit: int) -> Segments:
             if name == MSH:
                 header = at if _is_header(data, at, stop) else -1
             if header >= 0 and name and (stop - at == 3 or data[at + 3] == data[header + 3]):
-                found[0, count], found[1, count], found[3, count] = name, at, header
+                found[0, count], found[1, count] = name, at
+                found[3, count] = np.int64(word_at(data, header) >> np.uint64(24))
                 count += 1
             if header >= 0 and stop > at:
                 found[2, count - 1] = stop
             at = stop + 1
-    rows = found[:, :count].copy()
-    return Segments(rows[0], rows[1], rows[2], rows[3])
+    return Segments(found[0, :count], found[1, :count], found[2, :count], found[3, :count])
 
 
 @lean_kernel
@@ -101,83 +112,82 @@ def _is_header(data: Bytes, at: int, stop: int) -> bool:
 
 
 @lean_kernel
-def find_fields(data: Bytes, segments: Segments, rows: Int64s, bounds: Int64s) -> None:
-    """In one pass over each of these segments, where its first fields start, by field and row.
-
-    A field ends a byte before the next one starts. One that is absent ends before it starts.
-    """
-    ones = np.uint64(_EACH_BYTE)
-    low = ones * np.uint64(0x7F)
-    for index in range(len(rows)):
-        at, stop = segments.firsts[rows[index]], segments.stops[rows[index]]
-        separator, found = data[segments.headers[rows[index]] + _SEPARATORS[0]], 1
-        bounds[0, index] = at
-        while at < stop and found < len(bounds):
-            if at + 8 <= stop:
-                word = word_at(data, at) ^ ones * np.uint64(separator)
-                marks, step = ~((word & low) + low | word | low), 8  # a bit in each byte that is 0
-            else:
-                marks, step = np.uint64(data[at] == separator), 1
-            while marks and found < len(bounds):
-                bounds[found, index] = at + _first_marked(marks) + 1
-                marks, found = marks & (marks - np.uint64(1)), found + 1
-            at += step
-        for field in range(found, len(bounds)):
-            bounds[field, index] = stop + 1
-
-
-@lean_kernel
 def _first_marked(marks: np.uint64) -> int:
     return int(np.int64(trailing_zeros(marks))) >> 3  # type: ignore[call-arg]
 
 
-@kernel
-def cut(
-    data: Bytes, firsts: Int64s, nexts: Int64s, headers: Int64s, path: Int64s
-) -> tuple[Texts, Bools]:
-    """One piece of each of these fields and then an empty text, and which have more than ASCII or
-    an escape. `path` counts from 0 the repetition, and perhaps the component and its own."""
-    size = 0
-    for row in range(len(firsts)):
-        size += max(nexts[row] - 1 - firsts[row], 0)
-    texts = Texts(np.empty(size, np.uint8), np.zeros(len(firsts) + 2, np.int64))
-    unusual = np.zeros(len(firsts), np.bool_)
-    if size:
-        _cut_each(data, firsts, nexts, headers, path, texts, unusual)
-    return Texts(texts.data[: texts.starts[-1]], texts.starts), unusual
+def cut(data: Bytes, segments: Segments, rows: Int64s, paths: list[Path]) -> Pieces:
+    """All these pieces of each of these segments, in one pass. The paths must be in order."""
+    table = np.array([(*path, -1, -1)[:4] for path in paths], np.int64)
+    most_of_a_field = np.bincount(table[:, 0]).max()
+    size = most_of_a_field * (segments.stops[rows] - segments.firsts[rows]).sum()
+    shape = len(paths), len(rows) + 1
+    spans = np.zeros(shape, np.int64), np.zeros(shape, np.int64)
+    pieces = Pieces(np.empty(size, np.uint8), *spans, np.zeros(shape, np.bool_))
+    _cut_each(data, segments, rows, table, pieces)
+    return pieces
 
 
 @lean_kernel
-def _cut_each(
-    data: Bytes,
-    firsts: Int64s,
-    nexts: Int64s,
-    headers: Int64s,
-    path: Int64s,
-    out: Texts,
-    unusual: Bools,
-) -> None:
-    to, levels = 0, len(path)
-    while levels and not path[levels - 1]:
-        levels -= 1
-    for row in range(len(firsts)):
-        at, stop, header, start = firsts[row], nexts[row] - 1, headers[row], to
-        for level in range(levels):
-            at, stop = _piece(data, at, stop, data[header + _SEPARATORS[level + 1]], path[level])
-        # What is left to cut off ends at the first separator of any of the levels.
-        one, two = data[header + _SEPARATORS[1]], data[header + _SEPARATORS[min(len(path), 2)]]
-        three, escape, odd = data[header + _SEPARATORS[len(path)]], data[header + ESCAPE], False
-        while at < stop:
-            byte = data[np.uint64(at)]
-            if (byte == one) | (byte == two) | (byte == three):
+def _cut_each(data: Bytes, segments: Segments, rows: Int64s, paths: Int64s, out: Pieces) -> None:
+    to = 0
+    for index in range(len(rows)):
+        ahead = segments.firsts[rows[min(index + _AHEAD, len(rows) - 1)]]
+        prefetch(data, ahead)
+        prefetch(data, ahead + 64)
+        row, field = rows[index], 0
+        first, stop, marks = segments.firsts[row], segments.stops[row], segments.separators[row]
+        bar, escape = _separator(marks, 0), marks >> 8 * _ESCAPE & 255
+        for path in range(len(paths)):
+            first = _after_fields(data, first, stop, bar, paths[path, 0] - field)
+            field, at, end, start = paths[path, 0], first, stop, to
+            if first == stop:
                 break
-            odd |= (byte > 127) | (byte == escape)
-            out.data[np.uint64(to)] = byte
-            at, to = at + 1, to + 1
-        if to - start == 2 and out.data[start] == out.data[start + 1] == _QUOTE:  # HL7's null
-            to = start
-        out.starts[row + 1], unusual[row] = to, odd
-    out.starts[-1] = to
+            if max(paths[path, 1], paths[path, 2], paths[path, 3]) > 0:
+                at, end = _piece(data, at, end, bar, 0)
+                for level in range(1, 4):
+                    if paths[path, level] >= 0:
+                        at, end = _piece(
+                            data, at, end, _separator(marks, level), paths[path, level]
+                        )
+            # A first piece ends at the first separator of its own level or a higher one.
+            repeat, odd = _separator(marks, 1), False
+            component = _separator(marks, 2) if paths[path, 2] >= 0 else bar
+            part = _separator(marks, 3) if paths[path, 3] >= 0 else bar
+            while at < end:
+                byte = data[np.uint64(at)]  # unsigned, or each index is checked for a sign
+                if (byte == bar) | (byte == repeat) | (byte == component) | (byte == part):
+                    break
+                odd |= (byte > 127) | (byte == escape)
+                out.data[np.uint64(to)] = byte
+                at, to = at + 1, to + 1
+            if to - start == 2 and out.data[start] == out.data[start + 1] == _QUOTE:  # HL7's null
+                to = start
+            if to > start:
+                out.firsts[path, index], out.stops[path, index] = start, to
+                out.unusual[path, index] = odd
+
+
+@lean_kernel
+def _separator(marks: int, level: int) -> int:
+    return marks >> 8 * _SEPARATORS[level] & 255
+
+
+@lean_kernel
+def _after_fields(data: Bytes, at: int, stop: int, bar: int, count: int) -> int:
+    """Past so many separators, eight bytes at a time."""
+    ones = np.uint64(_EACH_BYTE)
+    low = ones * np.uint64(0x7F)
+    while count and at + 8 <= stop:
+        word = word_at(data, at) ^ ones * np.uint64(bar)
+        marks = ~((word & low) + low | word | low)  # a bit in each byte that is 0
+        found = int(np.int64(popcount(marks)))
+        if found >= count:
+            for _ in range(count - 1):
+                marks &= marks - np.uint64(1)
+            return at + _first_marked(marks) + 1
+        at, count = at + 8, count - found
+    return _piece(data, at, stop, bar, count)[0] if count else at
 
 
 @lean_kernel
@@ -198,7 +208,7 @@ def find_sources(rows: Int64s, scopes: Int64s, anchors: Int64s, which: Int64s) -
 @lean_kernel
 def _piece(data: Bytes, at: int, stop: int, separator: int, number: int) -> tuple[int, int]:
     while number and at < stop:
-        number -= data[np.uint64(at)] == separator  # unsigned, or each index is checked for a sign
+        number -= data[np.uint64(at)] == separator
         at += 1
     end = at
     while end < stop and data[np.uint64(end)] != separator:
