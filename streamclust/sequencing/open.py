@@ -145,10 +145,6 @@ class OpenSequences:
         starts[known[heads != NIL]] = self._lists.nodes["time"][heads[heads != NIL]]
         return closed, starts
 
-    def column(self, name: str) -> NDArray[Any] | None:
-        """An optional column in no order, with the values of some events that have left."""
-        return self._columns[name][: self._nodes_made] if name in self._columns else None
-
     def close_due(self) -> Spans:
         clock, idle = self.clock, self.clock.idle
         spans = self._close_by(clock.watermark + idle, clock.elapsed + idle)

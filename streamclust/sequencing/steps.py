@@ -35,7 +35,8 @@ def fixed_order(
         return names.take(used).ranks()[np.searchsorted(used, numbers)]
 
     leading = [columns["ties"], sequences.items] if "ties" in columns else [sequences.items]
-    keys = leading + [columns[name] for name in sorted(columns.keys() - {"ties"})]
+    others = sorted(name for name in columns if name != "ties" and not name.startswith("versions."))
+    keys = leading + [columns[name] for name in others]
     order = np.arange(len(simultaneous))
     order[places] = places[np.lexsort([*map(ranked, keys[::-1]), np.cumsum(~simultaneous[places])])]
     return order

@@ -7,6 +7,7 @@ from streamclust.engine.engine import Engine
 from streamclust.engine.storage.archive import pack
 from streamclust.output.corrections import correction_messages
 from streamclust.sequencing.corrections.history import History, folded_history
+from streamclust.sequencing.corrections.seen import Seen
 from streamclust.settings import Settings
 from tests.corrections.twin import FIELDS, events_of, record
 from tests.engine.twin import batches, random_feed, rows
@@ -112,3 +113,12 @@ def test_the_pieces_of_a_history_amount_to_it():
         (again := History(50)).restore(folded_history(pieces))
         assert list(again.table.get("key", [])) == list(history.table["key"])
         assert len(history.table["key"]) <= 50
+
+
+def test_the_set_of_series_agrees_with_a_plain_one():
+    rng, seen, plain = np.random.default_rng(0), Seen(3000), set()
+    for size in 0, 1, 2000, 1000:
+        hashes = rng.integers(4000, size=size).astype(np.uint64)
+        expected = [each in plain or bool(plain.add(each)) for each in hashes.tolist()]
+        assert seen.add(hashes).tolist() == expected
+    assert seen.room == Seen(3000).room - len(plain)

@@ -50,7 +50,7 @@ class Case:
         self._events, self._found = {_NEW: new}, dict[int, Int64s]()  # the latter in their sources
 
         def relevant(table: Table) -> Int64s:
-            rows = among(table[SERIES], tables[_NEW][SERIES])
+            rows = among(table[KEY], tables[_NEW][KEY])
             theirs = series_of_keys({name: table[name][rows] for name in (KEY, SERIES)})
             return rows[among(theirs, series_of_keys(tables[_NEW]))]
 

@@ -1,6 +1,7 @@
 """Corrections as they come: each is weighed against all that is known of its series."""
 
 from collections import Counter
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from streamclust.columns.events import NEVER, Events
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts
 from streamclust.columns.versions import COUNTS, KIND, ORIGINAL, RANK, SERIES
-from streamclust.kernels import Bools, Bytes, Hashes, Int64s
+from streamclust.kernels import Bools, Hashes, Int64s
 from streamclust.sequencing.corrections.case import Case, LateCorrections
 from streamclust.sequencing.corrections.history import (
     SEQUENCE,
@@ -18,17 +19,21 @@ from streamclust.sequencing.corrections.history import (
     History,
     folded_history,
 )
+from streamclust.sequencing.corrections.seen import Seen
 from streamclust.sequencing.corrections.tables import (
     KEY,
     TIME,
+    Table,
     among,
     events_of_table,
-    repeated,
+    series_of_keys,
     table_of_events,
     table_of_raw,
 )
 from streamclust.sequencing.open import OpenSequences
 from streamclust.sequencing.shaping import RawSequences
+
+_SLOTS_AT_ONCE = 1 << 14
 
 
 class Corrections:
@@ -39,6 +44,7 @@ class Corrections:
         # Events that a correction of their series removed. The one that it meant may yet come.
         self.undone: Events | None = None
         self.too_late = 0
+        self._seen = Seen()  # it is not stored, and has no room until it is first made
         self.start_step()
 
     def start_step(self) -> None:
@@ -49,10 +55,8 @@ class Corrections:
     def apply(self, events: Events, store: OpenSequences) -> tuple[Events, Counter[str]]:
         """Correct the open sequences. Returns the events that are still to be inserted, and those
         that are now left out, by reason."""
-        assert events.versions
-        kinds = events.versions[KIND]
-        doubtful = self._doubtful(_series(events), kinds, store)
-        rows, plain = np.flatnonzero(doubtful), ~doubtful & (kinds & COUNTS > 0)
+        doubtful = self._doubtful(new := table_of_events(events), store)
+        rows, plain = np.flatnonzero(doubtful), ~doubtful & (new[KIND] & COUNTS > 0)
         if not len(rows):
             return events.filtered(plain), Counter()
         case = Case(events.take(rows), store, self.history.table, self.undone)
@@ -99,7 +103,13 @@ class Corrections:
         table = generic.take(table, places)
         heirs, times = survivors_of(table[KEY]), table[TIME]
         again = (table[KIND] & COUNTS == 0) & ((times >= since) | (times == NEVER))
-        self.history.add(generic.take(table | {KEY: heirs.hashes()}, np.flatnonzero(~again)))
+        self.history.add(
+            copies := generic.take(table | {KEY: heirs.hashes()}, np.flatnonzero(~again))
+        )
+        if self._seen.room < len(copies[KEY]):
+            self._seen = Seen()
+        else:
+            self._seen.add(series_of_keys(copies))
         del table[SEQUENCE]
         return events_of_table(table, heirs).filtered(again)
 
@@ -121,21 +131,24 @@ class Corrections:
         if stored and stored["undone"]:
             self.undone = Events.from_columns(restore_columns(stored["undone"]))
 
-    def _doubtful(self, series: Hashes, kinds: Bytes, store: OpenSequences) -> Bools:
-        """All but the originals of series that are new. Another key's may be mistaken for old."""
-        is_open = store.column(f"versions.{SERIES}")
-        known = [
-            store.column("ids") if is_open is None else is_open,
-            store.dropped.held and _series(store.dropped.held),
-            self.history.table.get(SERIES),
-        ]
-        doubtful = repeated(series) | (kinds & (RANK | COUNTS) != ORIGINAL | COUNTS)
-        named = series[series != 0]
-        for each in (each for each in known if each is not None):
-            doubtful[among(series, each[among(each, named)])] = True
-        return np.asarray(doubtful & (series != 0))
+    def _doubtful(self, new: Table, store: OpenSequences) -> Bools:
+        """All but the originals of series that are new."""
+        series = series_of_keys(new)
+        if self._seen.room < len(series):
+            known = list(map(series_of_keys, self._known(store)))
+            self._seen = Seen(sum(map(len, known)) + len(series))
+            for each in known:
+                self._seen.add(each)
+        doubtful = self._seen.add(series) | (new[KIND] & (RANK | COUNTS) != ORIGINAL | COUNTS)
+        doubtful &= new[SERIES] != 0
+        doubtful[among(series, series[doubtful])] = True
+        return np.asarray(doubtful)
 
-
-def _series(events: Events) -> Hashes:
-    assert events.ids is not None
-    return (events.versions or {}).get(SERIES, events.ids)
+    def _known(self, store: OpenSequences) -> Iterator[Table]:
+        slots = store.occupied()
+        for first in range(0, len(slots), _SLOTS_AT_ONCE):
+            yield table_of_raw(store.peek(slots[first : first + _SLOTS_AT_ONCE])[0])
+        if store.dropped.held:
+            yield table_of_events(store.dropped.held)
+        if self.history.table:
+            yield self.history.table
