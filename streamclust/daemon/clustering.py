@@ -11,6 +11,7 @@ import numpy as np
 from streamclust.columns.events import SECOND, Events, microseconds
 from streamclust.columns.texts import Texts
 from streamclust.daemon.context import Context
+from streamclust.daemon.corrections import LateTopic
 from streamclust.daemon.current import Current, Said
 from streamclust.daemon.relaying import Relay, check_links
 from streamclust.daemon.saving import Saver
@@ -51,6 +52,7 @@ class Clustering(Stage):
         self._current: Current | None = None
         if shape := context.shapes.get(context.topics.current):
             self._current = Current(context.topics.current, shape.partitions, context.message_bytes)
+        self._late = LateTopic(context, number)
         self._partition.waits_for_learner = True
         self._hold: asyncio.TimerHandle | None = None
         self._unsaved_silence = 0.0
@@ -103,6 +105,8 @@ class Clustering(Stage):
         context = self.context
         self._partition.waits_for_learner |= not self._partition.alarm.raised
         self._time_hold(self._partition.holding)
+        if late_bytes := self._late.collect(self._partition.sequencer.corrections):
+            self.held, self.changed = self.held + late_bytes, True
         for assignments in filter(None, map(self._after_handover, everything)):
             if assignments.final:
                 traces = assignments.traces
@@ -139,13 +143,14 @@ class Clustering(Stage):
         )
         outputs, self._finals = self._hand_over(), []
         relayed = self._relay.capture(self.note) if self._relay else list
+        late = self._late.capture()
         current = self._current and self._current.capture(finals, self._partition.answers)
         if context.answers_lookups:
             self._committing = fresh = list(finals)
             asyncio.get_running_loop().call_later(_FRESH_SECONDS, self._forget_finals, fresh)
 
         def finish() -> Checkpoint:
-            outputs.extend(relayed())
+            outputs.extend(relayed() + late())
             said = list(map(Said.of, finals))
             for each in said:
                 outputs.extend(context.messages(context.topics.assignments, self.number, each))
@@ -158,6 +163,7 @@ class Clustering(Stage):
         for finals in self._finals, self._committing:  # a checkpoint under way has its own copy
             kept = (each.take((erasures | erased.found).others(each.traces)) for each in finals)
             finals[:] = [each for each in kept if each.traces.size]
+        self._late.erase(erasures | erased.found)
         self._saver.start_afresh()
         return erased
 

@@ -22,7 +22,7 @@ from streamclust.kafka.producer import Messages
 from streamclust.kafka.topics import where
 from streamclust.sequencing.erasures import Erasures
 
-_ON_REQUEST = {"filtered", "dropped"}  # skipped as the settings ask, so not dead letters
+_ON_REQUEST = {"filtered", "dropped", "retraction"}  # as the settings ask, so no dead letters
 
 
 class Stage(ABC):

@@ -7,6 +7,15 @@ from streamclust.columns.details import PERSON, RATE, TIME
 from streamclust.columns.events import Events
 from streamclust.columns.roles import with_details, with_roles
 from streamclust.columns.texts import Texts
+from streamclust.columns.versions import (
+    AMENDMENT,
+    CONTENT,
+    COUNTS,
+    KIND,
+    ORIGINAL,
+    SERIES,
+    Versions,
+)
 from streamclust.engine import lookups
 from streamclust.engine.engine import Engine
 from streamclust.engine.learning import recluster, refresh
@@ -35,7 +44,7 @@ def warm_up(settings: Settings, model: Model | None) -> None:
     toy |= {"model": None, "freeze": False}
     settings = settings.model_copy(update=toy)
     rng = np.random.default_rng(0)
-    rows = [(f"{n // 6}", f"{n // 6 % 3}{rng.integers(3)}", n / 20) for n in range(600)]
+    rows = [(f"{(n + 1) // 6}", f"{n // 6 % 3}{rng.integers(3)}", n / 20) for n in range(600)]
     engine = Engine(settings)
 
     def events(first: int, stop: int) -> Events:
@@ -44,6 +53,7 @@ def warm_up(settings: Settings, model: Model | None) -> None:
         details = {PERSON: plain.keys, f"{RATE}.any": marks, f"{TIME}.none": marks}
         asked = settings.person or settings.outcome
         plain = plain._replace(details=details if asked else None, stamped=marks)
+        plain = _corrected(plain) if settings.has_corrections else plain
         return _linked(plain) if settings.has_links else plain
 
     engine.feed(events(0, 300))
@@ -58,6 +68,14 @@ def warm_up(settings: Settings, model: Model | None) -> None:
     lookups.listed(engine.view(), None, None, None, 1)
     restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")
     engine.partition.save(since=1)
+
+
+def _corrected(events: Events) -> Events:
+    """Some amend an event by its id, and some by its series."""
+    numbers = events.positions.astype(np.uint64)
+    kinds = np.where(numbers % 5, ORIGINAL | COUNTS, AMENDMENT | COUNTS).astype(np.uint8)
+    versions: Versions = {KIND: kinds, CONTENT: numbers, SERIES: (numbers + 1) // 4 + 1}
+    return events._replace(ids=(numbers + 1) // 2 + 1, versions=versions)
 
 
 def _linked(events: Events) -> Events:

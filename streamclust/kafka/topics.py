@@ -79,14 +79,14 @@ class Topics:
         own, public = f"{settings.name}.", f"{self.outputs}."
         self.assignments, self.live = public + "assignments", public + "live"
         self.clusters, self.dead = public + "clusters", public + "dead"
-        self.current = public + "current"
+        self.current, self.corrections = public + "current", public + "corrections"
         self.layout, self.model = own + "layout", own + "model"
         self.state, self.summaries = own + "state", own + "summaries"
         self.regrouped, self.forwarded = own + "regrouped", own + "forwarded"
         self.erasures = own + "erasures"
         self.written = list(vars(self).values())[2:]
         self.compacted = self.state, self.summaries, self.model, self.forwarded, self.current
-        self.published = self.assignments, self.live, self.clusters, self.dead
+        self.published = self.assignments, self.live, self.clusters, self.dead, self.corrections
         self.inputs, self._settings = topic_names(self.events), settings
         for name in {*self.inputs} & {*self.written}:
             raise StreamclustError(f"{name} is one of the service's own topics")
@@ -116,6 +116,8 @@ class Topics:
             kept_for = int(1000 * ((self._settings.gap or 0) + _CURRENT_SECONDS))
             expiring = {"cleanup.policy": "compact,delete", "retention.ms": str(kept_for)}
             plans[self.current] = store._replace(required=expiring)
+        if self._settings.has_corrections:
+            plans[self.corrections] = stream
         if dead:
             plans[self.dead] = stream
         if regrouped:

@@ -34,6 +34,7 @@ SETTINGS = {
     },
     "segment": {"preset": "segment", "gap": "1m", "since": "2023-11-14T22:15", "end_item": "/cart"},
 }
+SETTINGS["segment"] |= {"event_version": "version", "retract_if": "version=3"}
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +53,7 @@ def spark(tmp_path_factory):
 
 
 def segment_calls():
-    """With repeats, robots, links, shared devices, a server's calls and calls of nobody's."""
+    """With repeats, robots, links, shared devices, corrections, and calls with no device."""
     rows = Feed(SCENARIOS["shop"], rate=5, seed=0, start=1.7e9).until(1.7e9 + 1500)
     calls = [
         {
@@ -64,10 +65,12 @@ def segment_calls():
             "properties": {"path": f"/{item}"},
             "context": {"userAgent": "Googlebot" if key.endswith("77") else "Firefox"},
             "timestamp": round(time * 1e6),
+            "version": 1,
         }
         for n, (key, item, time) in enumerate(rows)
     ]
-    frame = pl.DataFrame(calls + calls[::50])
+    moved = [e | {"version": 2, "timestamp": e["timestamp"] + 70_000_000} for e in calls[::23]]
+    frame = pl.DataFrame(moved + calls + calls[::50] + [e | {"version": 3} for e in calls[::37]])
     return frame.cast({"timestamp": pl.Datetime("us", "UTC")})
 
 
@@ -113,6 +116,7 @@ def test_any_partitions_give_the_finals_model_and_report_of_replay(
     frame = spark.read.parquet(str(lake / name)).repartition(partitions)
     assert_same(streamclust.spark.cluster(frame, **SETTINGS[name]), replayed[name])
     assert replayed[name].skipped["link"] if name == "segment" else replayed[name].skipped
+    assert replayed["segment"].skipped["superseded"] > 100
     assert len(executors()) == 2
 
 

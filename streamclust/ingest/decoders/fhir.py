@@ -115,8 +115,10 @@ class _WithEnds(Decoded):
         statuses, ends = column("status").take(ending), ends.take(ending)
         finished = columns.matching(statuses, _FINISHED)
         later = columns.matching(statuses, _WITHDRAWN)
-        for field in _VERSIONS:
-            later |= columns.present(column(field))[ending]
+        numbers, times = (column(field).take(ending) for field in _VERSIONS)
+        later |= (columns.present(numbers) | columns.present(times)) & ~columns.matching(
+            numbers, "^1$"
+        )
         never = columns.only(later & takes_back, columns.repeated(_NEVER, len(ending)))
         ends = columns.where(finished, ends, never)
         ending, ends = ending[dated := columns.present(ends)], ends.take(np.flatnonzero(dated))
