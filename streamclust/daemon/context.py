@@ -77,16 +77,20 @@ class Context:
         self.status.counts["records_lost"] += records
 
     async def follow_erasures(self, decided: dict[str, Decision], reader: Any) -> None:
-        """Their earlier events are skipped from now on. Each stage then erases what it holds."""
+        """If the service has ever been asked for one."""
         if IN_USE not in decided:
             return
         if is_new := self.topics.erasures not in self.shapes:
             found = await ensure_log(self.settings, self.topics, self.shapes[self.topics.layout])
             self.shapes = self.shapes | found
-        news = await self.erasures.catch_up(reader)
-        self.engine.erasures |= news
+        await self.read_erasures(reader)
         if is_new and not self.erasures.requested:
             log.error("%s has lost the list of who is erased: give --erased", self.topics.erasures)
+
+    async def read_erasures(self, reader: Any) -> None:
+        """Their earlier events are skipped from now on. Each stage then erases what it holds."""
+        news = await self.erasures.catch_up(reader)
+        self.engine.erasures |= news
 
     def install(self, model: Model) -> None:
         self.status.note_model(model := model.shown_under(self.settings))

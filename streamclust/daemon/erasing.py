@@ -56,6 +56,16 @@ async def adopt_lists(context: Context) -> None:
         await request(settings, context.topics, context.shapes[context.topics.layout], new)
 
 
+async def follow_closely(context: Context) -> None:
+    """The watchdog finds a request. Its pace would make each later step take seconds."""
+    while True:
+        await until(lambda: context.erasures.under_way)
+        async with consumer(context.settings, fetch_max_wait_ms=20) as reader:
+            while context.erasures.under_way:
+                await context.read_erasures(reader)
+                await asyncio.sleep(_LOOK_SECONDS)
+
+
 async def finish_erasures(context: Context, refit: Refit) -> None:
     """The leader's part."""
     await first_of(_keep_finishing(context, refit), _keep_closing_segments(context))
@@ -64,7 +74,7 @@ async def finish_erasures(context: Context, refit: Refit) -> None:
 async def _keep_finishing(context: Context, refit: Refit) -> None:
     erasures, layout = context.erasures, context.layout
     while True:
-        await until(lambda: erasures.requested > erasures.done and not erasures.awaited(layout))
+        await until(lambda: erasures.under_way and not erasures.awaited(layout))
         await _finish(context, erasures.requested, refit)
 
 
@@ -135,6 +145,6 @@ async def _send(context: Context, *messages: Messages) -> None:
 
 
 async def until(condition: Callable[[], object]) -> None:
-    """For what other tasks bring about, as the watchdog does by reading NAME.erasures."""
+    """For what other tasks bring about, as they do by reading NAME.erasures."""
     while not condition():
         await asyncio.sleep(_LOOK_SECONDS)

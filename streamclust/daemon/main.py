@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from streamclust.daemon.connecting import connect
 from streamclust.daemon.context import Context
-from streamclust.daemon.erasing import adopt_lists
+from streamclust.daemon.erasing import adopt_lists, follow_closely
 from streamclust.daemon.group import Member
 from streamclust.daemon.leader import follow_model
 from streamclust.daemon.logs import start_logging
@@ -172,6 +172,7 @@ async def _serve(context: Context, service: KafkaService, stop: asyncio.Event) -
     context.status.not_ready = "joining the group"
     log.info("joining the group", extra=context.layout._asdict())
     jobs = [take_part(), persistently("sending provisionals", context.outbox.deliver)]
+    jobs.append(persistently("following erasures", functools.partial(follow_closely, context)))
     if not keeps_given_model(context.settings):
         jobs.append(persistently("following the model", functools.partial(follow_model, context)))
     if not context.settings.no_current:

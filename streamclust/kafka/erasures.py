@@ -48,6 +48,10 @@ class ErasureLog:
         self._unfinished: dict[int, Erasures] = {}
         self._next, self._turn = first, asyncio.Lock()
 
+    @property
+    def under_way(self) -> bool:
+        return self.requested > self.done
+
     def after(self, number: int) -> Erasures:
         """Who has been requested or found since that request, and is not yet done."""
         return Erasures.join([each for at, each in self._unfinished.items() if at > number])
