@@ -112,10 +112,13 @@ def test_no_topic_keeps_a_trace_though_the_leader_dies_midway(service_of, cli, t
     assert current(service).keys().isdisjoint(hashed)
 
     eager = {"min.compaction.lag.ms": "0", "max.compaction.lag.ms": "1000"}
-    for topic in STORES:
-        broker.configure(f"{name}.{topic}", eager | {"delete.retention.ms": "1"})
-    for topic in *STORES, "regrouped", "layout", "erasures":
-        eventually(lambda topic=topic: not traces(topic), what=f"{topic} to be clean")
+    broker.configure(f"{name}.current", {"delete.retention.ms": "1"})
+    # The quiet ones first, as the broker's one cleaner would prefer the busy ones for ever.
+    for topics in ("current", "model"), ("summaries", "state", "forwarded"):
+        for topic in topics:
+            broker.configure(f"{name}.{topic}", eager)
+        eventually(lambda topics=topics: not any(map(traces, topics)), what=f"clean {topics}")
+    assert not any(map(traces, ("regrouped", "layout", "erasures")))
     said = result.out + survivor.get("/metrics")[1] + "".join(each.log for each in daemons)
     assert not found_in(said.encode(), wanted)
 
