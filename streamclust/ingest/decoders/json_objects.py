@@ -30,7 +30,7 @@ class JsonDecoder:
         self._limit = limit
 
     def decode(self, bodies: Sequence[bytes | None], fields: Fields = None) -> Decoded:
-        if not fields or _bytes_in(bodies) < WORTH_SCANNING:
+        if not (fields and _worth_scanning(bodies)):
             return parse_objects(bodies, self._limit)
         found, flaws = scanner_for(fields).read(columns.ended_lines(bodies), self._limit)
         for row in np.flatnonzero(flaws).tolist():
@@ -38,10 +38,9 @@ class JsonDecoder:
         return _Scanned([], flaws, found=found)
 
 
-def _bytes_in(bodies: Sequence[bytes | None]) -> int:
-    if isinstance(bodies, Lines):
-        return len(bodies.texts.data)
-    return sum(map(len, filter(None, bodies)))
+def _worth_scanning(bodies: Sequence[bytes | None]) -> bool:
+    """Lines come to a service, which has the kernel ready."""
+    return isinstance(bodies, Lines) or sum(map(len, filter(None, bodies))) >= WORTH_SCANNING
 
 
 @dataclass
