@@ -9,7 +9,7 @@ from aiokafka import TopicPartition
 from streamclust.columns.byte_strings import Lines
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.engine.open_answers import OpenAnswers
-from streamclust.kafka.packing import Packed, packed
+from streamclust.kafka.packing import Packed, packed, without_small_parts
 from streamclust.kafka.partitioners import java
 from streamclust.kernels import Bools
 from streamclust.model.assignments import Assignments
@@ -61,14 +61,18 @@ class Current:
     def _latest(self, said: list[Said], counted: Bools) -> Iterator[Packed]:
         if not counted.any():
             return
-        keys, lines = (Texts.join(list(column)) for column in zip(*said, strict=True))
+        keys = Texts.join([each.keys for each in said])
         distinct, rows = Vocabulary(), np.flatnonzero(counted)
         numbers, last = distinct.add(keys), np.full(keys.size, -1)
         np.maximum.at(last, numbers[rows], rows)
         # In the order in which they were said, like lines stand together and compress best.
         rows = np.sort(last[last >= 0])
         homes = java(distinct.texts, self._partitions)[numbers[rows]]
-        for home in np.flatnonzero(np.bincount(homes)).tolist():
-            target = TopicPartition(self._topic, home)
-            batches = packed(target, keys, lines, rows[homes == home], self._batch_bytes)
-            yield from map(Packed.compressed, batches)
+        used, first = np.flatnonzero(np.bincount(homes)).tolist(), 0
+        for keys, lines in without_small_parts(said, len(used) * self._batch_bytes):
+            own = slice(*np.searchsorted(rows, [first, first + keys.size]))
+            for home in used:
+                target, chosen = TopicPartition(self._topic, home), rows[own][homes[own] == home]
+                batches = packed(target, keys, lines, chosen - first, self._batch_bytes)
+                yield from map(Packed.compressed, batches)
+            first += keys.size

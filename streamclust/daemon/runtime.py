@@ -1,7 +1,9 @@
 """What every long-running loop here needs: signals, threads, retries, and compiled kernels."""
 
 import asyncio
+import ctypes
 import logging
+import platform
 import signal
 import threading
 import time
@@ -19,6 +21,19 @@ RETRY_SECONDS = 2
 _INSIST_SECONDS = 5  # longer than a client may take to close
 _MOST_REPEATS = 5  # in a row, of an error that Kafka does not call passing
 _RECOVERED_SECONDS = 60  # an attempt that lasted so long had got somewhere
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from glibc's malloc.h
+
+
+def reuse_freed_memory() -> None:
+    """glibc would give each fetch's buffers back to the system, and fault them in for the next.
+
+    That took as long as the rest of fetching. One heap for all threads keeps the total down.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 32 << 20)  # as far as it would rise by itself
+        mallopt(_M_TRIM_THRESHOLD, 128 << 20)
+        mallopt(_M_ARENA_MAX, 1)
 
 
 async def in_thread(work: Callable[..., Result], *arguments: Any) -> Result:

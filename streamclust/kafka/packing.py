@@ -3,9 +3,10 @@
 The layout is that of "Record Batch" in Kafka's documentation of its message format.
 """
 
+import itertools
 import struct
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import cramjam
@@ -35,6 +36,17 @@ class Packed(NamedTuple):
 
     def compressed(self) -> "Packed":
         return self._replace(data=bytes(cramjam.zstd.compress(self.data, level=1)), codec=_ZSTD)
+
+
+def without_small_parts(
+    parts: Iterable[tuple[Texts, Texts]], fewest_bytes: int
+) -> Iterator[tuple[Texts, Texts]]:
+    """The same keys and lines. Small parts would make small batches, and large ones a dear join."""
+    for is_large, run in itertools.groupby(parts, lambda part: len(part[1].data) >= fewest_bytes):
+        if len(some := list(run)) == 1 or is_large:
+            yield from some
+        else:
+            yield Texts.join([keys for keys, _ in some]), Texts.join([lines for _, lines in some])
 
 
 def packed(

@@ -14,7 +14,7 @@ from streamclust.columns.byte_strings import ByteStrings, Lines
 from streamclust.columns.texts import Texts
 from streamclust.ingest.columns import ended_lines
 from streamclust.kafka.clients import options, running
-from streamclust.kafka.packing import Packed, PackedBuilder, packed
+from streamclust.kafka.packing import Packed, PackedBuilder, packed, without_small_parts
 from streamclust.kafka.partitioners import java
 from streamclust.kafka.topics import MESSAGE_BYTES
 from streamclust.kafka.trouble import TROUBLE
@@ -109,12 +109,12 @@ class Producer:
         columns = [each for part in parts if (each := part.columns())]
         if len(columns) < len(parts):
             return await self._send_batches(topic_partition, self._appended(parts))
-        keys, lines = (
-            columns[0]
-            if len(parts) == 1
-            else map(Texts.join, map(list, zip(*columns, strict=True)))
+        size = self.message_bytes
+        batches = (
+            batch
+            for keys, lines in without_small_parts(columns, size)
+            for batch in packed(topic_partition, keys, lines, np.arange(keys.size), size)
         )
-        batches = packed(topic_partition, keys, lines, np.arange(keys.size), self.message_bytes)
         return await self._send_batches(topic_partition, map(self._builder, batches))
 
     def _builder(self, batch: Packed) -> PackedBuilder:

@@ -15,9 +15,11 @@ from aiokafka.record.util import calc_crc32c
 
 import streamclust.kafka.clients  # noqa: F401  (which has aiokafka skip empty markers)
 from streamclust.columns.texts import Texts
+from streamclust.daemon.current import Current, Said
 from streamclust.ingest.message_batch import MessageBatch
 from streamclust.kafka.fetching import as_columns
 from streamclust.kafka.packing import PackedBuilder, packed
+from streamclust.kafka.partitioners import java
 from streamclust.kafka.unpacking import Record, RecordBatch, Unpacked, unpacked
 
 SOURCE = TopicPartition("events", 3)
@@ -173,3 +175,20 @@ def test_aiokafka_reads_what_is_packed_and_only_a_lone_message_passes_the_limit(
         built = PackedBuilder(each.compressed() if compressed else each, False)._build()
         found += fetch(built, deserializer=None)[0].getall()
     assert [(int(r.key), r.value.decode()) for r in found] == list(enumerate(values))
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_each_keys_last_answer_is_packed_once_whatever_the_sizes_of_the_parts(partitions):
+    rng, current, expected = np.random.default_rng(0), Current("current", partitions, 1000), {}
+    for part, size in enumerate([3, 400, 2, 5, 300, 350, 1]):
+        keys = [f"key-{number}" for number in rng.integers(600, size=size)]
+        values = [f"answer {row} of part {part}" for row in range(size)]
+        current.note(Said(Texts.of(keys), Texts.of(f"{value}\n" for value in values)))
+        homes = java(Texts.of(keys), partitions).tolist()
+        expected |= dict(zip(zip(homes, keys, strict=True), values, strict=True))
+    found = [
+        ((each.topic_partition.partition, record.key.decode()), record.value.decode())
+        for each in current.capture([], None)([])
+        for record in fetch(PackedBuilder(each, False)._build(), deserializer=None)[0].getall()
+    ]
+    assert sorted(found) == sorted(expected.items())

@@ -45,5 +45,7 @@ def execute(arguments: argparse.Namespace, settings: Settings) -> None:
     import asyncio
 
     from streamclust.daemon.main import run
+    from streamclust.daemon.runtime import reuse_freed_memory
 
+    reuse_freed_memory()
     asyncio.run(run(settings))
