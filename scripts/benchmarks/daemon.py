@@ -27,7 +27,7 @@ KAFKA_STREAMS = Path(__file__).parent / "kafka_streams"
 SEGMENT_CALLS = 1_500_000
 TURNS = 3
 SCRAPE_SECONDS = 5
-LATENCY_SECONDS = 20
+LATENCY_SECONDS = 15
 _STAMPED = {"message.timestamp.type": "LogAppendTime"}
 
 
@@ -87,23 +87,23 @@ def fill(broker: Broker, keys: list[bytes], values: list[bytes], topic: str | No
 
 def past_first_third(
     daemon: Daemon, size: int, taken: Callable[[], float], done: Callable[[], bool], scrape: bool
-) -> tuple[float, float]:
-    """Events a CPU-second and a second. The time is read before the count, so neither gains."""
+) -> tuple[float, float, float]:
+    """Events a CPU-second, their number, and when they began. Clocks are read before the count."""
     while True:
         assert daemon.process.poll() is None, daemon.log
-        before, started, first = cpu_seconds(daemon), time.monotonic(), taken()
+        before, started, first = cpu_seconds(daemon), time.time(), taken()
         if first >= size / 3:
             break
         time.sleep(0.4)
     cpu_until(daemon, done, scrape)
     rest = size - first
-    return rest / (cpu_seconds(daemon) - before), rest / (time.monotonic() - started)
+    return rest / (cpu_seconds(daemon) - before), rest, started
 
 
 def ours(broker: Broker, topic: str, size: int, *flags: object) -> Run:
     name = fresh_name("bench")
     with start(broker, topic, name, *flags, "-k", 8) as daemon:
-        rates = past_first_third(
+        rate, events, started = past_first_third(
             daemon,
             size,
             lambda: daemon.metric("events_consumed_total"),
@@ -111,13 +111,14 @@ def ours(broker: Broker, topic: str, size: int, *flags: object) -> Run:
             scrape=True,
         )
         outputs = daemon.metric("provisionals_total") + daemon.metric("sequences_closed_total")
-    return Run(*rates, outputs / size)
+        seconds = daemon.metric("last_event_timestamp_seconds") - started
+    return Run(rate, events / seconds, outputs / size)
 
 
 def theirs(broker: Broker, topic: str, size: int, outputs: float) -> float:
     out = broker.topic(PARTITIONS)
     with start_kafka_streams(broker, topic, out, outputs) as peer:
-        rate, _ = past_first_third(
+        rate, *_ = past_first_third(
             peer,
             size,
             lambda: int(f"taken 0 {peer.log}".rpartition("taken ")[2].split()[0]),
