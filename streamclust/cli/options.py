@@ -11,7 +11,7 @@ from streamclust.settings.conditions import Use
 from streamclust.settings.fields import declared_with, default_of, is_duration
 
 # The options that most commands show in their short help.
-FIELDS = "config", "preset", "key", "item", "time"
+FIELDS = "config", "preset", "key", "item", "time", "person"
 ITEMS = "urls", "drop", "labels"
 CUTS = "gap", "end_item"
 CLUSTERS = "k", "outcome", "by", "model", "freeze", "save_model", "why"
@@ -20,9 +20,11 @@ TOPIC = "brokers", "topic"
 _SINGULARS = {"attributes": ["--attribute"]}
 # What stands for a value in the help, where its type does not say.
 _PLACEHOLDERS = {
-    "FIELD": "key item time person value attributes event_id tie_break envelope display by",
-    "FILE": "out events_out clusters_out report labels groups",
-    "CONDITION": "keep_if drop_if",
+    "FIELD": "key item time person value attributes tie_break envelope display by merged_from "
+    "event_id event_version event_series",
+    "FILE": "out events_out clusters_out report labels groups erased",
+    "CONDITION": "keep_if drop_if link_if amend_if retract_if",
+    "RULE": "rewrite rewrite_key former",
     "PATTERN": "drop",
     "TEST": "keep_sequence_if drop_sequence_if",
     "URL": "schema_registry advertise",

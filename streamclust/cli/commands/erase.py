@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from streamclust.cli.options import add_settings
+from streamclust.cli.parser import shorten_help
 from streamclust.errors import StreamclustError
 from streamclust.settings import Settings
 from streamclust.settings.kinds import seconds
@@ -33,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         parser.add_argument(
             f"--{kind}s-from",
             metavar="FILE",
-            help="or one a line in this file, or in - for standard input: no history keeps those",
+            help=f"or {kind}s one a line in this file (- is a pipe), which no shell history keeps",
         )
     parser.add_argument("--hashed", action="store_true", help="the ids are hashed already")
     parser.add_argument(
@@ -43,9 +44,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="write the hashes of all who have been erased, for --erased",
     )
     parser.add_argument(
-        "--timeout", type=seconds, default="2m", help="to wait for the service (default: 2m)"
+        "--timeout",
+        type=seconds,
+        metavar="DURATION",
+        default="2m",
+        help="to wait for the service (default: 2m)",
     )
     add_settings(parser, KafkaSettings, without=("topic",))
+    ids = "keys", "keys_from", "persons", "persons_from"
+    shorten_help(parser, *ids, "name", "key_secret_file", "save_list", "config", "brokers")
 
 
 def execute(arguments: argparse.Namespace, settings: Settings) -> None:

@@ -25,20 +25,23 @@ _GROUPS = (
 _NAMES = [*(name for group in _GROUPS for name in group.model_fields), "since", "until", "as_live"]
 _LEFT_OUT = {"key_secret_file", "save_model", "erased"}
 # A rule can name one person, or the very item that it is there to hide.
-_ONLY_COUNTED = {
-    *("keep_if", "drop_if", "keep_sequence_if", "drop_sequence_if"),
-    *("drop", "placeholder", "rewrite", "rewrite_key"),
-}
+_ONLY_COUNTED = {name for name in _NAMES if name.endswith("_if")}.union(
+    ("drop", "placeholder", "rewrite", "rewrite_key")
+)
 
 
 def named_settings(settings: Settings) -> list[str]:
-    """Those that differ from their defaults, each as a flag and its value."""
+    """Those that differ from their defaults, each as a flag and its value.
+
+    A preset stands for its own fields, which can take thousands of characters.
+    """
     return [
         f"{flag_for(name)} {text}".strip()
         for name in dict.fromkeys(_NAMES)
         if name not in _LEFT_OUT
         and (value := getattr(settings, name)) != Settings.model_fields[name].default
         for text in _texts(name, value)
+        if not (isinstance(value, str | list) and settings.from_preset(name, text))
     ]
 
 
