@@ -16,6 +16,8 @@ import streamclust
 from scripts.harness import ROOT
 from streamclust import Engine, Events, Settings
 from streamclust.algorithms.registry import ALGORITHMS
+from streamclust.columns.events import SECOND
+from streamclust.columns.texts import Texts
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.archive import FORMAT
@@ -28,6 +30,8 @@ from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.output.clusters import clusters_json
 from streamclust.output.lines import json_messages
+from streamclust.sequencing.erasure_list import list_text
+from streamclust.sequencing.erasures import Erasures
 from streamclust.settings.conditions import Use
 
 Json = dict[str, Any]
@@ -41,7 +45,13 @@ SETTINGS: Json = {
     "first_fit_at": 1,
     "attributes": ["side"],
     "person": "user",
+    "key": "device or user",
+    "follow_logins": "1d",
+    "link_if": ["type=identify,alias"],
+    "merged_from": "former",
     "event_id": ["id"],
+    "event_version": ["version"],
+    "retract_if": ["type=delete"],
     "end_item": ["return label"],
     "drop": ["^chat$"],
     "groups": {"filter": "refine", "compare": "refine"},
@@ -52,6 +62,7 @@ SETTINGS: Json = {
     "by": ["side"],
 }
 _LATER = 10**6  # the offset of the first record that comes after the snapshots
+_ERASED_UNTIL = 1300 * SECOND
 _CHECKPOINTS = 1050, 1100, 1150, 1200  # seconds into the feed: a base, and increments
 
 
@@ -72,6 +83,14 @@ def carried_on(snapshot: bytes, model: Model, settings: Json, records: list[Json
     stats = partition.scoring.stats
     counts = {"supports": stats.supports.tolist(), "sizes": stats.sizes.tolist()}
     return {"finals": _lines(answers)} | counts
+
+
+def kept_out(erased: str, settings: Json, records: list[Json]) -> list[Json]:
+    """The records that a list of erasures keeps from an engine."""
+    engine = Engine(_settings(settings | {"erased": erased}))
+    events = _events(engine, records)
+    gone = {*events.positions.tolist()} - {*engine.admit(events).positions.tolist()}
+    return [records[position] for position in sorted(gone)]
 
 
 def cards_of(model: Model) -> list[Json]:
@@ -97,16 +116,35 @@ def fixtures() -> Iterator[tuple[str, bytes]]:
         expected[name] = carried_on(snapshot, model, SETTINGS, late)
     engine.partition.catch_up()
     yield "summary", dump_summary(engine.partition.summary())
-    yield "expected.json", orjson.dumps(expected | {"progress": list(engine.partition.progress)})
+    yield "erased", (erased := list_text(engine.erasures, None)).encode()
+    expected["progress"] = list(engine.partition.progress)
+    expected["erased"] = kept_out(erased, SETTINGS, records)
+    unbroken = _lines(engine.feed(_events(engine, late, _LATER)) + engine.finish())
+    assert _finals(unbroken) == _finals(expected["scoring"]["finals"]), "a snapshot lost something"
+    yield "expected.json", orjson.dumps(expected)
 
 
 def _records(until: int) -> list[Json]:
-    events = Feed(SCENARIOS["shop"], rate=2, seed=0).until(until)
-    return [
-        {"key": key, "item": item, "ts": round(time), "sent": time, "id": number}
-        | {"side": key[0], "user": f"user-{key[-2:]}", "price": (item == "payment") * number / 10}
-        for number, (key, item, time) in enumerate(events)
-    ]
+    """Clicks, among which are links, merges, orders with no device, and corrections."""
+    records = []
+    for number, (key, item, time) in enumerate(Feed(SCENARIOS["shop"], 2, seed=0).until(until)):
+        user = f"user-{key[-2:]}"
+        click = {"device": key, "item": item, "ts": round(time), "sent": time, "id": number}
+        records.append(click := click | {"side": key[0], "version": 1})
+        later = click | {"sent": time + (150 if number % 5 == 0 else 20), "version": 2}
+        if item == "cart":
+            records.append(click | {"id": -number, "type": "identify", "user": user})
+        elif item == "payment":
+            click |= {"device": None, "user": user, "price": number / 10}
+        elif item == "login":
+            click["user"] = f"old-{user}"
+            alias = {"id": -number, "type": "alias", "user": user, "former": click["user"]}
+            records.append(later | alias)
+        elif number % 11 == 0:
+            records.append(later | {"item": "account"})
+        elif number % 17 == 0:
+            records.append(later | {"type": "delete"})
+    return sorted(records, key=lambda record: record["sent"])
 
 
 def _edited_model(algorithm: str, records: list[Json]) -> Model:
@@ -125,6 +163,10 @@ def _checkpointed(engine: Engine, records: list[Json]) -> bytes:
         batch = [record for record in records[done:] if record["sent"] <= time]
         engine.feed(_events(engine, batch, done))
         done += len(batch)
+        if not pieces:  # an erasure brings a new base
+            buyer = next(each["user"] for each in reversed(batch) if each.get("price"))
+            [erased] = engine.erase(Erasures.of(None, Texts.of([buyer]), _ERASED_UNTIL))
+            assert erased.open_events + erased.closed_sequences
         number, stored = chain.save()
         assert number == len(pieces), "a base came in the place of an increment"
         pieces.append(dump_piece(number, stored))
@@ -144,6 +186,10 @@ def _events(engine: Engine, records: list[Json], first_offset: int = 0) -> Event
         for offset, record in enumerate(records, first_offset)
     ]
     return MessageReader(engine.settings).events(messages, Ledger())
+
+
+def _finals(answers: list[Json]) -> dict[str, Json]:
+    return {answer["sequence"]: answer for answer in answers if answer["final"]}
 
 
 def _lines(assignments: list[Assignments]) -> list[Json]:

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 import pytest
 
-from scripts.fixtures import FOLDER, answers_of, cards_of, carried_on
+from scripts.fixtures import FOLDER, answers_of, cards_of, carried_on, kept_out
 from streamclust.algorithms.registry import ALGORITHMS
 from streamclust.engine.storage.model_format import dump_model, load_model
 from streamclust.engine.storage.snapshot import load_summary
@@ -76,6 +76,12 @@ def test_stored_snapshots_carry_on_as_they_did(folder, expected, name):
     assert now == expected[name]
     summary = load_summary(stored(folder, "summary"), "summary")
     assert (summary.digest, list(summary.progress)) == (model.digest, expected["progress"])
+
+
+@pytest.mark.parametrize("folder", FOLDERS[1:], ids=lambda folder: folder.name)
+def test_a_stored_list_of_erasures_keeps_out_whom_it_did(folder, expected):
+    theirs, erased = expected["erased"], stored(folder, "erased").decode()
+    assert kept_out(erased, expected["settings"], theirs + expected["events"]) == theirs != []
 
 
 def altered_copies(data):
