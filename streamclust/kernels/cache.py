@@ -1,18 +1,23 @@
 """Where compiled kernels are kept: by the content of their source, wherever that is installed."""
 
+import contextlib
 import functools
 import hashlib
 import logging
 import os
+import pickle
 import re
+import secrets
+import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from numba.core import config
-from numba.core.caching import CompileResultCacheImpl, FunctionCache, UserProvidedCacheLocator
-from numba.core.runtime.nrt import rtsys
+import numba
+from numba.core import config, serialize
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 
 log = logging.getLogger(__name__)
 
@@ -25,44 +30,38 @@ CACHE = Path(
 )
 
 
-class _Locator(UserProvidedCacheLocator):
-    """Tells numba the folder of one kernel."""
+class KernelCache(NullCache):
+    """One kernel's machine code on disk, in a file for each signature and processor.
 
-    def __init__(self, function: Callable[..., Any], file: str) -> None:
-        super().__init__(function, file)  # type: ignore[no-untyped-call]
-        # numba itself would serve unchecked code to a run that asks for bounds checks.
-        checked = "-checked" if getattr(config, "BOUNDSCHECK", False) else ""
-        self._folder = CACHE / (_fingerprint(function.__module__) + checked)
-
-    def get_cache_path(self) -> str:
-        return str(self._folder)
-
-    @classmethod
-    def from_function(cls, function: Callable[..., Any], file: str) -> "_Locator":
-        return cls(function, file)
-
-
-class _Storage(CompileResultCacheImpl):
-    """numba's files of machine code, in our folders."""
-
-    _locator_classes = [_Locator]  # noqa: RUF012
-
-
-class KernelCache(FunctionCache):
-    """One kernel's machine code on disk.
-
-    numba's own cache sets up the whole compiler before it looks, SciPy's BLAS included. Code that
-    is already compiled needs only the runtime, and a compilation sets up the rest by itself.
+    numba's own cache numbers its files in an index, which two processes can get at odds with them.
+    It also sets up the whole compiler before it looks, and compiled code needs none of that.
     """
 
-    _impl_class = _Storage
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._folder, self._name = _folder_of(function.__module__), function.__qualname__
 
     def has_any(self) -> bool:
-        return bool(self._cache_file._load_index())  # type: ignore[no-untyped-call]
+        return any(self._folder.glob(f"{self._name}-*"))
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        rtsys.initialize(target_context)
-        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        try:
+            stored = pickle.loads(self._path(sig, target_context).read_bytes())
+        except (OSError, EOFError, pickle.UnpicklingError):  # a power cut may leave half a file
+            return None
+        return CompileResult._rebuild(target_context, *stored)  # type: ignore[no-untyped-call]
+
+    def save_overload(self, sig: Any, cres: Any) -> None:
+        assert not cres.library.has_dynamic_globals, "it holds an address of this process"
+        draft = self._folder / f".{secrets.token_hex(8)}"
+        with contextlib.suppress(OSError):  # a full disk costs only the next compilation
+            self._folder.mkdir(parents=True, exist_ok=True)
+            draft.write_bytes(serialize.dumps(cres._reduce()))  # type: ignore[no-untyped-call]
+            draft.replace(self._path(sig, cres.target_context))
+
+    def _path(self, sig: Any, context: Any) -> Path:
+        made_for = sig, context.codegen().magic_tuple(), numba.__version__, sys.version
+        digest = hashlib.sha256(repr(made_for).encode()).hexdigest()[:16]
+        return self._folder / f"{self._name}-{digest}.nbc"
 
 
 @functools.cache
@@ -76,6 +75,17 @@ def is_writable() -> bool:
         log.warning("cannot write %s, so every run compiles anew: set NUMBA_CACHE_DIR", CACHE)
         return False
     return True
+
+
+def is_unfilled(module: str) -> bool:
+    """Whether the cache could hold this module's kernels, and has none."""
+    return is_writable() and not _folder_of(module).exists()
+
+
+@functools.cache
+def _folder_of(module: str) -> Path:
+    checked = "-checked" if getattr(config, "BOUNDSCHECK", False) else ""
+    return CACHE / (_fingerprint(module) + checked)
 
 
 @functools.cache

@@ -8,11 +8,13 @@ kernel. Here such helpers are only translated, and the kernel is optimised once,
 # mypy: allow-untyped-calls
 
 import contextlib
+import functools
+import importlib
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from types import SimpleNamespace
 from typing import Any
 
+from llvmlite import binding, ir
 from numba import types
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
@@ -22,6 +24,7 @@ from numba.core.runtime.nrt import rtsys
 from streamclust.kernels.cache import KernelCache, is_writable
 from streamclust.kernels.interpreter import Interpreter, UninterpretableError
 
+_WRAPPER = "_ZN7cpython"  # begins the name of the function that unpacks Python's arguments
 _OPTIONS = {
     "nopython": True,
     "nogil": True,
@@ -45,6 +48,8 @@ class Kernel(CPUDispatcher):
     def compile(self, sig: Any) -> Any:
         with global_compiler_lock:
             rtsys.initialize(self.targetctx)
+            if not self._is_cached:
+                _load_without_blas()
             with _libraries(self.targetctx):
                 return super().compile(sig)
 
@@ -62,15 +67,15 @@ class Kernel(CPUDispatcher):
     def get_overload(self, sig: Any) -> Any:
         return self._helper.get_overload(sig)
 
-    @cached_property
+    @functools.cached_property
     def _is_cached(self) -> bool:
         return isinstance(self._cache, KernelCache) and self._cache.has_any()
 
-    @cached_property
+    @functools.cached_property
     def _interpreter(self) -> Interpreter:
         return Interpreter(self)
 
-    @cached_property
+    @functools.cached_property
     def _helper(self) -> Any:
         options = self._options | {"no_cpython_wrapper": True}
         return CPUDispatcher(self.py_func, targetoptions=options)
@@ -111,16 +116,38 @@ class _Library(JITCodeLibrary):
             for function in self._final_module.functions:
                 if function.linkage.name == "linkonce_odr":
                     function.linkage = "internal"
-                if function.name.startswith("_ZN7cpython"):  # it only unpacks the arguments
+                if function.name.startswith(_WRAPPER):
                     function.add_function_attribute("noinline")
                     function.add_function_attribute("optnone")
             super()._optimize_final_module()
+
+    def serialize_using_object_code(self) -> Any:
+        """numba adds the whole source in LLVM's form for others to link, and is slow to load it."""
+        names = ir.Module()
+        for function in self.get_defined_functions():
+            if function.name.startswith(_WRAPPER):
+                ir.GlobalVariable(names, ir.IntType(8), function.name).initializer = ir.IntType(8)(
+                    0
+                )
+        bitcode = binding.parse_assembly(str(names)).as_bitcode()
+        return self.name, "object", (self._get_compiled_object(), bitcode)
 
     def _finalize_final_module(self) -> None:
         if self._is_helper:
             self._finalized = True
         else:
             super()._finalize_final_module()
+
+
+@functools.cache
+def _load_without_blas() -> None:
+    """A part of the compiler imports all of `scipy.linalg` just to learn that SciPy is there."""
+    linalg: Any = importlib.import_module("numba.np.linalg")
+    check, linalg.ensure_blas = linalg.ensure_blas, lambda: None
+    try:
+        importlib.import_module("numba.np.arraymath")
+    finally:
+        linalg.ensure_blas = check
 
 
 @contextlib.contextmanager
