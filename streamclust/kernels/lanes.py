@@ -17,6 +17,8 @@ from streamclust.kernels import Float32s
 from streamclust.kernels.intrinsics import address, intrinsic, spread
 
 LANES = 16
+_type_callable: Any = extending.type_callable
+_lower_builtin: Any = extending.lower_builtin
 _FLOATS, _INTS = (ir.VectorType(kind, LANES) for kind in (ir.FloatType(), ir.IntType(32)))
 
 
@@ -96,21 +98,19 @@ def binary_parts(_: Any, number: Any) -> Any:
 
 
 def _define(operation: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, one: Any, other: Any) -> Any:
-        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            vectors = (spread(builder, _FLOATS, value) for value in values)
-            return getattr(builder, instruction)(*vectors)
+    """As an instruction and not an overload, each of which would be a function to compile."""
 
-        return _LANES(
-            *(_LANES if kind == _LANES else types.float32 for kind in (one, other))
-        ), generate
+    def typed(one: Any, other: Any) -> Any:
+        if _LANES not in (one, other):
+            return None
+        return _LANES(*(_LANES if kind == _LANES else types.float32 for kind in (one, other)))
 
-    def overload(one: Any, other: Any) -> Any:
-        return (lambda one, other: apply(one, other)) if _LANES in (one, other) else None
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return getattr(builder, instruction)(*(spread(builder, _FLOATS, each) for each in values))
 
-    overload.__annotations__ = {}  # numba wants the two signatures to be alike
-    extending.overload(operation)(overload)
+    _type_callable(operation)(lambda _: typed)
+    for kinds in (_Lanes, _Lanes), (_Lanes, types.float32), (types.float32, _Lanes):
+        _lower_builtin(operation, *kinds)(generate)
 
 
 _define(operator.add, "fadd")

@@ -16,7 +16,6 @@ from streamclust.kernels import (
     Float64s,
     Int32s,
     Int64s,
-    kernel,
     lean_kernel,
     vector_kernel,
 )
@@ -107,7 +106,7 @@ def refine(problem: Problem, labels: NDArray[Any], sweeps: int = MAX_SWEEPS) -> 
 def merge_closest(problem: Problem, partition: Partition) -> Partition:
     """One cluster fewer, by joining the two that it loses least to join."""
     labels, sums = partition
-    kept, gone = _closest_pair(sums)
+    kept, gone = _closest_pair(sums, np.empty(len(sums)), np.empty_like(sums[0]))
     merged = np.delete(sums, gone, axis=0)
     merged[kept] += sums[gone]
     return _swept(problem, np.where(labels == gone, kept, labels - (labels > gone)), merged, 1)
@@ -142,8 +141,7 @@ def weighted_entropy(sums: Float32s) -> float:
 
 
 @vector_kernel
-def _closest_pair(sums: Float32s) -> tuple[int, int]:
-    alone, joint = np.zeros(len(sums)), np.zeros_like(sums[0])
+def _closest_pair(sums: Float32s, alone: Float64s, joint: Float32s) -> tuple[int, int]:
     least, pair = np.inf, (0, 0)
     for one in range(len(sums)):
         alone[one] = weighted_entropy(sums[one])
@@ -156,18 +154,30 @@ def _closest_pair(sums: Float32s) -> tuple[int, int]:
     return pair
 
 
-@kernel
 def _sweep(rows: Rows, weights: Float64s, labels: Int32s, k: int, sums: Float32s) -> float:
     """Move each row to its best cluster in turn, and return the weight that moved."""
-    starts, columns, values = rows
     width = sums.shape[1]
-    sizes, members = np.zeros(width), np.zeros(width, np.int64)
+    totals, scratch = np.zeros((2, width)), np.zeros((3, width), np.float32)
+    return _move_rows(rows, weights, labels, k, sums, totals, scratch)
+
+
+@lean_kernel
+def _move_rows(
+    rows: Rows,
+    weights: Float64s,
+    labels: Int32s,
+    k: int,
+    sums: Float32s,
+    totals: Float64s,
+    scratch: Float32s,
+) -> float:
+    starts, columns, values = rows
+    sizes, members = totals[0], totals[1]
     for row in range(len(labels)):
         if labels[row] >= 0:
             sizes[labels[row]] += weights[row]
             members[labels[row]] += 1
-    own, gains = np.zeros(width, np.float32), np.zeros(width, np.float32)
-    joined = np.zeros(width, np.float32)
+    own, gains, joined = scratch[0], scratch[1], scratch[2]
     moved = 0.0
     for row in range(len(labels)):
         old: Any = np.int64(labels[row])
