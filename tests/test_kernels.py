@@ -79,3 +79,15 @@ def test_a_first_look_at_a_few_events_compiles_nothing(tmp_path):
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
     subprocess.check_output([*STREAMCLUST, "inspect", events], cwd=ROOT, env=environment)
     assert not list(tmp_path.rglob("*.nbc"))
+
+
+def test_a_damaged_file_in_the_cache_is_compiled_again(tmp_path):
+    def hashed():
+        program = "from streamclust.columns.texts import Texts; print(Texts.of(['a']).hashes())"
+        environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.check_output([sys.executable, "-c", program], cwd=ROOT, env=environment)
+
+    first = hashed()
+    [file] = tmp_path.rglob("*.nbc")
+    file.write_bytes(half := file.read_bytes()[:1000])
+    assert (hashed(), len(file.read_bytes()) > len(half)) == (first, True)
