@@ -19,7 +19,7 @@ from streamclust.settings.loading import PREFIX
 
 @contextlib.contextmanager
 def precompiling(algorithm: str | None) -> Iterator[None]:
-    """Waits for the process at the end. Should it fail, this one compiles them as usual."""
+    """This process loads whatever the other has finished by then, and compiles the rest itself."""
     if usable_cores() == 1 or not is_unfilled(forecast.__name__):
         yield
         return
@@ -32,7 +32,10 @@ def precompiling(algorithm: str | None) -> Iterator[None]:
         stderr=subprocess.DEVNULL,
     ) as process:
         atexit.register(process.kill)  # for a service that is stopped meanwhile
-        yield
+        try:
+            yield
+        finally:
+            process.kill()
 
 
 def _learn(algorithm: str | None = None) -> None:

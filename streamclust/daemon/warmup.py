@@ -16,6 +16,7 @@ from streamclust.columns.versions import (
     SERIES,
     Versions,
 )
+from streamclust.daemon.precompile import precompiling
 from streamclust.engine import lookups
 from streamclust.engine.engine import Engine
 from streamclust.engine.learning import recluster, refresh
@@ -26,12 +27,30 @@ from streamclust.ingest.messages import MessageReader
 from streamclust.kafka.packing import packed
 from streamclust.kafka.partitioners import PARTITIONERS
 from streamclust.kafka.unpacking import warm_up_unpacking
+from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.output.lines import json_lines
 from streamclust.settings import Settings
 
 
 def warm_up(settings: Settings, model: Model | None) -> None:
+    with precompiling(_algorithm(settings, model)):
+        _warm_up_messages(settings)
+        for assignments in _toy_run(settings, model):
+            json_lines(assignments)
+
+
+def warm_up_engine(settings: Settings, model: Model | None) -> None:
+    """All that is needed where no message is read or written."""
+    with precompiling(_algorithm(settings, model)):
+        _toy_run(settings, model)
+
+
+def _algorithm(settings: Settings, model: Model | None) -> str | None:
+    return settings.algorithm or (model.algorithm if model else None)
+
+
+def _warm_up_messages(settings: Settings) -> None:
     MessageReader(settings).warm_up()
     warm_up_unpacking()
     text = Texts.of(["text"])
@@ -39,7 +58,9 @@ def warm_up(settings: Settings, model: Model | None) -> None:
     for partitioner in PARTITIONERS.values():
         partitioner(Texts.of(["key"]), 2)
 
-    algorithm = settings.algorithm or (model.algorithm if model else None)
+
+def _toy_run(settings: Settings, model: Model | None) -> list[Assignments]:
+    algorithm, answers = _algorithm(settings, model), []
     toy = {"algorithm": algorithm, "gap": 1.0, "min_length": 1, "window": 20, "k": None}
     toy |= {"model": None, "freeze": False}
     settings = settings.model_copy(update=toy)
@@ -61,13 +82,13 @@ def warm_up(settings: Settings, model: Model | None) -> None:
         model = recluster(engine.model, engine.summaries(), settings)
         engine.install(load_model(dump_model(model), "the warm-up"))
         engine.partition.catch_up()
-        for assignments in engine.feed(events(first, first + 150)):
-            json_lines(assignments)
+        answers += engine.feed(events(first, first + 150))
         refresh(model, engine.summaries(), settings)
     engine.wait(0)
     lookups.listed(engine.view(), None, None, None, 1)
     restore_partition(Partition(settings), snapshot_of(engine.partition)(), model, "the warm-up")
     engine.partition.save(since=1)
+    return answers
 
 
 def _corrected(events: Events) -> Events:

@@ -10,7 +10,7 @@ from streamclust.columns.events import Events
 from streamclust.daemon.learner import Learner
 from streamclust.daemon.logs import start_logging
 from streamclust.daemon.runtime import first_of, in_thread, stop_signal
-from streamclust.daemon.warmup import warm_up
+from streamclust.daemon.warmup import warm_up_engine
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.engine import Engine
 from streamclust.ingest import columns
@@ -61,8 +61,8 @@ class Demo:
         stop, say = stop_signal(), self._console.out
         async with serving(engine.view, status) as address:
             start_logging(settings.log_level if settings.given("log_level") else "warning")
-            say("Loading kernels; a first run takes half a minute to compile them.")
-            await first_of(in_thread(warm_up, settings, engine.model), stop.wait())
+            say("Loading kernels; a first run takes about a quarter of a minute to compile them.")
+            await first_of(in_thread(warm_up_engine, settings, engine.model), stop.wait())
             if stop.is_set():  # or the first events would wait for the kernels
                 return
             if engine.model:
