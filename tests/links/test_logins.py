@@ -9,10 +9,15 @@ import pytest
 import streamclust
 from streamclust.backfill import linking, pieces
 from streamclust.columns.batch import REASONS
+from streamclust.daemon.stored import inherited
 from streamclust.engine.partition import Partition
 from streamclust.engine.storage.increments import Chain
+from streamclust.ingest.messages import MessageReader
+from streamclust.ingest.pseudonyms import Pseudonyms
+from streamclust.ingest.records import Ledger
+from streamclust.sequencing.cutting import cut
 from streamclust.settings import Settings
-from tests.ingest.helpers import read_messages
+from tests.ingest.helpers import Message, read_messages
 from tests.links.driving import backfilled, streamed
 from tests.links.shop import ORDER, START, Visit, as_finals, jostled, shop, shown, visits_in
 from tests.support import read_lines, write_lines
@@ -195,3 +200,34 @@ def test_links_are_bounded_and_an_increment_has_only_the_new_ones():
     partition.wait()
     [saved] = chain.save()[1]["sequencer"]["links"].values()
     assert 0 < len(saved["devices"]["times"]) <= 120
+
+
+def test_a_service_from_before_links_goes_on_without_them():
+    given = Settings(**SEGMENT)
+    settings = inherited(given, Pseudonyms(given), {"key": "userId or anonymousId", "gap": 1800.0})
+    bodies = map(orjson.dumps, calls(CASES["a sign-in"][0]))
+    messages, ledger = [Message(body, n) for n, body in enumerate(bodies)], Ledger()
+    batch = cut([MessageReader(settings).events(messages, ledger)], settings).batch
+    assert visits_in([batch]) == Counter(
+        [Visit("d", None, ("a",)), Visit("ann", "ann", ("b", "o"))]
+    )
+    assert ledger.skipped == {"filtered": 1}
+
+
+def test_a_held_order_goes_on_in_a_silence_and_can_end_its_visit():
+    settings = SEGMENT | {"end_item": "o"}
+    partition = Partition(Settings(**settings))
+    partition.feed(read_messages(list(calls("0 d - a, 5 - ann o, 4 d ann b")), **settings)[0])
+    partition.wait(30)
+    assert (partition.events, partition.waiting) == (2, [])
+    partition.wait(31)
+    assert visits_in(partition.waiting) == Counter([Visit("d", "ann", ("a", "b", "o"))])
+
+
+def test_events_stop_waiting_in_a_feed_that_has_no_devices():
+    events = read_messages(list(calls(",".join(f"{n} - u{n} a" for n in range(400)))), **SEGMENT)[0]
+    partition = Partition(Settings(**SEGMENT))
+    partition.feed(events.between(0, 300))
+    assert partition.events < 300
+    partition.feed(events.between(300, 400))
+    assert partition.events == 400
