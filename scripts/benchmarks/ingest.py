@@ -17,7 +17,7 @@ MESSAGES = 100_000
 # The fields that the segment preset reads, and nothing else done with them.
 EXTRACTION = """
 import sys, duckdb
-flat = "type messageId userId anonymousId event name timestamp receivedAt".split()
+flat = "type messageId userId anonymousId previousId event name timestamp receivedAt".split()
 columns = dict.fromkeys(flat, "VARCHAR")
 columns |= {"properties": "STRUCT(path VARCHAR)", "context": "STRUCT(userAgent VARCHAR)"}
 duckdb.sql("SET enable_progress_bar = false")

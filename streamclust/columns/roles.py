@@ -35,7 +35,7 @@ class Linking(NamedTuple):
         (events, formers), persons = without_formers(events), (events.details or {}).get(PERSON)
         sightings = merges = events.between(0, 0)
         if follows_persons and persons is not None and len(persons.data):
-            seen = is_filled(persons) & ~having(events, PERSONAL | VISITING | SIGHTING | MERGE)
+            seen = _are_sightings(events, persons)
             sightings = _pairs(events._replace(keys=persons, items=events.keys), seen, SIGHTING)
         if formers:
             pairs = events._replace(keys=formers, items=persons or events.keys)
@@ -56,6 +56,17 @@ def without_formers(events: Events) -> tuple[Events, Texts | None]:
     details = dict(events.details or {})
     formers = details.pop(MERGED_FROM, None)
     return events._replace(details=details), formers if formers and len(formers.data) else None
+
+
+def link_kinds(events: Events, follows_persons: bool) -> int:
+    """Which of PERSONAL, SIGHTING and MERGE these events are or would give, as bits."""
+    if not has_roles(events):
+        return 0
+    kinds, persons = MERGE * bool(without_formers(events)[1]), (events.details or {}).get(PERSON)
+    if follows_persons and persons is not None and len(persons.data):
+        kinds |= PERSONAL * bool(having(events, PERSONAL).any())
+        kinds |= SIGHTING * bool(_are_sightings(events, persons).any())
+    return kinds
 
 
 def has_roles(events: Events) -> bool:
@@ -122,6 +133,10 @@ def are_same(texts: Texts, others: Texts) -> Bools:
     if same.any():
         same &= texts.hashes(TABLE_SEED) == others.hashes(TABLE_SEED)
     return same
+
+
+def _are_sightings(events: Events, persons: Texts) -> Bools:
+    return is_filled(persons) & ~having(events, PERSONAL | VISITING | SIGHTING | MERGE)
 
 
 def _pairs(rows: Events, wanted: Bools, kind: int) -> Events:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from streamclust.columns.events import Events
-from streamclust.columns.roles import PERSONAL, has_roles, having, without_formers
+from streamclust.columns.roles import MERGE, PERSONAL, SIGHTING, link_kinds
 from streamclust.daemon.context import Context
 from streamclust.daemon.sending import Sender
 from streamclust.kafka.layout import ScatteredError
@@ -15,6 +15,12 @@ from streamclust.sequencing.links.live import Links
 from streamclust.sequencing.links.relay import RelayedClock
 
 log = logging.getLogger(__name__)
+
+_CAUSES = {
+    PERSONAL: "an event names only its person",
+    SIGHTING: "an event names both a person and a device",
+    MERGE: "one id is merged into another",
+}
 
 
 class Relay:
@@ -37,15 +43,16 @@ class Relay:
 
 
 def check_links(context: Context, events: Events) -> None:
-    """A keyed input need not be regrouped until it has an event whose sequence may be elsewhere."""
-    if context.layout.partitions == 1 or not has_roles(events):
+    """A keyed input need not be regrouped until an event's sequence may be in another partition.
+
+    That takes both a sighting and an event with only a person, and no partition sees all of either.
+    So the service assumes that it has the one, and waits for the other.
+    """
+    layout, kinds = context.layout, link_kinds(events, context.settings.follows_persons)
+    awaited = SIGHTING if layout.deviceless else PERSONAL
+    if layout.partitions == 1 or not (kinds := kinds & (MERGE | awaited)):
         return
-    if context.settings.follows_persons and having(events, PERSONAL).any():
-        cause = "an event names only its person"
-    elif without_formers(events)[1]:
-        cause = "one id is merged into another"
-    else:
-        return
+    cause = _CAUSES[MERGE if kinds & MERGE else awaited]
     if context.settings.regroup != "no":
         raise ScatteredError(f"{cause}, and links reach other partitions only by regrouping")
     _warn(cause)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from aiokafka import TopicPartition
 
+from streamclust.columns.roles import MERGE, PERSONAL, SIGHTING, link_kinds
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
@@ -33,13 +34,15 @@ class Layout(NamedTuple):
     moved: bool = False  # it began without regrouping, and may have snapshots from then
     partitioner: str | None = None  # that every key must follow, or else the service moves
     inputs: Inputs = ()  # the sources in order, if they are of several topics
+    deviceless: bool = False  # when it began, no event that named a person named a device too
 
     @staticmethod
     def of(decided: dict[str, Decision], sources: int) -> "Layout":
         first = decided["layout"]
         moved = "regroup" in decided and not first["regrouped"]
         inputs, regrouped = numbered(decided), first["regrouped"] or moved
-        return Layout(first["partitions"], len(inputs) or sources, regrouped, moved, None, inputs)
+        layout = Layout(first["partitions"], len(inputs) or sources, regrouped, moved, None, inputs)
+        return layout._replace(deviceless=first.get("deviceless", False))
 
     def number_of(self, source: TopicPartition) -> int:
         """Of a partition of the input."""
@@ -69,6 +72,7 @@ class _Survey(NamedTuple):
 
     scattered: bool
     partitioner: Decision | None = None  # None if there are too few keys to tell
+    deviceless: bool = False
 
 
 async def settle_layout(
@@ -86,6 +90,7 @@ async def settle_layout(
                 await asyncio.sleep(0.5)
             regrouped = survey.scattered if survey else settings.regroup == "yes"
             proposal = {"topic": topics.events, "partitions": sources, "regrouped": regrouped}
+            proposal |= {"deviceless": True} if survey and survey.deviceless else {}
             decided["layout"] = await decide(settings, topics, "layout", proposal)
         layout = Layout.of(decided, sources)
         _check(settings, decided["layout"]["topic"], layout)
@@ -176,10 +181,12 @@ async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey |
     """Regrouping is always right and only slower, so it takes proof to go without.
 
     The proof is that every message's Kafka key is its event's key, that no key is in two
-    partitions, and that producers do not mix partitioners. An empty topic gives None.
+    partitions, that producers do not mix partitioners, and that no link joins two keys. An empty
+    topic gives None.
     """
     messages, ledger = MessageReader(settings), Ledger()
     homes: dict[bytes, int] = {}
+    links = 0
     for number in range(partitions):
         source = TopicPartition(settings.topic, number)
         start, end = await bounds(reader, source)
@@ -187,6 +194,9 @@ async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey |
             async for records in read(reader, source, first, min(end, first + _SAMPLE)):
                 await fetch_schemas(messages, records)
                 events = messages.events(records, ledger)
+                links |= link_kinds(events, settings.follows_persons)
+                if links & MERGE or links == PERSONAL | SIGHTING:
+                    return _Survey(True, {"name": None})
                 sent_with = {record.offset: record.key for record in records}
                 offsets = events.positions.tolist()
                 for key, offset in zip(events.keys.to_bytes(), offsets, strict=True):
@@ -194,8 +204,9 @@ async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey |
                     if not keyed or homes.setdefault(key, number) != number:
                         return _Survey(True, {"name": None})
     if len(homes) < _TELLING_KEYS:
-        return _Survey(not homes) if ledger.read else None
+        return _Survey(not homes, None, links == PERSONAL) if ledger.read else None
     keys, found = Texts.of(key.decode() for key in homes), np.array(list(homes.values()))
     fits = {name: each(keys, partitions) == found for name, each in PARTITIONERS.items()}
     name = next((name for name, fit in fits.items() if fit.all()), None)
-    return _Survey(name is None and bool(np.any(list(fits.values()), axis=0).all()), {"name": name})
+    mixed = name is None and bool(np.any(list(fits.values()), axis=0).all())
+    return _Survey(mixed, {"name": name}, links == PERSONAL)

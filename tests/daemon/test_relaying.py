@@ -113,12 +113,16 @@ def test_merged_patients_meet_in_the_survivors_partition(instance, model):  # no
     }
 
 
-def test_a_keyed_topic_is_read_directly_until_an_event_names_only_its_person(instance):
+def test_a_keyed_topic_is_read_directly_until_a_link_could_join_two_keys(instance):
     call = {"type": "page", "name": "home", "userId": "ann", "timestamp": START}
     stage = Reader(Clustering, instance(**SHOP), 0, []).stage
     stage.take([record(orjson.dumps(call | {"anonymousId": "device"}))])
     with pytest.raises(ScatteredError):
         stage.take([record(orjson.dumps(call), 1)])
+    stage.context.layout = stage.context.layout._replace(deviceless=True)
+    stage.take([record(orjson.dumps(call), 1)])
+    with pytest.raises(ScatteredError):
+        stage.take([record(orjson.dumps(call | {"anonymousId": "device"}), 2)])
     Reader(Clustering, instance(**SHOP, regroup="no"), 0, []).stage.take(
         [record(orjson.dumps(call))]
     )

@@ -229,5 +229,6 @@ def test_events_stop_waiting_in_a_feed_that_has_no_devices():
     partition = Partition(Settings(**SEGMENT))
     partition.feed(events.between(0, 300))
     assert partition.events < 300
-    partition.feed(events.between(300, 400))
+    partition.feed(events.between(300, 350))
+    partition.feed(events.between(350, 400))
     assert partition.events == 400

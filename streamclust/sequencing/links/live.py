@@ -20,6 +20,7 @@ from streamclust.columns.roles import (
     Linking,
     conformed,
     having,
+    link_kinds,
     without_formers,
 )
 from streamclust.columns.stored import Stored
@@ -186,6 +187,10 @@ class Links:
             self.merges.update(Entries.restore(piece["merges"]))
 
     @property
+    def _is_deviceless(self) -> bool:
+        return (self._in_vain or 0) >= _DEVICELESS
+
+    @property
     def _sightings(self) -> Held:
         if unread := self._unread:
             self._unread, self._unread_rows = [], 0
@@ -194,10 +199,14 @@ class Links:
 
     def _plain(self, rows: Events, holds: bool) -> Events | None:
         """The usual batch, whose events all go on as they are. None for any other."""
-        events, formers = without_formers(rows)
-        if formers or ((holds or self.merges.size) and having(events, PERSONAL).any()):
+        kinds = link_kinds(rows, holds)
+        if kinds & MERGE or (self.merges.size and having(rows, PERSONAL).any()):
             return None
-        if holds and len((events.details or {})[PERSON].data):
+        if kinds & PERSONAL and (kinds & SIGHTING or not self._is_deviceless):
+            return None
+        events = without_formers(rows)[0]
+        if kinds & SIGHTING:
+            self._in_vain = None
             if self._unread_rows > _UNREAD_ROWS or len(self._unread) > _UNREAD_BATCHES:
                 self._due(*self._horizon())
             self._unread.append(events)
@@ -216,11 +225,11 @@ class Links:
     def _horizon(self) -> tuple[int, int]:
         """Rows are due up to this time, and whatever their time if they came before that much had
         elapsed. After a silence, no straggler is expected."""
-        clock, unsighted = self._clock, not self._unread and self._in_vain is not None
+        clock = self._clock
         patience = max(clock.lateness, self._reach.lead)
         if clock.silence > patience:
             return FOREVER, NEVER
-        if unsighted and (self._in_vain or 0) >= _DEVICELESS:
+        if self._is_deviceless:
             return clock.newest + clock.lateness, clock.elapsed - patience
         return clock.watermark, clock.elapsed - patience - clock.margin
 
