@@ -22,6 +22,8 @@ def texts_from(array: pa.Array) -> Texts:
         array = array.fill_null(strings_from(Texts.of([""])).cast(array.type)[0])
     _, offsets, data = array.buffers()
     starts = np.frombuffer(offsets, np.int64, len(array) + 1, 8 * array.offset)
+    if offsets.is_mutable and data.is_mutable and (starts[0], starts[-1]) == (0, data.size):
+        return Texts(np.frombuffer(data, np.uint8), starts)
     # Copied, as numba would compile everything a second time for read-only arrays.
     return Texts(np.frombuffer(data, np.uint8)[starts[0] : starts[-1]].copy(), starts - starts[0])
 

@@ -146,15 +146,19 @@ class Content:
 
     def whole_lines(self) -> Iterator[bytearray]:
         """Chunks that end in a line feed. Of a line past the limit, only enough to tell is kept."""
-        rest = b""
-        for chunk in self.chunks():
-            if stop := chunk.rfind(b"\n") + 1:
-                yield bytearray().join([rest, memoryview(chunk)[:stop]])
-                rest = chunk[stop:]
-            elif len(rest) <= MAX_LINE_BYTES:
-                rest += chunk
+        rest, mark = bytearray(), codecs.BOM_UTF8
+        with self.open() as stream:
+            while len(chunk := self._read_after(rest, stream)) > len(rest):
+                del chunk[: len(mark) * chunk.startswith(mark)]
+                mark = b""
+                if stop := chunk.rfind(b"\n") + 1:
+                    rest = chunk[stop:]
+                    del chunk[stop:]
+                    yield chunk
+                elif len(rest) <= MAX_LINE_BYTES:
+                    rest = chunk
         if rest:
-            yield bytearray(rest + b"\n")
+            yield rest + b"\n"
 
     def line_place(self, row: int) -> str:
         return f"line {self.skipped_lines + row + 1}"
@@ -176,8 +180,22 @@ class Content:
         self.location, self.compression, self.recoded = copy, None, True
 
     def _read(self, stream: Any, size: int) -> bytes:
-        try:
+        with self._unpacking():
             return bytes(stream.read(size))
+
+    def _read_after(self, begun: bytearray, stream: Any) -> bytearray:
+        """Straight into its place, as a copy would cost as much as the reading."""
+        chunk = bytearray(len(begun) + CHUNK_BYTES)
+        chunk[: len(begun)] = begun
+        with self._unpacking():
+            size = len(begun) + stream.readinto(memoryview(chunk)[len(begun) :])
+        del chunk[size:]
+        return chunk
+
+    @contextlib.contextmanager
+    def _unpacking(self) -> Iterator[None]:
+        try:
+            yield
         except (OSError, EOFError, lzma.LZMAError) as error:
             if not self.compression:
                 raise
