@@ -92,10 +92,11 @@ from streamclust import Engine, Events, Settings
 from streamclust.output.lines import json_lines
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.daemon.warmup import warm_up
+from streamclust.kernels.compiler import Kernel
 
 def signatures():
     modules = [m for name, m in sys.modules.items() if name.startswith("streamclust")]
-    kernels = [f for m in modules for f in vars(m).values() if hasattr(f, "signatures")]
+    kernels = [f for m in modules for f in vars(m).values() if isinstance(f, Kernel)]
     return {(f.__name__, signature) for f in kernels for signature in f.signatures}
 
 settings = Settings(gap=600, end_item="chat", max_open=300, refresh_every=99)
