@@ -19,6 +19,7 @@ from streamclust.kernels.intrinsics import copy
 
 _FIRST_BEYOND_ASCII = 0x80
 _FIRST_COMBINING_BYTE = 0xCC  # no character below U+0300 changes
+_ZERO, _NINE, _POINT = b"09."
 _LOWER = np.frombuffer(bytes(range(256)).lower(), np.uint8).copy()
 _NUMBER = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d{1,3})?$"
 
@@ -244,10 +245,29 @@ def replaced(texts: Texts, regex: str, replacement: str) -> Texts:
 
 def numbers(texts: Texts) -> Float64s:
     """NaN for all that is not a finite decimal number."""
-    rows = np.flatnonzero(matching(texts, _NUMBER))
-    values = np.full(texts.size, np.nan)
+    values = np.empty(texts.size)
+    _read_short_decimals(texts, values)
+    if not len(rows := np.flatnonzero(np.isnan(values) & present(texts))):
+        return values
+    rows = rows[matching(texts.take(rows), _NUMBER)]
     values[rows] = np.from_dlpack(strings_from(texts.take(rows)).cast(pa.float64()))
     return np.where(np.isfinite(values), values, np.nan)
+
+
+@lean_kernel
+def _read_short_decimals(texts: Texts, values: Float64s) -> None:
+    """Up to 15 digits and a power of ten are exact as floats, so their quotient is the nearest."""
+    for row in range(len(values)):
+        whole, digits, scale = 0, 0, 0
+        for byte in texts.data[texts.starts[row] : texts.starts[row + 1]]:
+            if _ZERO <= byte <= _NINE and digits < 15:
+                whole, digits, scale = 10 * whole + (byte - _ZERO), digits + 1, 10 * scale
+            elif byte == _POINT and not scale:
+                scale = 1
+            else:
+                digits = 0
+                break
+        values[row] = whole / max(scale, 1) if digits else np.nan
 
 
 def sortable(texts: Texts) -> Texts:

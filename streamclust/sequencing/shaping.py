@@ -72,6 +72,8 @@ class Shaped(NamedTuple):
 def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     skipped: Counter[str] = Counter()
     has_sets = False
+    unversioned = {n: column for n, column in raw.columns.items() if not n.startswith("versions.")}
+    raw = raw._replace(columns=unversioned)
     if settings.ties == "sets":
         simultaneous = steps.same_as_before(raw.sequences, raw.times)
         if has_sets := bool(simultaneous.any()):

@@ -26,20 +26,28 @@ def fixed_order(
     sequences: Sequences, names: Texts, columns: OptionalColumns, simultaneous: Bools
 ) -> Int64s:
     """Events of one time go by their tie-break, then by item, then by whatever else they have."""
-    places = np.flatnonzero(simultaneous | np.roll(simultaneous, -1))
-
-    def ranked(column: NDArray[Any]) -> NDArray[Any]:
-        if column.dtype != np.int32:
-            return column[places]
-        used = distinct(numbers := column[places])
-        return names.take(used).ranks()[np.searchsorted(used, numbers)]
-
     leading = [columns["ties"], sequences.items] if "ties" in columns else [sequences.items]
-    others = sorted(name for name in columns if name != "ties" and not name.startswith("versions."))
-    keys = leading + [columns[name] for name in others]
-    order = np.arange(len(simultaneous))
-    order[places] = places[np.lexsort([*map(ranked, keys[::-1]), np.cumsum(~simultaneous[places])])]
+    order, tied = np.arange(len(simultaneous)), simultaneous.copy()
+    # Each column sorts only what those before it have left tied, which is soon nothing.
+    for column in leading + [columns[name] for name in sorted(columns.keys() - {"ties"})]:
+        if not len(places := np.flatnonzero(tied | np.roll(tied, -1))):
+            break
+        ranks = _ranks(column[order[places]], names)
+        ranks += np.cumsum(~tied[places]) * (ranks.max() + 1)
+        ascending = np.argsort(ranks, kind="stable")
+        order[places] = order[places[ascending]]
+        tied[places[1:]] = np.diff(ranks[ascending]) == 0
     return order
+
+
+def _ranks(values: NDArray[Any], names: Texts) -> Int64s:
+    """Equal for equal values. Those that are int32 stand for names."""
+    if values.dtype != np.int32:
+        return np.unique(values, return_inverse=True)[1]
+    used = distinct(values)
+    ranks = np.empty(used[-1] + 1, np.int64)
+    ranks[used] = names.take(used).ranks()
+    return ranks.take(values)
 
 
 def without_repeated_items(batch: SequenceBatch) -> SequenceBatch:

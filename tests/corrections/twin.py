@@ -15,6 +15,7 @@ FIELDS = {
     "amend_if": ["op=update"],
     "retract_if": ["op=delete"],
 }
+_READERS = {}
 
 
 def record(key, item, ts, id, version=0, op="insert", **more):
@@ -27,7 +28,9 @@ def events_of(records, settings, first=0, ledger=None):
         SimpleNamespace(value=orjson.dumps(each), offset=first + n, timestamp=0, headers=())
         for n, each in enumerate(records)
     ]
-    return MessageReader(settings).events(messages, ledger or Ledger())
+    if _READERS.get("settings") is not settings:  # one takes longer to make than to use
+        _READERS.update(settings=settings, reader=MessageReader(settings))
+    return _READERS["reader"].events(messages, ledger or Ledger())
 
 
 def corrected(records):

@@ -249,3 +249,12 @@ def test_templates_choices_and_equality_agree_with_plain_python(seed):
         return first or (b and c and b + c) or (not c and a) or c
 
     assert Parser().expression(text)(records).to_list() == [plainly(**row) for row in rows]
+
+
+def test_numbers_are_those_that_python_reads():
+    rng = np.random.default_rng(0)
+    texts = ["".join(rng.choice(list("0123456789.."), rng.integers(19))) for _ in range(3000)]
+    expected = [
+        float(text) if text.count(".") < 2 and text.strip(".") else np.nan for text in texts
+    ]
+    assert np.array_equal(columns.numbers(Texts.of(texts)), expected, equal_nan=True)

@@ -71,9 +71,8 @@ class Hl7Decoder:
         batch = _Batch(bodies, self.encoding, fields or ())
         if fields is None:
             batch.documents = batch.spelt_out()
-        elif not batch.is_ascii:  # then reading a field can show a flaw, so it cannot wait
-            for field in fields:
-                batch.column(field)
+        else:
+            batch.read_unusual(fields)
         return batch
 
 
@@ -88,7 +87,6 @@ class _Batch(Decoded):
     ) -> None:
         self._data, starts = lines = columns.ended_lines(bodies)
         oversized, self._encoding = columns.sizes(lines) > MAX_BATCH_BYTES + 1, encoding
-        self.is_ascii = bool(self._data.max(initial=0) < 128)
         self._segments = find_segments(lines, MAX_BATCH_BYTES + 1)
         self._columns: dict[str, Texts] = {}
         self._wanted = [_TYPE, _SENT, *filter(None, map(_address, fields))]
@@ -111,6 +109,14 @@ class _Batch(Decoded):
             derived = {"segment": self._numbers, "movement": self._movements}.get(field)
             self._columns[field] = derived() if derived else self._field(field)
         return self._columns[field]
+
+    def read_unusual(self, fields: tuple[str, ...]) -> None:
+        """A field with more than ASCII can show a flaw, so reading it cannot wait."""
+        for field in fields:
+            if (address := _address(field)) and len(self._rows_of(address.segment)):
+                pieces, number = self._pieces_of(address)
+                if np.count_nonzero(pieces.unusual[number]):
+                    self.column(field)
 
     def spelt_out(self) -> list[Document]:
         """Every field that has a value, for listings."""
@@ -197,16 +203,20 @@ class _Batch(Decoded):
             find_sources(self._rows_of(name), scopes, self._anchors, which)
         return self._sources[name]
 
-    def _cut(self, address: _Address) -> tuple[_Spans, list[int]]:
-        """A piece of each segment of a name and then an empty text, in UTF-8 and with escapes
-        undone; and which of them are not in the encoding."""
-        rows = self._rows_of(address.segment)
+    def _pieces_of(self, address: _Address) -> tuple[Pieces, int]:
+        """All that are wanted of a segment are cut at once. This is one of their rows."""
         if address not in self._pieces:
             others = (each for each in self._wanted if each.segment == address.segment)
             together = sorted({address, *others} - self._pieces.keys())
-            pieces = cut(self._data, self._segments, rows, [each.path for each in together])
+            rows, paths = self._rows_of(address.segment), [each.path for each in together]
+            pieces = cut(self._data, self._segments, rows, paths)
             self._pieces |= {each: (pieces, number) for number, each in enumerate(together)}
-        pieces, number = self._pieces[address]
+        return self._pieces[address]
+
+    def _cut(self, address: _Address) -> tuple[_Spans, list[int]]:
+        """A piece of each segment of a name and then an empty text, in UTF-8 and with escapes
+        undone; and which of them are not in the encoding."""
+        rows, (pieces, number) = self._rows_of(address.segment), self._pieces_of(address)
         spans = pieces.data, pieces.firsts[number], pieces.stops[number]
         if not len(odd := np.flatnonzero(pieces.unusual[number])):
             return spans, []
