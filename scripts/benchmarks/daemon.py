@@ -28,6 +28,7 @@ SEGMENT_CALLS = 1_500_000
 TURNS = 3
 SCRAPE_SECONDS = 5
 LATENCY_SECONDS = 15
+WARM_UP_EVENTS = 300_000  # enough for a first model
 _STAMPED = {"message.timestamp.type": "LogAppendTime"}
 
 
@@ -180,37 +181,37 @@ def paced(
 
 
 def delays(broker: Broker, topic: str, lines: list[bytes], left_at: np.ndarray) -> np.ndarray:
-    """The median and 99th percentile, in milliseconds, until the broker has an answer.
-
-    They are of a sample of the answers to events past the first third.
-    """
+    """The median and 99th percentile, in milliseconds, until the broker has an answer to these."""
     answered_at = {}
     for record in broker.records(topic)[::20]:
         answer = orjson.loads(record.value)
         if isinstance(end := answer["end"], str):
             end = int(datetime.fromisoformat(end).timestamp())
         answered_at.setdefault((answer["key"], end), record.timestamp)
-    first = len(lines) // 3
-    events = zip(map(orjson.loads, lines[first:]), left_at[first:].tolist(), strict=True)
+    events = zip(map(orjson.loads, lines), left_at.tolist(), strict=True)
     found = ((answered_at.get((event["key"], event["ts"])), left) for event, left in events)
     return np.percentile([answered - 1000 * left for answered, left in found if answered], [50, 99])
 
 
 def latency(broker: Broker, keys: list[bytes], lines: list[bytes], rate: float) -> Iterator[Row]:
     """Of the same events under the same settings as `rate` was measured with."""
-    keys, lines = (column[: int(rate * LATENCY_SECONDS)] for column in (keys, lines))
-    topic, name = broker.topic(PARTITIONS), fresh_name("bench")
+    earlier = keys[:WARM_UP_EVENTS], lines[:WARM_UP_EVENTS]
+    timed = slice(WARM_UP_EVENTS, WARM_UP_EVENTS + int(rate * LATENCY_SECONDS))
+    keys, lines = keys[timed], lines[timed]
+    topic, name = fill(broker, *earlier), fresh_name("bench")
     live = broker.topic(PARTITIONS, f"{name}.live", _STAMPED)
     with start(broker, topic, name, "--gap", "30m", "-k", 8) as daemon:
-        eventually(lambda: daemon.metric("partitions") == PARTITIONS)
+        eventually(lambda: daemon.metric("model_number") and daemon.metric("provisionals_total"))
+        eventually(lambda: broker.group_offset(name, topic) >= WARM_UP_EVENTS)
+        before = daemon.metric("provisionals_total")
         left_at = paced(broker, topic, keys, lines, rate)
         reclusters = daemon.metric("recluster_duration_seconds_count")
-        share = daemon.metric("provisionals_total") / len(lines)
+        share = (daemon.metric("provisionals_total") - before) / len(lines)
     own, reached = delays(broker, live, lines, left_at), len(lines) / np.ptp(left_at)
-    topic, out = broker.topic(PARTITIONS), broker.topic(PARTITIONS, config=_STAMPED)
+    topic, out = fill(broker, *earlier), broker.topic(PARTITIONS, config=_STAMPED)
     arguments = broker.address, topic, out, share
     with joined(Daemon(scratch("peer.log"), *arguments, program=BARE_LOOP)):
-        time.sleep(1)
+        eventually(lambda: broker.size(out) >= int(WARM_UP_EVENTS * share) - 1)
         left_at = paced(broker, topic, keys, lines, rate)
     bare = delays(broker, out, lines, left_at)
     work = f"event to provisional at {reached:,.0f} a second, {reclusters:.0f} reclusters"
