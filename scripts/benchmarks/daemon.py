@@ -32,6 +32,14 @@ WARM_UP_EVENTS = 300_000  # enough for a first model
 _STAMPED = {"message.timestamp.type": "LogAppendTime"}
 
 
+class Progress(NamedTuple):
+    """How far a process had come through a backlog at some time."""
+
+    events: float
+    cpu_seconds: float
+    time: float
+
+
 class Run(NamedTuple):
     """The daemon's way through a backlog."""
 
@@ -87,42 +95,51 @@ def fill(broker: Broker, keys: list[bytes], values: list[bytes], topic: str | No
 
 
 def past_first_third(
-    daemon: Daemon, size: int, taken: Callable[[], float], done: Callable[[], bool], scrape: bool
-) -> tuple[float, float, float]:
-    """Events a CPU-second, their number, and when they began. Clocks are read before the count."""
-    while True:
+    daemon: Daemon, size: int, look: Callable[[], Progress], done: Callable[[], bool], scrape: bool
+) -> tuple[float, Progress]:
+    """Events a CPU-second, and how far it had come when those began."""
+    while (first := look()).events < size / 3:
         assert daemon.process.poll() is None, daemon.log
-        before, started, first = cpu_seconds(daemon), time.time(), taken()
-        if first >= size / 3:
-            break
-        time.sleep(0.4)
+        time.sleep(0.3)
+    assert first.events < 0.8 * size, "the backlog is too short to time"
     cpu_until(daemon, done, scrape)
-    rest = size - first
-    return rest / (cpu_seconds(daemon) - before), rest, started
+    return (size - first.events) / (cpu_seconds(daemon) - first.cpu_seconds), first
+
+
+def _scraped(daemon: Daemon) -> Progress:
+    """From one scrape, as a busy daemon goes on while it is being asked."""
+    values = {sample.name.removeprefix("streamclust_"): sample.value for sample in daemon.samples()}
+    names = "events_consumed_total", "process_cpu_seconds_total", "last_event_timestamp_seconds"
+    return Progress(*(values[name] for name in names))
+
+
+def _printed(peer: Daemon) -> Progress:
+    events = int(f"taken 0 {peer.log}".rpartition("taken ")[2].split()[0])
+    return Progress(events, cpu_seconds(peer), time.time())
 
 
 def ours(broker: Broker, topic: str, size: int, *flags: object) -> Run:
     name = fresh_name("bench")
     with start(broker, topic, name, *flags, "-k", 8) as daemon:
-        rate, events, started = past_first_third(
+        rate, first = past_first_third(
             daemon,
             size,
-            lambda: daemon.metric("events_consumed_total"),
+            lambda: _scraped(daemon),
             lambda: broker.group_offset(name, topic) >= size,
             scrape=True,
         )
         outputs = daemon.metric("provisionals_total") + daemon.metric("sequences_closed_total")
-        seconds = daemon.metric("last_event_timestamp_seconds") - started
-    return Run(rate, events / seconds, outputs / size)
+        seconds = _scraped(daemon).time - first.time
+    return Run(rate, (size - first.events) / seconds, outputs / size)
 
 
 def theirs(broker: Broker, topic: str, size: int, outputs: float) -> float:
     out = broker.topic(PARTITIONS)
     with start_kafka_streams(broker, topic, out, outputs) as peer:
-        rate, *_ = past_first_third(
+        rate, _ = past_first_third(
             peer,
             size,
-            lambda: int(f"taken 0 {peer.log}".rpartition("taken ")[2].split()[0]),
+            lambda: _printed(peer),
             lambda: broker.group_offset(out, topic) >= size,
             scrape=False,
         )

@@ -11,6 +11,7 @@ import orjson
 from streamclust.columns.byte_strings import Lines
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
+from streamclust.ingest import columns
 from streamclust.ingest.decoders.hl7.decoder import HL7_FIELD
 from streamclust.ingest.decoders.json_objects import WORTH_SCANNING
 from streamclust.ingest.decoders.nested import paths_in
@@ -73,6 +74,8 @@ class MessageReader:
         for value in b"{}", b"{}".ljust(WORTH_SCANNING), b"a line of a log", body:
             message: Any = SimpleNamespace(value=value, offset=0, timestamp=0, headers=())
             self.events([message], Ledger())
+        values = Texts.of(["null", "a value"])  # those bodies have none for expressions to work on
+        columns.side_by_side([values, columns.without(values, b"null")])
 
     def events(self, messages: Sequence[Message], ledger: Ledger, numbered: bool = False) -> Events:
         """`ledger.latest_skips()` then tells which records were skipped, and why.
