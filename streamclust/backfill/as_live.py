@@ -59,9 +59,7 @@ class AsLive:
 
     def _live(self, events: Iterable[Events], progress: OnProgress) -> Iterator[Assignments]:
         """A model is learnt beside the steps, and installed a fixed number of events later."""
-        engine = Engine(
-            self._settings, self.model, ordered=True, thorough=False, map_blocks=self._pool.map
-        )
+        engine = Engine(self._settings, self.model, ordered=True, thorough=False)
         engine.displays, self.model = self.displays, engine.model
         learning: Future[Model] | None = None
         ready_at = 0

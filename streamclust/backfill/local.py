@@ -3,10 +3,9 @@
 import functools
 import itertools
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
-from concurrent.futures import Executor
 
 from streamclust.backfill.linking import Linker
-from streamclust.backfill.pieces import in_pieces
+from streamclust.backfill.pieces import Map, in_pieces
 from streamclust.backfill.spool import Spool
 from streamclust.backfill.steps import Survey, cut_piece, labelled, model_for, newest_of
 from streamclust.columns.batch import SequenceBatch
@@ -26,11 +25,11 @@ class OneModel:
     """Labels every sequence with one model, fitted on a sample of them all."""
 
     def __init__(
-        self, settings: Settings, model: Model | None, census: Census, pool: Executor, threads: int
+        self, settings: Settings, model: Model | None, census: Census, threads: int
     ) -> None:
         self.model = model
         self.held: list[SequenceBatch] = []  # what a report looks at
-        self._settings, self._census, self._pool = settings, census, pool
+        self._settings, self._census = settings, census
         self._events = 0
         self.displays: Mapping[str, str] = {}  # what the input calls its items, once it is read
         self._map = functools.partial(in_parallel, threads=min(threads, _MOST_PIECES_AT_ONCE))
@@ -52,10 +51,10 @@ class OneModel:
             self.model = model = model_for(survey, self.model, settings, self.displays)
             self.held = [survey.sample]
             # The threads share out the pieces, or the blocks of the only one.
-            blocks = map if offsets[1:] else self._pool.map
-            label = functools.partial(labelled, model=model, settings=settings, map_blocks=blocks)
+            each_piece: Map = self._map if offsets[1:] else map
+            label = functools.partial(labelled, model=model, settings=settings)
             done = survey.skipped.total()
-            for finals in itertools.chain.from_iterable(self._map(label, map(spool.get, offsets))):
+            for finals in itertools.chain.from_iterable(each_piece(label, map(spool.get, offsets))):
                 yield finals
                 done += int(finals.traces.facts["length"].sum())
                 progress("Clustering", done, self._events)

@@ -6,7 +6,8 @@ read back together, and one that is still too large is dealt again with another 
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,8 @@ from streamclust.backfill.spool import Spool
 from streamclust.columns.events import Events
 from streamclust.columns.ragged import starts_of
 from streamclust.errors import StreamclustError
-from streamclust.model.fit import Map
+
+Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or one with threads
 
 PIECE_EVENTS = 1 << 20  # at most, unless one key has more
 MOST_EVENTS_OF_A_KEY = 20_000_000  # which take about 2 GB

@@ -121,12 +121,12 @@ class Replay:
         """Set the model, count every final, and give it to the outputs that take each one."""
         settings, threads = self.settings, self.settings.threads or usable_cores()
         sinks = self._count, *self._sinks(outputs), *sinks
-        with lending(threads), ThreadPoolExecutor(threads + 1) as pool:  # one learns
+        with lending(threads), ThreadPoolExecutor(1) as learner:
             labeller: OneModel | AsLive
             if settings.as_live and settings.cuts_sequences:  # or nothing closes before the end
-                labeller = AsLive(settings, self.model, self.census, pool)
+                labeller = AsLive(settings, self.model, self.census, learner)
             else:
-                labeller = OneModel(settings, self.model, self.census, pool, threads)
+                labeller = OneModel(settings, self.model, self.census, threads)
             labeller.displays = self.source.ledger.displays
             everything = labeller.finals(self._events(), self.source.timed, self._progress)
             with contextlib.closing(everything):

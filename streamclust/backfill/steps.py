@@ -20,7 +20,6 @@ from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.kernels import Int64s
 from streamclust.model.assignments import Assignments
 from streamclust.model.drift import with_drift
-from streamclust.model.fit import Map
 from streamclust.model.fitting import described, fit
 from streamclust.model.labels import NO_LABELS
 from streamclust.model.model import Model
@@ -139,16 +138,14 @@ def model_for(
     return fit(previous, survey.sample, survey.sequences, settings, displays)
 
 
-def labelled(
-    batch: SequenceBatch, model: Model, settings: Settings, map_blocks: Map = map
-) -> list[Assignments]:
+def labelled(batch: SequenceBatch, model: Model, settings: Settings) -> list[Assignments]:
     """The finals of a piece, in blocks that are small enough to be spelt out."""
     if not batch.size:
         return []
-    answers = model.label(batch, map_blocks)
+    answers = model.label(batch)
     blocks = batch.blocks(_ITEMS_AT_ONCE)
     finals = [model.assignments(block, answers.take(rows)) for rows, block in blocks]
-    return [explained(each, model, map_blocks) for each in finals] if settings.why else finals
+    return [explained(each, model) for each in finals] if settings.why else finals
 
 
 def as_table(finals: Assignments, timed: bool, settings: Settings) -> pa.Table:

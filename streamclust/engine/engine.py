@@ -17,7 +17,6 @@ from streamclust.engine.storage.model_file import starting_model
 from streamclust.engine.summary import Summary
 from streamclust.engine.view import Counts, EngineView
 from streamclust.model.assignments import Assignments
-from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.sequencing.clock import ordered_clock
 from streamclust.sequencing.erasure_list import given_list
@@ -42,7 +41,6 @@ class Engine:
         model: Model | None = None,
         ordered: bool = False,
         thorough: bool = True,
-        map_blocks: Map = map,
         partitions: int = 1,
     ) -> None:
         model = model or starting_model(settings)
@@ -58,7 +56,7 @@ class Engine:
         self._thorough, self._schedule = thorough, Schedule(settings, thorough)
         for number in range(partitions):
             clock = ordered_clock(settings) if ordered else None
-            self.add(number, Partition(settings, partitions, clock, map_blocks))
+            self.add(number, Partition(settings, partitions, clock))
 
     @property
     def partition(self) -> Partition:

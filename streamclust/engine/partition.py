@@ -18,7 +18,6 @@ from streamclust.engine.window import UNCOUNTED, Chunk, Window
 from streamclust.kernels import Int64s
 from streamclust.model import sampling
 from streamclust.model.assignments import Answers, Assignments
-from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.model.reasons import explained
 from streamclust.sequencing.clock import Clock, live_clock
@@ -34,11 +33,9 @@ _KEPT_FROM_BEFORE = 2000  # sequences at least, so that a burst of strangers cos
 class Partition:
     """Cuts its events, labels what closes, and keeps that in its window."""
 
-    def __init__(
-        self, settings: Settings, of: int = 1, clock: Clock | None = None, map_blocks: Map = map
-    ) -> None:
+    def __init__(self, settings: Settings, of: int = 1, clock: Clock | None = None) -> None:
         """One `of` so many partitions, which share the limits of the settings evenly."""
-        self.settings, self._of, self._map = settings, of, map_blocks
+        self.settings, self._of = settings, of
         self.sequencer = Sequencer(settings, clock or live_clock(settings), of)
         self.open = self.sequencer.open
         self.window = Window(self._share(settings.window))
@@ -121,7 +118,7 @@ class Partition:
         if self.scoring and self.scoring.model.digest == model.digest:
             self.scoring.model = model
         else:
-            self.scoring = Scoring(model, self._map)
+            self.scoring = Scoring(model)
             if self.alarm.raised:  # what came long before the change would only drown it
                 self.window.keep_latest(self._relevant())
             self.alarm = Alarm()
@@ -146,7 +143,7 @@ class Partition:
         self, model: Model, batch: SequenceBatch, answers: Answers, final: bool = True
     ) -> Assignments:
         plain = model.assignments(batch, answers, final)
-        return explained(plain, model, self._map) if self.settings.why else plain
+        return explained(plain, model) if self.settings.why else plain
 
     def catch_up(self, items: float = np.inf) -> bool:
         """Bring about so many items into the statistics. Returns whether they equal a recount."""
@@ -208,7 +205,7 @@ class Partition:
         if stored["waiting"]:
             self.waiting = [SequenceBatch.restore(stored["waiting"], names)]
         if model and stored["digest"] == model.digest:
-            self.scoring, self._review = Scoring(model, self._map), Review(model)
+            self.scoring, self._review = Scoring(model), Review(model)
             if stored["stats"]:
                 self.scoring.stats.restore(stored["stats"])
             else:

@@ -10,7 +10,6 @@ from streamclust.engine.running_stats import RunningStats
 from streamclust.engine.window import UNCOUNTED, Window
 from streamclust.kernels import Int32s
 from streamclust.model.assignments import Answers
-from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.patterns.protocol import Matched
 from streamclust.patterns.rows import Rows
@@ -19,8 +18,8 @@ from streamclust.patterns.rows import Rows
 class Scoring:
     """Lasts from one recluster to the next; a refresh only replaces `model`."""
 
-    def __init__(self, model: Model, map_blocks: Map = map) -> None:
-        self.model, self._map = model, map_blocks
+    def __init__(self, model: Model) -> None:
+        self.model = model
         self.stats = RunningStats(model.fit.clusterer)
         self._numbers = np.zeros(0, np.int32)  # the model's for each of the partition's items
 
@@ -31,7 +30,7 @@ class Scoring:
         def score(_: slice, matched: Matched) -> tuple[Matched, Rows, LabelScores]:
             return matched, fit.clusterer.vectors(matched), fit.clusterer.assign(matched)
 
-        for matched, vectors, scored in fit.each_block(numbered, score, self._map):
+        for matched, vectors, scored in fit.each_block(numbered, score):
             self.stats.add(matched, vectors, scored.labels, 1)
             found.append(scored)
         scored = LabelScores.join(found)
@@ -43,7 +42,7 @@ class Scoring:
         def score(rows: slice, matched: Matched) -> tuple[Matched, Rows, Int32s]:
             return matched, fit.clusterer.vectors(matched), labels[rows]
 
-        for scored in fit.each_block(self.numbered(closed), score, self._map):
+        for scored in fit.each_block(self.numbered(closed), score):
             self.stats.add(*scored, -1)
 
     def sizes(self, window: Window) -> Counter[int]:

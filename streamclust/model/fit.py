@@ -1,10 +1,10 @@
 """A fitted algorithm, and what it takes to apply it to sequences."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,11 +14,11 @@ from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.kernels import Float32s, Float64s, Hashes, Int32s
+from streamclust.kernels.cores import shared_out
 from streamclust.model.outliers import OutlierRule
 from streamclust.patterns.protocol import Matched
 from streamclust.settings.code_tables import readable
 
-Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, or a thread pool's
 Result = TypeVar("Result")
 
 BLOCK_ITEMS = 16_384  # matched at a time, which bounds memory and keeps the work in cache
@@ -92,7 +92,7 @@ class Fit:
         return batch.renumbered(self.items.find(batch.names), self.names)
 
     def each_block(
-        self, batch: SequenceBatch, work: Callable[[slice, Matched], Result], map_blocks: Map = map
+        self, batch: SequenceBatch, work: Callable[[slice, Matched], Result]
     ) -> Iterator[Result]:
         """Match the sequences a block at a time, and do the work on each block with its rows."""
 
@@ -102,12 +102,12 @@ class Fit:
         blocks = self.numbered(batch._replace(positions=None)).blocks(BLOCK_ITEMS)
         # A few at a time, as a pool would otherwise hold the matches of all of them at once.
         while some := list(itertools.islice(blocks, 8)):
-            yield from map_blocks(run, some)
+            yield from shared_out(run, some)
 
-    def predict(self, batch: SequenceBatch, map_blocks: Map = map) -> LabelScores:
+    def predict(self, batch: SequenceBatch) -> LabelScores:
         """Each different sequence is scored once."""
         different, rows = merged_for(self.columns, self.numbered(batch))
-        scored = self.each_block(different, lambda _, m: self.clusterer.assign(m), map_blocks)
+        scored = self.each_block(different, lambda _, m: self.clusterer.assign(m))
         return LabelScores.join(list(scored)).take(rows)
 
     def save(self) -> Stored:

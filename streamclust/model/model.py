@@ -15,7 +15,7 @@ from streamclust.model.assignments import Answers, Assignments
 from streamclust.model.catalogue import NO_EDITS, Catalogue
 from streamclust.model.cohorts import Cohort
 from streamclust.model.descriptions import Description, LabelledSample
-from streamclust.model.fit import Fit, Map
+from streamclust.model.fit import Fit
 from streamclust.model.forecast import Forecast
 from streamclust.model.identity import Change, Identity
 from streamclust.model.labels import item_labels
@@ -127,9 +127,9 @@ class Model:
         top = np.argsort(-self.fit.baseline * public, kind="stable")[:count]
         return {index: self.fit.pattern_text(index) for index in top[public[top]].tolist()}
 
-    def label(self, batch: SequenceBatch, map_blocks: Map = map) -> Answers:
+    def label(self, batch: SequenceBatch) -> Answers:
         numbered = self.fit.numbered(batch)
-        return self.answers(self.fit.predict(numbered, map_blocks), batch, numbered)
+        return self.answers(self.fit.predict(numbered), batch, numbered)
 
     def answers(
         self, scored: LabelScores, batch: SequenceBatch, numbered: SequenceBatch

@@ -18,7 +18,6 @@ from streamclust.model.assignments import Answers, Assignments, Reasons
 from streamclust.model.descriptions import Description
 from streamclust.model.descriptions.rules import Rules
 from streamclust.model.descriptions.sample import Sample
-from streamclust.model.fit import Map
 from streamclust.model.model import Model
 from streamclust.patterns.choosing import NONE, edges_of, weightiest
 from streamclust.patterns.protocol import Matched
@@ -44,7 +43,7 @@ class _Found(NamedTuple):
     chosen: Int32s  # a line of MOST for each, filled up with NONE
 
 
-def explained(assignments: Assignments, model: Model, map_blocks: Map = map) -> Assignments:
+def explained(assignments: Assignments, model: Model) -> Assignments:
     """With their reasons, which depend on the sequence, its answer and the model alone."""
     batch, answers = assignments.traces, assignments.answers
     fit, on_records = model.fit, hasattr(model.fit.clusterer, "records")
@@ -59,7 +58,7 @@ def explained(assignments: Assignments, model: Model, map_blocks: Map = map) -> 
         return _Found(failed, _telling_patterns(model, matched, own, failed))
 
     nothing = _Found(np.zeros(0, np.int64), np.zeros((0, MOST), np.int32))
-    parts = zip(nothing, *fit.each_block(batch, explain, map_blocks), strict=True)
+    parts = zip(nothing, *fit.each_block(batch, explain), strict=True)
     failed, chosen = map(np.concatenate, parts)
     kinds, rows = _distinct_lines(np.column_stack([answers.clusters, failed, chosen]))
     text = conditions.__getitem__ if on_records else fit.pattern_text
