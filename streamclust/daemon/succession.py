@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from aiokafka import TopicPartition
 
+from streamclust.columns.events import Events
 from streamclust.columns.roles import Linking, has_roles
+from streamclust.columns.versions import KIND, UNDATED
 from streamclust.daemon.context import Context
 from streamclust.daemon.models import following
 from streamclust.daemon.moving import opened, reads_input
@@ -157,8 +159,15 @@ def _in_snapshot(snapshot: bytes, old: Service) -> tuple[Int64s, Int64s]:
     partition = opened(snapshot, old.settings, old.topics.state)
     waiting = [batch.positions for batch in partition.waiting if batch.positions is not None]
     held = [open_events(partition.open), *partition.sequencer.links.in_hand()]
-    times = [*(each.times for each in held), *(np.full_like(w, ANY_TIME) for w in waiting)]
+    times = [*map(_as_read, held), *(np.full_like(w, ANY_TIME) for w in waiting)]
     return np.concatenate([*(each.positions for each in held), *waiting]), np.concatenate(times)
+
+
+def _as_read(events: Events) -> Int64s:
+    """Their times, but for those that a correction has taken from the version before."""
+    if not events.versions:
+        return events.times
+    return np.where(events.versions[KIND] & UNDATED, ANY_TIME, events.times)
 
 
 async def _on_the_way(old: Service, source: TopicPartition, first: int) -> list[_Held]:

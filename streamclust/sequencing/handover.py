@@ -9,7 +9,7 @@ from streamclust.columns.events import Events, microseconds
 from streamclust.columns.ragged import distinct, row_numbers
 from streamclust.columns.roles import PERSONAL, conformed, having
 from streamclust.columns.texts import UNKNOWN, Texts, Vocabulary
-from streamclust.columns.versions import COUNTS, KIND, ORIGINAL
+from streamclust.columns.versions import COUNTS, KIND, ORIGINAL, UNDATED
 from streamclust.kernels import Bools
 from streamclust.sequencing.links.visitors import ROLES
 from streamclust.sequencing.open import OpenSequences
@@ -29,7 +29,7 @@ def open_events(store: OpenSequences) -> Events:
     """The events of all open sequences as they were fed, and in that order."""
     events = _as_events(store.peek(store.occupied())[0], store.dropped.held)
     if events.versions:  # whoever is fed them lacks the versions that they have replaced
-        kinds = np.full(events.size, ORIGINAL | COUNTS, np.uint8)
+        kinds = events.versions[KIND] & UNDATED | ORIGINAL | COUNTS
         events = events._replace(versions=events.versions | {KIND: kinds})
     return events.take(np.argsort(events.positions, kind="stable"))
 

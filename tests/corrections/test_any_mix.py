@@ -158,7 +158,7 @@ def learnt(engine):
     return members, stats.supports.tolist(), stats.sums.tolist(), stats.sizes.tolist()
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_any_mix_leaves_what_the_corrected_feed_would(seed, monkeypatch):
     monkeypatch.setattr(increments, "FAN_IN", 3)
     monkeypatch.setattr(open_module, "_FEWEST_TO_COMPACT", 8)

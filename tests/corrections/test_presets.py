@@ -2,15 +2,21 @@
 
 import itertools
 from collections import Counter
+from types import SimpleNamespace
 
 import orjson
 import pytest
 
 from streamclust.columns.events import SECOND
 from streamclust.daemon.stored import inherited
+from streamclust.daemon.succession import _in_snapshot
+from streamclust.daemon.unpublished import Unpublished
+from streamclust.engine.partition import Partition
+from streamclust.engine.storage.snapshot import snapshot_of
 from streamclust.ingest.files.source import FileSource
 from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.ingest.sending import as_messages
+from streamclust.kafka.bookmarks import Bookmark
 from streamclust.sequencing.clock import live_clock
 from streamclust.sequencing.cutting import cut
 from streamclust.sequencing.sequencer import Sequencer
@@ -173,3 +179,12 @@ def test_a_service_begun_without_corrections_keeps_running_without(stored_format
     assert inherited(
         settings, Pseudonyms(settings), settings.carried(Carrier.STATE)
     ).has_corrections
+
+
+def test_a_successor_reads_the_update_that_stands_again():
+    feed = [change("c", 1, None, (1, "s", "typo")), change("u", 5, None, (1, "s", "a"))]
+    settings, events = Settings(**DEBEZIUM, gap="2d"), read_messages(feed, **DEBEZIUM)[0]
+    (partition := Partition(settings)).feed(events)
+    old = SimpleNamespace(settings=settings, topics=SimpleNamespace(state="state"))
+    left = Unpublished(*_in_snapshot(snapshot_of(partition)(), old), Bookmark.of({"offset": 2}))
+    assert left.events(events).items.to_list() == ["a"]
