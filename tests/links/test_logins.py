@@ -232,3 +232,15 @@ def test_events_stop_waiting_in_a_feed_that_has_no_devices():
     partition.feed(events.between(300, 350))
     partition.feed(events.between(350, 400))
     assert partition.events == 400
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_stream_agrees_with_a_backfill_on_a_tangle_of_people_and_devices(seed):
+    rng, time, lines = random.Random(seed), 0, []
+    for number in range(60):
+        time += rng.choice([0, 3, 20, 700, 1500])
+        ids = rng.choice("def-"), rng.choice(["ann", "bob", "eve", "-"])
+        lines.append(f"{time} {' '.join(ids)} {rng.choice(['!', *[f'i{number}'] * 3])}")
+    records = list(calls(",".join(lines)))
+    expected = visits_in([backfilled(records[::-1], **SEGMENT).batch])
+    assert visits_in(streamed(records, rng, 8, 0.2, **SEGMENT).waiting) == expected

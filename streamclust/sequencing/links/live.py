@@ -7,7 +7,7 @@ Where the input is regrouped, both come to the partition of the person, and a pl
 on to that of its device. Merges come to every partition.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -81,6 +81,7 @@ class Links:
         events, sightings, merges = Linking.parted(rows) if self._relay else Linking.of(rows, holds)
         if not (holds or merges.size or self.merges.size):
             return events
+        astray = self._clock.newest + self._clock.margin
         self._heard = Heard(self._relay or self._clock, events)
         if merges.size:
             self.merges.add(merges)
@@ -96,7 +97,8 @@ class Links:
         if (personal := having(events, PERSONAL)).any() or self.waiting.size:
             events = self._stamped(events)
             self.waiting.add(events.filtered(personal))
-            return _in_order([events.filtered(~personal), *self._due(*self._horizon())])
+            due = self._due(*self._horizon(), self._overtaken(events, astray))
+            return _in_order([events.filtered(~personal), *due])
         self._due(*self._horizon())
         return events
 
@@ -233,13 +235,21 @@ class Links:
             return clock.newest + clock.lateness, clock.elapsed - patience
         return clock.watermark, clock.elapsed - patience - clock.margin
 
-    def _due(self, time: int, arrived: int) -> list[Events]:
-        events = self._placed(time, arrived)
+    def _overtaken(self, events: Events, astray: int) -> list[Events]:
+        """A key far ahead of the crowd is cut by its own times, as all are in a sparse feed. So an
+        event as far ahead is due once any has come that is well past it."""
+        passed = int(events.times.max(initial=NEVER)) - max(self._clock.lateness, self._reach.lead)
+        if passed <= astray or not self._clock.in_order:
+            return []
+        return self.waiting.take(lambda rows: (rows.times > astray) & (rows.times < passed))
+
+    def _due(self, time: int, arrived: int, taken: Sequence[Events] = ()) -> list[Events]:
+        events = self._placed([*taken, *self.waiting.take_due(time, arrived, self._most)], time)
         self._enter_sightings(time, arrived)
         return events
 
-    def _placed(self, time: int, arrived: int) -> list[Events]:
-        if not (due := self.waiting.take_due(time, arrived, self._most)):
+    def _placed(self, due: list[Events], time: int) -> list[Events]:
+        if not due:
             return []
         events, lead = Events.join(due), self._reach.lead
         if events.versions:  # those of one event go together, or it could close uncorrected
