@@ -5,12 +5,11 @@ the sightings, and both are then divided by person, as events are by key. A merg
 whole input, before and after its time.
 """
 
-import contextlib
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from streamclust.backfill.pieces import PIECE_EVENTS, in_pieces
+from streamclust.backfill.pieces import in_pieces
 from streamclust.backfill.spool import Spool
 from streamclust.columns.events import Events
 from streamclust.columns.roles import PERSONAL, Linking, has_roles, having
@@ -75,24 +74,17 @@ class Linker:
 
     def linked(self, batches: Iterable[Events]) -> Iterator[Events]:
         """On one machine, all the steps but `finished`."""
-        with contextlib.ExitStack() as stack:
-            held: list[Events] = []
-            offsets: list[int] = []
-            spool, in_memory = None, 0
+        with Spool[Events]() as spool:
+            numbers: list[int] = []
             for events, aside in map(self.divided, batches):
                 if events.size:
                     yield events
-                for rows in aside:
-                    if (in_memory := in_memory + rows.size) <= PIECE_EVENTS // 4:
-                        held.append(rows)
-                    else:
-                        spool = spool or stack.enter_context(Spool[Events]())
-                        offsets.append(spool.put(rows))
+                numbers += map(spool.put, aside)
             if self.personal:
-                yield from self._rejoined(held, map(spool.get, offsets) if spool else ())
+                yield from self._rejoined(map(spool.get, numbers))
 
-    def _rejoined(self, *parts: Iterable[Events]) -> Iterator[Events]:
-        rows = (self.by_person(each) for part in parts for each in part)
+    def _rejoined(self, aside: Iterable[Events]) -> Iterator[Events]:
+        rows = map(self.by_person, aside)
         events = map(self.placed, in_pieces(rows)) if self.has_placing else rows
         return (each for each in events if each.size)
 

@@ -37,12 +37,12 @@ class OneModel:
     def finals(
         self, events: Iterable[Events], timed: bool, progress: OnProgress
     ) -> Generator[Assignments, None, None]:
-        settings, offsets = self._settings, list[int]()
+        settings, numbers = self._settings, list[int]()
         with Spool[SequenceBatch]() as spool:
 
             def surveys() -> Iterator[Survey]:
                 for batch, survey in self._cut(events, timed, progress):
-                    offsets.append(spool.put(batch))
+                    numbers.append(spool.put(batch))
                     yield survey
 
             survey = Survey.total(surveys(), settings)
@@ -51,10 +51,10 @@ class OneModel:
             self.model = model = model_for(survey, self.model, settings, self.displays)
             self.held = [survey.sample]
             # The threads share out the pieces, or the blocks of the only one.
-            each_piece: Map = self._map if offsets[1:] else map
+            each_piece: Map = self._map if numbers[1:] else map
             label = functools.partial(labelled, model=model, settings=settings)
             done = survey.skipped.total()
-            for finals in itertools.chain.from_iterable(each_piece(label, map(spool.get, offsets))):
+            for finals in itertools.chain.from_iterable(each_piece(label, map(spool.get, numbers))):
                 yield finals
                 done += int(finals.traces.facts["length"].sum())
                 progress("Clustering", done, self._events)

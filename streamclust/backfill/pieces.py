@@ -1,6 +1,6 @@
 """Events in pieces that fit in memory, each with all the events of its keys.
 
-Input that outgrows one piece is dealt into buckets on disk by a hash of the key. Small buckets are
+Input that outgrows one piece is dealt into buckets by a hash of the key. Small buckets are
 read back together, and one that is still too large is dealt again with another hash.
 """
 
@@ -33,15 +33,15 @@ def in_pieces(batches: Iterable[Events], map_runs: Map = map, depth: int = 0) ->
             yield Events.join([held.pop(0) for _ in range(len(held))])
         return
     runs = itertools.chain((held.pop(0) for _ in range(len(held))), runs)
-    offsets: list[list[int]] = [[] for _ in range(_BUCKETS)]
+    numbers: list[list[int]] = [[] for _ in range(_BUCKETS)]
     sizes = np.zeros(_BUCKETS, np.int64)
     with Spool[Events]() as spool:
         for hands in map_runs(functools.partial(dealt, buckets=_BUCKETS, seed=depth + 1), runs):
             for bucket, events in hands.items():
-                offsets[bucket].append(spool.put(events))
+                numbers[bucket].append(spool.put(events))
                 sizes[bucket] += events.size
         for buckets in _packed(sizes.tolist()):
-            stored = (spool.get(offset) for bucket in buckets for offset in offsets[bucket])
+            stored = (spool.get(number) for bucket in buckets for number in numbers[bucket])
             if PIECE_EVENTS < sizes[buckets].sum() < sizes.sum():
                 yield from in_pieces(stored, map_runs, depth + 1)
             elif (size := sizes[buckets].sum()) > MOST_EVENTS_OF_A_KEY:

@@ -6,7 +6,7 @@ from collections import Counter
 import orjson
 import pytest
 
-from streamclust.backfill import pieces
+from streamclust.backfill import pieces, spool
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.storage.model_format import load_model
 from tests.backfill.reports import findings
@@ -85,6 +85,7 @@ def test_pieces_row_order_and_threads_change_nothing(cli, events, tmp_path, monk
 
     expected = run(events, 1, "--threads", 1)
     monkeypatch.setattr(pieces, "PIECE_EVENTS", 4000)
+    monkeypatch.setattr(spool, "MOST_HELD", 50_000)
     assert run(random.Random(0).sample(events, len(events)), 9, "--threads", 3) == expected
 
 

@@ -7,7 +7,7 @@ import orjson
 import pytest
 
 import streamclust
-from streamclust.backfill import linking, pieces
+from streamclust.backfill import pieces, spool
 from streamclust.columns.batch import REASONS
 from streamclust.daemon.stored import inherited
 from streamclust.engine.partition import Partition
@@ -154,8 +154,8 @@ def shuffled(tmp_path_factory):
 
 @pytest.mark.parametrize("flags", [[], ["--as-live"], ["--ties", "rows"]])
 def test_each_cluster_has_its_true_conversion(cli, shuffled, tmp_path, monkeypatch, flags):
-    for module in pieces, linking:
-        monkeypatch.setattr(module, "PIECE_EVENTS", 2000)
+    monkeypatch.setattr(pieces, "PIECE_EVENTS", 2000)
+    monkeypatch.setattr(spool, "MOST_HELD", 20_000)
     (file, truth), out, rows = shuffled, tmp_path / "finals.jsonl", tmp_path / "events.jsonl"
     outputs = "--out", out, "--events-out", rows, "--clusters-out", tmp_path / "clusters.json"
     result = cli("replay", file, "--preset", "segment", "--outcome", BOUGHT, *outputs, *flags)
