@@ -186,10 +186,11 @@ async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey |
     """
     messages, ledger = MessageReader(settings), Ledger()
     homes: dict[bytes, int] = {}
-    links = 0
+    links, unsampled = 0, False
     for number in range(partitions):
         source = TopicPartition(settings.topic, number)
         start, end = await bounds(reader, source)
+        unsampled |= end - start > 2 * _SAMPLE
         for first in {start, max(start, end - _SAMPLE)}:
             async for records in read(reader, source, first, min(end, first + _SAMPLE)):
                 await fetch_schemas(messages, records)
@@ -203,6 +204,8 @@ async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey |
                     keyed = sent_with[offset] in (key, b'"%s"' % key)
                     if not keyed or homes.setdefault(key, number) != number:
                         return _Survey(True, {"name": None})
+    if unsampled and links & SIGHTING:  # one partition could close a visit before its order is met
+        return _Survey(True, {"name": None})
     if len(homes) < _TELLING_KEYS:
         return _Survey(not homes, None, links == PERSONAL) if ledger.read else None
     keys, found = Texts.of(key.decode() for key in homes), np.array(list(homes.values()))

@@ -1,5 +1,6 @@
 """Logins and merges across partitions and instances."""
 
+import asyncio
 import random
 from collections import Counter
 
@@ -8,7 +9,12 @@ import pytest
 from scripts.chaos import Fleet
 from scripts.harness import eventually
 from streamclust.columns.texts import Texts
+from streamclust.kafka.admin import ensure
+from streamclust.kafka.clients import admin
+from streamclust.kafka.layout import settle_layout
 from streamclust.kafka.partitioners import java
+from streamclust.kafka.topics import Topics
+from streamclust.settings import Settings
 from tests.links.shop import ORDER, START, as_finals, closing, jostled, shop, shown
 from tests.support import read_lines, write_lines
 
@@ -104,3 +110,27 @@ def test_a_keyed_topic_is_regrouped_only_once_an_event_needs_it_and_keeps_its_li
     send(calls[first_order:] + closing(START + 9000))
     eventually(lambda: shown(service.finals()) >= truth, 120)
     assert "names only its person" in daemon.log
+
+
+@pytest.mark.parametrize(
+    ("ids", "calls", "regrouped"),
+    [
+        (["anonymousId", "userId"], 2500, True),
+        (["anonymousId", "userId"], 100, False),
+        (["anonymousId"], 2500, False),
+        (["userId"], 2500, False),
+    ],
+)
+def test_a_keyed_backlog_is_regrouped_if_it_may_hide_an_order(service_of, ids, calls, regrouped):
+    service, call = service_of(2), {"type": "page", "name": "home", "timestamp": START}
+    call |= {name: name for name in ids}
+    service.broker.produce(service.topic, 0, [call] * calls, [ids[0].encode()] * calls)
+    names = {"brokers": service.broker.address, "topic": service.topic, "name": service.name}
+    settings, shape = Settings(preset="segment", **names), service.broker.shape(service.topic)
+
+    async def settled():
+        async with admin(settings) as client:
+            await ensure(client, (topics := Topics(settings)).first(shape), 1)
+        return await settle_layout(settings, topics, {service.topic: shape})
+
+    assert asyncio.run(settled()).regrouped == regrouped
