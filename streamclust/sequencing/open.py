@@ -37,6 +37,7 @@ from streamclust.sequencing.optional_columns import (
     text_columns,
     write_rows,
 )
+from streamclust.sequencing.pool import NodePool
 from streamclust.sequencing.rules import Rules
 from streamclust.sequencing.shaping import RawSequences
 from streamclust.sequencing.stamps import in_arrival_order
@@ -64,9 +65,7 @@ class OpenSequences:
             NO_TIES,
         )
         self._columns: OptionalColumns = {}  # beside the nodes
-        self._nodes_made = 0
-        self._spare = np.zeros(0, np.int32)
-        self._n_spare = 0
+        self._pool = NodePool()
         quiet = rules.gap + clock.lateness + clock.margin
         self._timing = Timing(clock.lateness, clock.margin, quiet, clock.in_order)
         self._ends_closed = False  # in the present silence
@@ -78,7 +77,7 @@ class OpenSequences:
 
     @property
     def events(self) -> int:
-        return self._nodes_made - self._n_spare
+        return self._pool.in_use
 
     @property
     def size(self) -> int:
@@ -185,7 +184,7 @@ class OpenSequences:
         spans = spans.take(np.lexsort((spans["position"], spans["due"])))
         raw, listed = self._raw(spans)
         self.changes.note_slots(spans["slot"])
-        self._free(listed)
+        self._pool.give_back(listed)
         return self.dropped.attached(raw)
 
     def remove(self, slots: Int64s, unwanted: Bools) -> None:
@@ -193,7 +192,7 @@ class OpenSequences:
         starts, nodes = starts_of(self.slots["events"][slots]), self._nodes_of(slots)
         self.changes.note_slots(slots)
         self.changes.note_nodes(nodes)  # as an increment can only add to the end of a list
-        self._free(nodes[unwanted])
+        self._pool.give_back(nodes[unwanted])
         self._link(slots, nodes[~unwanted], starts_of(~unwanted)[starts])
 
     def peek(self, slots: Int64s) -> tuple[RawSequences, Int64s]:
@@ -230,8 +229,8 @@ class OpenSequences:
         """Writable views of everything that holds the number of a name. A spare node has -1."""
         columns = self._lists.nodes["item"], *text_columns(self._columns)
         for column in columns:
-            column[self._spare[: self._n_spare]] = UNKNOWN
-        return [column[: self._nodes_made] for column in columns]
+            column[self._pool.spare] = UNKNOWN
+        return [column[: self._pool.made] for column in columns]
 
     def save(self, since: int = 0) -> Stored:
         """Each key's events in order, with times and positions as steps, which compress well.
@@ -312,7 +311,7 @@ class OpenSequences:
         return in_arrival_order(events, np.searchsorted(touched, slots).astype(np.int32), latest)
 
     def _write_columns(self, nodes: Int32s, columns: OptionalColumns) -> None:
-        write_rows(self._columns, nodes, columns, self._nodes_made, self.names)
+        write_rows(self._columns, nodes, columns, self._pool.made, self.names)
         self._lists = self._lists._replace(ties=self._columns.get("ties", NO_TIES))
         self.rules = self.rules._replace(sets=self.rules.sets and "ties" not in self._columns)
 
@@ -357,15 +356,7 @@ class OpenSequences:
         event_lists.gather(self._lists.nodes, cursors.compress(firsts != NIL, axis=0), listing)
         return listing
 
-    def _free(self, nodes: Int32s) -> None:
-        self._spare = with_room(self._spare, self._n_spare + len(nodes))
-        self._spare[self._n_spare :][: len(nodes)] = nodes
-        self._n_spare += len(nodes)
-
     def _allocate(self, count: int) -> Int32s:
-        reused = min(count, self._n_spare)
-        self._n_spare -= reused
-        made = np.arange(self._nodes_made, self._nodes_made + count - reused, dtype=np.int32)
-        self._nodes_made += len(made)
-        self._lists = self._lists._replace(nodes=with_room(self._lists.nodes, self._nodes_made))
-        return np.append(self._spare[self._n_spare :][:reused], made)
+        nodes = self._pool.take(count)
+        self._lists = self._lists._replace(nodes=with_room(self._lists.nodes, self._pool.made))
+        return nodes
