@@ -174,7 +174,9 @@ def busy(broker: Broker) -> Iterator[Row]:
     yield Row("the same: CPU on checkpoints", f"{checkpointing:.1f} of {total:.0f} s")
 
     read_at, ends = np.array(seen).T
-    delays = read_at - (ends + traffic.gap + LATENESS + behind)
+    due = ends + traffic.gap + LATENESS
+    # Those of the backlog fell due before there was a model, and may come out as the flow begins.
+    delays = (read_at - (due + behind))[due >= EPOCH + traffic.history / traffic.rate]
     median, high, worst = np.percentile(delays, [50, 99, 100])
     limit = 2 * Settings().checkpoint_interval
     text = f"median {median:.1f} s, 99th percentile {high:.1f} s, most {worst:.1f} s"
