@@ -91,10 +91,18 @@ def insert(
     timing: Timing,
     ties: Texts,
     spans: NDArray[Any],
-) -> tuple[int, int]:
-    """Fill and link nodes, first closing what each finds overdue. Returns (cuts, late events)."""
+) -> tuple[int, int, int]:
+    """Fill and link nodes, first closing what each finds overdue. Returns (taken, cuts, late).
+
+    It stops where the watermark turns back while something is due.
+    """
     n_spans = n_late = 0
     for row in range(len(slots)):
+        turns = row > 0 and readings.watermarks[row] < readings.watermarks[row - 1]
+        if turns and _any_due(
+            lists, readings.watermarks[row - 1], readings.elapsed[row - 1] - timing.quiet
+        ):
+            return row, n_spans, n_late
         _fetch_ahead(lists, slots, events.nodes, row)
         number, watermark = slots[row], readings.watermarks[row]
         slot, node, time = lists.slots[number], lists.nodes[events.nodes[row]], events.times[row]
@@ -123,7 +131,16 @@ def insert(
         if slot.events >= rules.max_length:
             _close_first(lists, rules, number, LENGTH, spans[n_spans])
             n_spans += 1
-    return n_spans, n_late
+    return len(slots), n_spans, n_late
+
+
+@lean_kernel
+def _any_due(lists: EventLists, watermark: int, quiet_since: int) -> bool:
+    for number in range(len(lists.due)):
+        due = lists.due[number]
+        if due < watermark or (due != NOT_DUE and lists.seen[number] < quiet_since):
+            return True
+    return False
 
 
 @lean_kernel

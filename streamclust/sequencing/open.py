@@ -1,6 +1,5 @@
 """The open sequences of one partition: events go in by key, and closed sequences come out."""
 
-import itertools
 from typing import Any
 
 import numpy as np
@@ -108,25 +107,25 @@ class OpenSequences:
         readings = readings or self.clock.advance(events.keys, events.times)
         watermarks, elapsed, _ = readings
         filling = self._new_nodes(events, slots, touched)
-        # What is due when the watermark turns back closes, as it would have if a batch ended there.
-        turns = np.flatnonzero(watermarks < np.append(before[0], watermarks[:-1])).tolist()
-        spans, n_spans, at_turns = self._room_for_spans(touched, events.size), 0, []
-        for first, stop in itertools.pairwise([0, *turns, events.size]):
-            closed, late = event_lists.insert(
-                self._lists,
+        spans, n_spans, at_turns, row = self._room_for_spans(touched, events.size), 0, [], 0
+        lists = self._lists._replace(due=self._lists.due[: self.keys.size])
+        while row < events.size:
+            # What is due when the watermark turns back closes, as it would have at a batch's end.
+            peak = (watermarks[row - 1], elapsed[row - 1]) if row else before
+            if watermarks[row] < peak[0]:
+                at_turns.append(self._close_by(*peak))
+            taken, closed, late = event_lists.insert(
+                lists,
                 self.rules,
-                slots[first:stop],
-                Listing._make(column[first:stop] for column in filling),
-                Readings._make(column[first:stop] for column in readings),
+                slots[row:],
+                Listing._make(column[row:] for column in filling),
+                Readings._make(column[row:] for column in readings),
                 self._timing,
                 self.names.texts,
                 spans[n_spans:],
             )
-            n_spans, self.late = n_spans + closed, self.late + late
-            if stop < events.size:
-                peak = (watermarks[stop - 1], elapsed[stop - 1]) if stop else before
-                at_turns.append(self._close_by(*peak))
-        return np.concatenate([spans[:n_spans], *at_turns]) if turns else spans[:n_spans]
+            row, n_spans, self.late = row + taken, n_spans + closed, self.late + late
+        return np.concatenate([spans[:n_spans], *at_turns]) if at_turns else spans[:n_spans]
 
     def put(self, events: Events) -> None:
         """Add events that take the place of others, and so neither move the clock nor are late."""

@@ -1,6 +1,7 @@
 """Fields of parsed records: dictionaries that may hold lists and more dictionaries."""
 
 import contextlib
+import itertools
 from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -26,19 +27,27 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 def values_at(records: list[dict[str, Any]], path: str) -> list[Any]:
     """A name with a dot in it is first looked up as it is, and then as a path."""
-    values = [record.get(path) for record in records]
+    values = _each_at(records, path)
     if "." not in path:
         return values
     inner: list[Any] = records
     for step in path.split("."):
         if not any(inner):  # a preset names many fields that a given feed lacks
             return values
-        index = int(step) if step.isdecimal() and len(step) < 10 else None
-        inner = [
-            each.get(step) if type(each) is dict else _within(each, step, index) if each else None
-            for each in inner
-        ]
+        inner = _each_at(inner, step)
+    if values.count(None) == len(values):
+        return inner
     return [deep if flat is None else flat for flat, deep in zip(values, inner, strict=True)]
+
+
+def _each_at(values: list[Any], step: str) -> list[Any]:
+    with contextlib.suppress(TypeError):  # unless all are dictionaries, which is usual and quicker
+        return list(map(dict.get, values, itertools.repeat(step)))
+    index = int(step) if step.isdecimal() and len(step) < 10 else None
+    return [
+        each.get(step) if type(each) is dict else _within(each, step, index) if each else None
+        for each in values
+    ]
 
 
 def _within(value: Any, step: str, index: int | None) -> Any:
@@ -101,7 +110,7 @@ def _spelt(values: list[Any]) -> list[str]:
     if {int, float}.issuperset(map(type, values)):  # epoch times, in one call
         with contextlib.suppress(orjson.JSONEncodeError):  # an integer past 64 bits
             return orjson.dumps(values)[1:-1].decode().split(",")
-    return [v if type(v) is str else str(v) if type(v) is int else _json(v) for v in values]
+    return [v if type(v) is str else "" if v is None else _json(v) for v in values]
 
 
 def _unwrapped(value: dict[str, Any]) -> Any:
@@ -120,6 +129,8 @@ def _unwrapped(value: dict[str, Any]) -> Any:
 
 
 def _json(value: Any) -> str:
+    if type(value) is int:
+        return str(value)
     if type(value) is dict and type(value := _unwrapped(value)) is str:
         return value
     if value is None:
