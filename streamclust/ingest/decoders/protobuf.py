@@ -40,8 +40,7 @@ class ProtobufDecoder:
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
         flaws = np.zeros(len(bodies), np.int8)
         try:  # as one message, which takes half the time
-            joined = b"".join([_entry_start(len(body)) + body for body in bodies])
-            messages = list(self._batch_type.FromString(joined).entries)
+            messages = list(self._batch_type.FromString(_as_entries(bodies)).entries)
         except DecodeError:
             parse, messages = GetMessageClass(self.descriptor).FromString, []
             for body in bodies:
@@ -66,11 +65,13 @@ class ProtobufDecoder:
         return GetMessageClass(added.message_types_by_name[name])
 
 
-@functools.lru_cache(1 << 14)
-def _entry_start(size: int) -> bytes:
-    """The tag of field 1, and a size in groups of seven bits."""
-    groups = [size >> shift & 0x7F for shift in range(0, max(size.bit_length(), 1), 7)]
-    return bytes([0x0A, *(group | 0x80 for group in groups[:-1]), groups[-1]])
+def _as_entries(bodies: Sequence[bytes]) -> bytes:
+    """Each after the tag of field 1, which is a line feed, and its size in four groups of bits."""
+    lines = columns.ended_lines(bodies)
+    groups = (columns.sizes(lines)[:, None] - 1) >> np.array([0, 7, 14, 21]) & 0x7F
+    groups[:, :-1] |= 0x80
+    sizes = Texts(groups.astype(np.uint8).ravel(), 4 * np.arange(lines.size + 1))
+    return np.roll(columns.side_by_side([sizes, lines]).data, 1).tobytes()
 
 
 class _Parsed(Decoded):

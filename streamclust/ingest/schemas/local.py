@@ -8,6 +8,7 @@ import numpy as np
 import orjson
 
 from streamclust.errors import StreamclustError
+from streamclust.ingest import columns
 from streamclust.ingest.decoders.mixed import LEFT_OUT, Choice, Merged, decode_each
 from streamclust.ingest.decoders.protocol import (
     MAX_BATCH_BYTES,
@@ -49,7 +50,8 @@ class LocalSchemaDecoder:
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
         if not bodies or isinstance(self._bare, TextDecoder):
             return self._bare.decode(bodies, fields)
-        if all(bodies) and max(map(len, bodies)) <= MAX_BATCH_BYTES:
+        sizes = columns.sizes(columns.ended_lines(bodies)) - 1
+        if sizes.all() and sizes.max() <= MAX_BATCH_BYTES:
             bare = self._bare.decode(bodies, fields)
         else:
             bare = decode_each(bodies, list(map(self._as_bare, bodies)), fields)

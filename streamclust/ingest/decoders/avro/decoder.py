@@ -12,8 +12,7 @@ import numpy as np
 import orjson
 from fastavro.schema import SchemaParseException
 
-from streamclust.columns.ragged import starts_of
-from streamclust.columns.texts import Texts
+from streamclust.ingest.columns import ended_lines
 from streamclust.ingest.decoders.avro.compiler import Compiler
 from streamclust.ingest.decoders.avro.machine import STACK, Program, transcode
 from streamclust.ingest.decoders.protocol import Decoded, Document, Fields, selection_of
@@ -68,8 +67,7 @@ def _values(compiled: Compiler, bodies: Sequence[bytes]) -> list[Any]:
 
 
 def _transcoded(program: Program, bodies: Sequence[bytes]) -> memoryview:
-    sizes = np.fromiter(map(len, bodies), np.int64, len(bodies))
-    texts = Texts(np.frombuffer(bytearray().join(bodies), np.uint8), starts_of(sizes))
+    texts = ended_lines(bodies)
     header = b"\xdd" + len(bodies).to_bytes(4)  # an array of them all
     starts, stack = np.full(len(bodies) + 1, len(header)), np.empty(STACK, np.int64)
     size = 2 * len(texts.data) + 128 * len(bodies) + len(program.constants) + 1024

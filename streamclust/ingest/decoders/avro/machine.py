@@ -46,9 +46,12 @@ class Program(NamedTuple):
 
 @lean_kernel
 def transcode(program: Program, bodies: Texts, stack: Int64s, out: Bytes, starts: Int64s) -> bool:
-    """Write a value for each body, nil for a bad one. Returns whether `out` was large enough."""
+    """Write a value for each body, nil for a bad one. Returns whether `out` was large enough.
+
+    Each body must end in a line feed, which is no part of it.
+    """
     for row in range(len(starts) - 1):
-        body = bodies.data[bodies.starts[row] : bodies.starts[row + 1]]
+        body = bodies.data[bodies.starts[row] : bodies.starts[row + 1] - 1]
         end = _run(program, body, stack, out, starts[row])
         if end == FULL:
             return False
