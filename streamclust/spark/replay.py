@@ -1,7 +1,6 @@
 """The driver's part: it arranges the tasks, fits on their sample, and writes `replay`'s outputs."""
 
 import contextlib
-import pickle
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -19,7 +18,7 @@ from streamclust.ingest.pseudonyms import Pseudonyms
 from streamclust.model.model import Model
 from streamclust.settings import Settings
 from streamclust.spark.source import SparkSource
-from streamclust.spark.tasks import ASIDE, CUT, DEALT, LINKS, TOTALS, Tasks
+from streamclust.spark.tasks import ASIDE, CUT, DEALT, LINKS, TOTALS, Tasks, value_in
 from streamclust.spark.totals import Totals
 
 _FIT_CACHED_PARTITIONS = "spark.sql.optimizer.canChangeCachedPlanOutputPartitioning"
@@ -86,7 +85,7 @@ class SparkReplay(Replay):
         rows = rows.persist(StorageLevel.DISK_ONLY)
         try:
             for row in rows.where(rows.bucket == LINKS).collect():
-                linker.add(pickle.loads(row.data))
+                linker.add(value_in(row.data))
             tasks, events = replace(tasks, linker=linker), rows.where(rows.bucket >= 0)
             aside = rows.where(rows.bucket == ASIDE)
             aside = aside.mapInArrow(tasks.shipped(Tasks.deal_by_person), DEALT)
@@ -107,7 +106,7 @@ def _added_up(frame: DataFrame, tasks: Tasks) -> Totals:
     """By one task, so that the driver is sent one sample rather than every partition's."""
     parts = frame.select("totals").dropna().repartition(1)
     [row] = parts.mapInArrow(tasks.shipped(Tasks.add_up), TOTALS).collect()
-    totals: Totals = pickle.loads(row.totals)
+    totals: Totals = value_in(row.totals)
     if totals.problem:
         raise StreamclustError(totals.problem)
     return totals

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import cramjam
 import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
 
@@ -153,13 +154,21 @@ def _run(step: Callable[[Tasks, Batches], Batches], tasks: bytes, batches: Batch
 
 
 def _pickled(values: Iterable[Any]) -> pa.Array:
-    cells = [None if each is None else pickle.dumps(each, protocol=5) for each in values]
-    return pa.array(cells, pa.binary())
+    """Compressed, as Spark copies a cell many times on its way."""
+
+    def cell(value: Any) -> bytes:
+        return bytes(cramjam.zstd.compress(pickle.dumps(value, protocol=5), level=1))
+
+    return pa.array([None if each is None else cell(each) for each in values], pa.binary())
+
+
+def value_in(cell: Any) -> Any:
+    return pickle.loads(cramjam.zstd.decompress(cell))
 
 
 def _unpickled(batches: Batches, column: str) -> Iterator[Any]:
     cells = (cell for batch in batches for cell in batch[column] if cell.is_valid)
-    return (pickle.loads(cell.as_buffer()) for cell in cells)
+    return (value_in(cell.as_py()) for cell in cells)
 
 
 def _row(**columns: Any) -> pa.RecordBatch:
