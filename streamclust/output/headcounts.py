@@ -1,5 +1,6 @@
 """Counts of sequences that know whether enough different persons stand behind them."""
 
+import itertools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -32,6 +33,12 @@ class Headcount(NamedTuple):
         """Some, but too few to be shown."""
         return self.size > 0 and not self.enough
 
+    def with_rows(self, owners: Hashes, rows: Int64s) -> "Headcount":
+        """Whose they are is looked at only until there are enough."""
+        if self.enough:
+            return Headcount(self.needed, self.size + len(rows), self.witnesses)
+        return self.plus(Headcount.of(owners[rows], self.needed))
+
     def plus(self, other: "Headcount") -> "Headcount":
         witnesses = self.witnesses if self.enough else self.witnesses | other.witnesses
         return Headcount(self.needed, self.size + other.size, witnesses)
@@ -40,5 +47,8 @@ class Headcount(NamedTuple):
 def groups(codes: NDArray[Any]) -> Iterator[tuple[int, Int64s]]:
     """Each code, with the rows that have it."""
     order = np.argsort(codes, kind="stable")
-    for rows in filter(len, np.split(order, np.flatnonzero(np.diff(codes[order])) + 1)):
-        yield int(codes[rows[0]]), rows
+    ordered = codes[order]
+    firsts = np.flatnonzero(np.append(True, ordered[1:] != ordered[:-1])[: len(codes)])
+    bounds = itertools.pairwise([*firsts.tolist(), len(codes)])
+    for code, (first, stop) in zip(ordered[firsts].tolist(), bounds, strict=True):
+        yield code, order[first:stop]

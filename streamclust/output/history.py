@@ -43,11 +43,11 @@ class History:
             if self._width >= self._widest:
                 break
             self._widen()
-        periods, clusters = times // self._width, finals.answers.clusters
-        owners = finals.traces.facts["owner"]
-        for period, rows in groups(periods):
-            for cluster, members in groups(clusters[rows]):
-                self._add(period, cluster, Headcount.of(owners[rows[members]], self._nobody.needed))
+        periods, clusters = times // self._width, finals.answers.clusters + 1
+        ids, owners = int(clusters.max(initial=0)) + 1, finals.traces.facts["owner"]
+        for cell, rows in groups(periods * ids + clusters):
+            cells, cluster = self._periods.setdefault(cell // ids, {}), cell % ids - 1
+            cells[cluster] = cells.get(cluster, self._nobody).with_rows(owners, rows)
         for period in sorted(self._periods)[:-MOST_PERIODS]:
             del self._periods[period]
 
