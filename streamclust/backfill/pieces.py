@@ -54,6 +54,11 @@ def in_pieces(batches: Iterable[Events], map_runs: Map = map, depth: int = 0) ->
                 yield Events.join(list(stored))
 
 
+def rejoined(buckets: Iterable[Iterable[Events]]) -> Iterator[Events]:
+    """Pieces of events that are in buckets already. Only a large bucket is dealt again."""
+    return in_runs(itertools.chain.from_iterable(map(in_pieces, buckets)), PIECE_EVENTS // 2)
+
+
 def in_runs(batches: Iterable[Events], size: int) -> Iterator[Events]:
     """Consecutive batches, joined as soon as they have so many events."""
     parts, events = [], 0

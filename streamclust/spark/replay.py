@@ -15,6 +15,7 @@ from streamclust.backfill.steps import model_for, require_events, require_finals
 from streamclust.engine.storage.model_format import dump_model
 from streamclust.errors import StreamclustError
 from streamclust.ingest.pseudonyms import Pseudonyms
+from streamclust.kernels.cores import lending, usable_cores
 from streamclust.model.model import Model
 from streamclust.settings import Settings
 from streamclust.spark.source import SparkSource
@@ -53,7 +54,9 @@ class SparkReplay(Replay):
             totals = _added_up(sequences, tasks)
         tasks.source.settle(totals.account)
         require_events(totals.account.ledger.events, totals.census.skipped)
-        self.model = model_for(totals.survey, self.model, settings, totals.account.ledger.displays)
+        displays = totals.account.ledger.displays
+        with lending(settings.threads or usable_cores()):
+            self.model = model_for(totals.survey, self.model, settings, displays)
         if tasks.model is None:
             tasks = replace(tasks, model=dump_model(self.model))
             counts = sequences.select("sequences").mapInArrow(tasks.shipped(Tasks.count), TOTALS)
@@ -90,16 +93,21 @@ class SparkReplay(Replay):
             aside = rows.where(rows.bucket == ASIDE)
             aside = aside.mapInArrow(tasks.shipped(Tasks.deal_by_person), DEALT)
             if linker.has_placing:
-                aside = aside.repartition("bucket").mapInArrow(tasks.shipped(Tasks.place), DEALT)
+                aside = _gathered(aside).mapInArrow(tasks.shipped(Tasks.place), DEALT)
             yield events.union(aside) if linker.personal else events, linker
         finally:
             rows.unpersist()
 
     def _cut(self, events: DataFrame, tasks: Tasks) -> DataFrame:
-        buckets = events.repartition("bucket").sortWithinPartitions("position").select("data")
+        buckets = _gathered(events)
         # Without this, a frame that is kept gets 200 partitions however small it is.
         with _configured(self._frame.sparkSession, _FIT_CACHED_PARTITIONS, "true"):
             return buckets.mapInArrow(tasks.shipped(Tasks.cut), CUT).persist(StorageLevel.DISK_ONLY)
+
+
+def _gathered(dealt: DataFrame) -> DataFrame:
+    """Each bucket's rows together, in the order of the input."""
+    return dealt.repartition("bucket").sortWithinPartitions("bucket", "position")
 
 
 def _added_up(frame: DataFrame, tasks: Tasks) -> Totals:

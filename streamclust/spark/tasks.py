@@ -5,6 +5,8 @@ handles no single event.
 """
 
 import functools
+import itertools
+import operator
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -15,7 +17,7 @@ import pyarrow as pa
 from pyspark import TaskContext, cloudpickle
 
 from streamclust.backfill.linking import Linker
-from streamclust.backfill.pieces import dealt, in_pieces, in_runs
+from streamclust.backfill.pieces import dealt, in_runs, rejoined
 from streamclust.backfill.steps import admitted, as_table, cut_piece, labelled, newest_of
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import NEVER, Events
@@ -93,7 +95,7 @@ class Tasks:
     def place(self, batches: Batches) -> Batches:
         """Their events then go in buckets by device."""
         try:
-            yield from _in_buckets(map(self.linker.placed, in_pieces(_unpickled(batches, "data"))))
+            yield from _in_buckets(map(self.linker.placed, rejoined(_by_bucket(batches))))
         except StreamclustError as error:
             yield _addressed({0: _Notice(NEVER, Totals(problem=str(error)))}, 0)
 
@@ -101,9 +103,9 @@ class Tasks:
         """Buckets become sequences. A model that is already known counts them at once."""
         settings, totals, newest = self.settings, Totals(), NEVER
 
-        def events() -> Iterator[Events]:
+        def events(values: Iterable[Events | _Notice]) -> Iterator[Events]:
             nonlocal newest
-            for each in _unpickled(batches, "data"):
+            for each in values:
                 if isinstance(each, Events):
                     yield each
                     continue
@@ -112,12 +114,12 @@ class Tasks:
                     totals.merge(each.totals, settings)
 
         try:
-            for piece in in_pieces(events()):
+            for piece in rejoined(map(events, _by_bucket(batches))):
                 batch, survey = cut_piece(self.linker.finished(piece), settings, True, newest)
                 totals.merge(Totals(survey=survey), settings)
                 if self.model:
                     totals.merge(self._counted([batch]), settings)
-                for _, block in batch.blocks(_ITEMS_IN_A_ROW):
+                for _, block in batch._replace(positions=None).blocks(_ITEMS_IN_A_ROW):
                     yield _row(sequences=block, totals=None)
         except StreamclustError as error:
             totals.problem = str(error)
@@ -169,6 +171,17 @@ def value_in(cell: Any) -> Any:
 def _unpickled(batches: Batches, column: str) -> Iterator[Any]:
     cells = (cell for batch in batches for cell in batch[column] if cell.is_valid)
     return (value_in(cell.as_py()) for cell in cells)
+
+
+def _by_bucket(batches: Batches) -> Iterator[Iterator[Any]]:
+    """The values of each bucket in turn, from rows that are in the order of their buckets."""
+    rows = (
+        row
+        for batch in batches
+        for row in zip(batch["bucket"].to_pylist(), batch["data"], strict=True)
+    )
+    for _, bucket in itertools.groupby(rows, operator.itemgetter(0)):
+        yield (value_in(cell.as_py()) for _, cell in bucket)
 
 
 def _row(**columns: Any) -> pa.RecordBatch:
