@@ -13,6 +13,7 @@ DATA = Path(os.environ.get("BENCH_DATA", "../shared/data"))
 SCRATCH = Path(__file__).parents[2] / ".cache" / "bench"
 SEPSIS_FIELDS = ["--key", "case:concept:name", "--item", "concept:name", "--time", "time:timestamp"]
 _LINES = {"msnbc": ("msnbc990928.seq.gz", 7), "fifa": ("fifa.txt.gz", 0)}
+_ROW, _VISITOR = pl.int_range(pl.len()), pl.col("key").str.slice(1).cast(pl.Int64)
 
 
 def scratch(name: str) -> Path:
@@ -70,12 +71,29 @@ def with_panels(size: int) -> pl.DataFrame:
     )
 
 
-def with_fields(size: int) -> pl.DataFrame:
-    """The generated events, with a price and one of 50 countries."""
-    number = pl.col("key").str.slice(1).cast(pl.Int64)
-    return generated(size).with_columns(
-        price=pl.int_range(pl.len()) % 997 / 4, country="c" + (number % 50).cast(pl.String)
+def with_fields(events: pl.DataFrame) -> pl.DataFrame:
+    """With a price and one of 50 countries."""
+    return events.with_columns(price=_ROW % 997 / 4, country=pl.format("c{}", _VISITOR % 50))
+
+
+def with_logins(events: pl.DataFrame) -> pl.DataFrame:
+    """A third sign in half way. Of their later events, one in ten is a server's, with no device."""
+    place, length = _ROW.over("key"), pl.len().over("key")
+    user = pl.when(_VISITOR % 3 == 0, place >= length // 2).then(pl.format("p{}", _VISITOR // 6))
+    events = events.with_columns(user=user, link=user.is_not_null() & (place == length // 2))
+    servers = pl.col("user").is_not_null() & ~pl.col("link") & (_ROW % 10 == 0)
+    return events.with_columns(key=pl.when(~servers).then("key"))
+
+
+def with_corrections(events: pl.DataFrame, first: int = 0) -> pl.DataFrame:
+    """One event in 25 is amended 500 rows later, and one in 100 retracted."""
+    events = events.with_columns(id=first + _ROW, version=1, row=_ROW)
+    later = events.gather_every(25).with_columns(
+        item=pl.col("item").shift(fill_value="/p0"),
+        version=pl.when(_ROW % 4 == 0).then(3).otherwise(2),
+        row=pl.col("row") + 500,
     )
+    return pl.concat([events, later]).sort("row", maintain_order=True).drop("row")
 
 
 def event_file(name: str) -> Path:

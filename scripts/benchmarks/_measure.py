@@ -69,6 +69,16 @@ def growth(work: str, words: Callable[[int], list[object]], small: int) -> Row:
     )
 
 
+def growth_in_process(work: str, run: Callable[[int], float], small: int) -> Row:
+    """Likewise for a call that times itself."""
+    _, quick, slow = map(run, (20_000, small, 10 * small))
+    return Row(
+        f"{work}: {small:,} and {10 * small:,} events",
+        f"{quick:.2f} s; {slow:.2f} s",
+        result=f"{slow / quick:.1f}x the time",
+    )
+
+
 def spread(times: list[float]) -> str:
     return f"{statistics.median(times):.3g} s ({min(times):.3g}-{max(times):.3g})"
 

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import orjson
+import polars as pl
 
 from scripts.benchmarks._data import event_file, scratch
 from scripts.benchmarks._measure import Row, verdict
@@ -54,8 +55,8 @@ def cpu_seconds(daemon: Daemon) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def start(broker: Broker, topic: str, name: str, *flags: object) -> Daemon:
-    kafka = ["--brokers", broker.address, "--topic", topic, "--name", name, "--regroup", "no"]
+def start(broker: Broker, topic: str, name: str, *flags: object, regroup: str = "no") -> Daemon:
+    kafka = ["--brokers", broker.address, "--topic", topic, "--name", name, "--regroup", regroup]
     return joined(Daemon(scratch("daemon.log"), "run", *kafka, *flags))
 
 
@@ -72,7 +73,8 @@ def start_kafka_streams(broker: Broker, source: str, target: str, share: float) 
 
 
 def joined(daemon: Daemon) -> Daemon:
-    eventually(lambda: "joining the group" in daemon.log, 300)
+    eventually(lambda: "joining the group" in daemon.log or daemon.process.poll() is not None, 300)
+    assert daemon.process.poll() is None, daemon.log
     return daemon
 
 
@@ -92,6 +94,23 @@ def fill(broker: Broker, keys: list[bytes], values: list[bytes], topic: str | No
         for first in range(0, len(keys), 20_000):
             send(keys[first : first + 20_000], values[first : first + 20_000])
     return topic
+
+
+def backlog(
+    broker: Broker, events: pl.DataFrame, partitions: int, regroup: str, *flags: object
+) -> str:
+    """How fast a new service takes these, its first fit included."""
+    keys = events.select(pl.coalesce(pl.col("^(key|user)$")).cast(pl.Binary)).to_series().to_list()
+    lines, name = events.write_ndjson().encode().splitlines(), fresh_name("bench")
+    topic, regrouped = fill(broker, keys, lines, broker.topic(partitions)), f"{name}.regrouped"
+    with start(broker, topic, name, *flags, regroup=regroup) as daemon:
+        started = time.monotonic()
+        cpu = cpu_until(daemon, lambda: broker.group_offset(name, topic) >= len(keys))
+        forwarded = broker.size(regrouped) - partitions if broker.shape(regrouped) else 0  # markers
+        cpu += cpu_until(daemon, lambda: broker.group_offset(name, regrouped) >= forwarded)
+        seconds = time.monotonic() - started
+    broker.delete(topic)
+    return f"{len(keys) / cpu:,.0f} a CPU-second, {seconds:.0f} s"
 
 
 def past_first_third(

@@ -84,6 +84,16 @@ def access_log(e: Event) -> str:
     return f'2001:db8::{e.key:x} - - [{e.time:%d/%b/%Y:%T %z}] "{request}" 200 512 "-" "{AGENT}"'
 
 
+def hl7(e: Event) -> str:
+    segments = (
+        f"MSH|^~\\&|LAB|GENERAL|||{e.time:%Y%m%d%H%M%S}||ORU^R01|{e.number}|P|2.5",
+        f"PID|1||{e.key}^^^GENERAL^MR",
+        f"OBR|1|{e.number}|{e.number}|panel|||{e.time:%Y%m%d%H%M%S}",
+        f"OBX|1|NM|test{e.item}||{e.number % 97}|mg/L||N|||F",
+    )
+    return "\r".join(segments) + "\r"
+
+
 def lines(spell: Callable[[Event], object], header: str = "") -> Callable[[list[Event]], bytes]:
     def line(value: object) -> bytes:
         return value.encode() if isinstance(value, str) else orjson.dumps(value)
@@ -126,6 +136,7 @@ AS_MESSAGES = {
     "ga4": (lines(ga4), {}),
     "debezium": (lines(debezium), {"key": "after.encounter_id", "item": "after.movement"}),
     "fhir": (lines(fhir), {}),
+    "hl7": (lines(hl7), {}),
     "access-log": (lines(access_log), {}),
 }
 PRESETS = AS_MESSAGES | {"omop": (omop, {}), "xes": (xes, {})}
@@ -172,9 +183,8 @@ def rows() -> Iterator[Row]:
         flags = [f"--{name}={value}" for name, value in fields.items()]
         yield command(f"--preset {preset}", spell, "replay", "--preset", preset, *flags, out)
         if preset in AS_MESSAGES:
-            yield messages(
-                preset, spell(events(10_000)).splitlines(), Settings(preset=preset, **fields)
-            )
+            bodies = spell(events(10_000)).split(b"\n")
+            yield messages(preset, bodies, Settings(preset=preset, **fields))
     for name, (spell, flags) in FORMATS.items():
         yield command(name, spell, "replay", *flags, out)
     for flag, name in (output.split("=") for output in OUTPUTS):

@@ -12,10 +12,13 @@ from prometheus_client import CollectorRegistry, generate_latest
 
 from scripts.benchmarks._data import days_of, scratch
 from scripts.benchmarks._measure import Row, peak_and_seconds, verdict
-from streamclust.columns.events import SECOND, Events
+from scripts.benchmarks.features import EVERYTHING, with_everything
+from streamclust.columns.events import Events
 from streamclust.engine.engine import Engine
 from streamclust.engine.storage.snapshot import snapshot_of
 from streamclust.ingest.arrow import texts_from
+from streamclust.ingest.files.frames import Frame
+from streamclust.ingest.files.source import FileSource
 from streamclust.settings import Settings
 from streamclust.web.metrics import Collector
 from streamclust.web.status import Status
@@ -56,15 +59,23 @@ def a_million_open() -> float:
     return resident() - idle
 
 
+def drifting(first: int, rng: np.random.Generator) -> pl.DataFrame:
+    """Keys come and go, and pages are replaced."""
+    numbers = np.arange(first, first + BATCH)
+    keys = numbers // 8 + rng.integers(5000, size=BATCH)
+    pages = first // 500_000 + keys % 6 * 40 + rng.integers(20, size=BATCH)
+    pages = np.where(rng.random(BATCH) < 0.05, 10**6 + numbers, pages)  # never seen again
+    table = pl.DataFrame({"key": keys, "item": pages, "ts": 1_700_000_000 + numbers // 50})
+    return table.with_columns(key=pl.format("u{}", "key"), item=pl.format("/p{}", "item"))
+
+
 def soak() -> list[tuple[float, int, float]]:
-    """Keys come and go and pages are replaced. Memory, series and state after each tenth."""
-    rng, engine, marks = np.random.default_rng(0), Engine(Settings(gap="30m")), []
+    """With every feature on. Memory, series and state after each tenth."""
+    rng, engine, marks = np.random.default_rng(0), Engine(Settings(**EVERYTHING)), []
     for first in range(0, SOAK_EVENTS, BATCH):
-        numbers = np.arange(first, first + BATCH)
-        keys = numbers // 8 + rng.integers(5000, size=BATCH)
-        pages = first // 500_000 + keys % 6 * 40 + rng.integers(20, size=BATCH)
-        pages = np.where(rng.random(BATCH) < 0.05, 10**6 + numbers, pages)  # never seen again
-        engine.feed(batch(keys, pages, numbers * SECOND // 50, first))
+        frame = Frame(with_everything(drifting(first, rng), first))
+        for events in FileSource(frame, engine.settings).events():
+            engine.feed(events._replace(positions=events.positions + 2 * first))
         engine.learn()
         if (first + BATCH) % (SOAK_EVENTS // 10) == 0:
             registry = CollectorRegistry()
@@ -107,7 +118,7 @@ def rows() -> Iterator[Row]:
         early, late = column[1:5].max(), column[5:].max()
         text = f"{early:.0f} in the first half, {late:.0f} in the second"
         yield Row(
-            f"soak of 100M drifting events: most {name}",
+            f"soak of 100M drifting events, all features on: most {name}",
             text,
             target=verdict("level", late < 1.15 * early),
         )
