@@ -28,7 +28,8 @@ _HANDOVER_SECONDS = 20  # for last checkpoints; past it, the next owner redoes t
 _REBALANCE_SECONDS = 60
 # A batch has a fixed cost, and answers each of its keys once, so a backlog is taken in large ones.
 _BATCH_RECORDS = 40_000
-_FETCH_BYTES, _FEWEST_BYTES, _MOST_BYTES = 32 << 20, 1 << 20, 4 << 20  # in all, and of a partition
+_FETCH_BYTES = 28 << 20  # in all; glibc would not reuse a buffer that grew to 32 MB
+_FEWEST_BYTES, _MOST_BYTES = 1 << 20, 8 << 20  # of a partition
 _FAULTS_IN_A_ROW = 100
 
 
