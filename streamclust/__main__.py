@@ -4,7 +4,7 @@ import gc
 
 
 def run() -> None:
-    gc.set_threshold(100_000, 50, 100)  # modules and messages are many objects, with few cycles
+    gc.set_threshold(300_000, 50, 100)  # modules and messages are many objects, with few cycles
     from streamclust.cli.main import main
 
     try:

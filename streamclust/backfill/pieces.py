@@ -81,10 +81,10 @@ def dealt(events: Events, buckets: int, seed: int) -> dict[int, Events]:
 
 
 def _packed(sizes: list[int]) -> Iterator[list[int]]:
-    """The buckets that have events, as many at a time as fit in a piece, or else alone."""
+    """The buckets that have events, as many at a time as fill half a piece, or else alone."""
     buckets: list[int] = []
     for bucket in (bucket for bucket, size in enumerate(sizes) if size):
-        if buckets and sum(sizes[each] for each in buckets) + sizes[bucket] > PIECE_EVENTS:
+        if buckets and sum(sizes[each] for each in buckets) + sizes[bucket] > PIECE_EVENTS // 2:
             yield buckets
             buckets = []
         buckets.append(bucket)
