@@ -144,6 +144,16 @@ class Broker:
         )
 
 
+@contextlib.contextmanager
+def schema_registry(folder):
+    """The URL of a real one."""
+    script, environment = ROOT / "scripts" / "registry", os.environ | {"REGISTRY_DIR": str(folder)}
+    try:
+        yield subprocess.check_output([script, "start"], env=environment, text=True).strip()
+    finally:
+        subprocess.run([script, "stop"], env=environment, check=True)
+
+
 class Daemon:
     """A `streamclust run` or `demo` process."""
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from streamclust.columns.ragged import take_spans
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Int64s
 
@@ -48,3 +49,15 @@ class Lines(ByteStrings):
     """Those whose texts each end in a line feed, as scanners want and writers leave them."""
 
     ending = 1
+
+    def all_start_with(self, start: bytes) -> bool:
+        data, starts = self.texts
+        if np.count_nonzero(starts[1:] - starts[:-1] <= len(start)):
+            return False
+        firsts = starts[:-1]
+        return not any(np.count_nonzero(data[firsts + n] != byte) for n, byte in enumerate(start))
+
+    def after(self, size: int) -> "Lines":
+        """Without so many of their first bytes, which each must have."""
+        data, starts = self.texts
+        return Lines(Texts(*take_spans(data, starts[:-1] + size, starts[1:])))

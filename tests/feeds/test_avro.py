@@ -104,6 +104,17 @@ def test_records_equal_fastavros():
             assert selected.column(field).to_list() == whole.to_list(), (seed, field)
 
 
+def test_the_columns_of_a_long_batch_keep_their_rows():
+    schema = record("Event", key="string", count="long")
+    bodies = [bare_avro(schema, {"key": f"k{n}", "count": n}) for n in range(2500)]
+    bodies[1000] = bodies[1000][:-1]
+    decoded = AvroDecoder(orjson.dumps(schema).decode()).decode(bodies, ("key", "count"))
+    assert decoded.flaws.nonzero()[0].tolist() == [1000]
+    for field, spelling in ("key", "k{}"), ("count", "{}"):
+        expected = [spelling.format(n) * (n != 1000) for n in range(2500)]
+        assert decoded.column(field).to_list() == expected
+
+
 def test_damaged_records_are_refused_or_read_as_fastavro_reads_them():
     refused = compared = 0
     for seed in range(10 * ROUNDS):

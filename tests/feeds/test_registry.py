@@ -10,7 +10,10 @@ import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 
 from scripts.harness import fresh_name
+from streamclust.columns.byte_strings import Lines
 from streamclust.errors import StreamclustError
+from streamclust.ingest.columns import ended_lines
+from streamclust.ingest.message_batch import MessageBatch
 from streamclust.ingest.messages import MessageReader
 from streamclust.ingest.records import Ledger
 from streamclust.ingest.schemas import registered
@@ -65,6 +68,25 @@ def test_a_topic_may_mix_all_forms(registry, bodies):
     assert set(iso(events.times)) == {"2026-03-02T14:05:00.000000Z"}
     reasons = [why for _, why in ledger.latest_skips()]
     assert reasons == ["null", "unknown_schema", "unknown_schema", "malformed", "oversized"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_messages_as_columns_are_read_as_a_list_of_them_is(registry, bodies, form):
+    class Columns(MessageBatch):
+        def values(self):
+            return Lines(ended_lines([message.value for message in self]))
+
+    body, reader = bodies[form], MessageReader(Settings(schema_registry=registry))
+    other_forms = [bodies[each] for each in FORMS if each != form]
+    for odd in body, body[:-1], body[:5], body[:4], body[:4] + b"\xff" + body[5:], *other_forms:
+        messages = [Message(each, row) for row, each in enumerate([body, body, odd])]
+        reader.prepare_for(Columns(messages))
+        assert reader.is_ready_for(messages)
+        one, other = Ledger(), Ledger()
+        events = reader.events(Columns(messages), one)
+        assert pairs(events) == pairs(reader.events(messages, other))
+        assert pairs(events)[:2] == [("ann", "home")] * 2
+        assert one.skipped == other.skipped
 
 
 def test_an_avro_schema_that_evolves_midway(registry, producer):

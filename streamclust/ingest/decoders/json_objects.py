@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -15,7 +14,7 @@ from streamclust.ingest import columns
 from streamclust.ingest.decoders.json_parsing import MAX_JSON_BYTES, parse_objects
 from streamclust.ingest.decoders.json_scan import Found, Paths, scan
 from streamclust.ingest.decoders.nested import as_texts
-from streamclust.ingest.decoders.protocol import Decoded, Fields
+from streamclust.ingest.decoders.protocol import Columns, Decoded, Fields
 from streamclust.ingest.records import FLAW, Flaws
 
 # A scan has a cost to start, and a small input should not wait for its kernel to be compiled.
@@ -35,22 +34,12 @@ class JsonDecoder:
         found, flaws = scanner_for(fields).read(columns.ended_lines(bodies), self._limit)
         for row in np.flatnonzero(flaws).tolist():
             flaws[row] = FLAW["null"] if bodies[row] is None else flaws[row]
-        return _Scanned([], flaws, found=found)
+        return Columns(found, flaws)
 
 
 def _worth_scanning(bodies: Sequence[bytes | None]) -> bool:
     """Lines come to a service, which has the kernel ready."""
     return isinstance(bodies, Lines) or sum(map(len, filter(None, bodies))) >= WORTH_SCANNING
-
-
-@dataclass
-class _Scanned(Decoded):
-    """Records of which only some columns were made."""
-
-    found: dict[str, Texts] = field(default_factory=dict)
-
-    def column(self, field: str) -> Texts:
-        return self.found[field]
 
 
 class Scanner:

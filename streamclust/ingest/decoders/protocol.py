@@ -35,6 +35,17 @@ class Decoded:
         return as_texts(values_at(self.documents, field))
 
 
+class Columns(Decoded):
+    """Records of which only the columns that were asked for are kept."""
+
+    def __init__(self, columns: dict[str, Texts], flaws: Flaws) -> None:
+        super().__init__([], flaws)
+        self._columns = columns
+
+    def column(self, field: str) -> Texts:
+        return self._columns[field]
+
+
 class Decoder(Protocol):
     """Reads bodies: the values of messages, or the lines or other pieces of a file."""
 

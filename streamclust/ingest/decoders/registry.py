@@ -5,8 +5,6 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from streamclust.columns.byte_strings import Lines
 from streamclust.ingest.decoders.access_log import AccessLogDecoder
 from streamclust.ingest.decoders.fhir import json_decoder_for
@@ -37,7 +35,7 @@ class TextDecoder:
         self._binary = Unreadable("avro_or_protobuf")
 
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
-        if isinstance(bodies, Lines) and bodies and _all_start_with(bodies, b"MSH|"):
+        if isinstance(bodies, Lines) and bodies and bodies.all_start_with(b"MSH|"):
             return self._hl7.decode(bodies, fields)
         if not (others := _not_objects(bodies)):
             return self.json.decode(bodies, fields)
@@ -65,15 +63,9 @@ class TextDecoder:
 
 def _not_objects(bodies: Sequence[Any]) -> list[int]:
     """The rows of the bodies that start with anything but a brace."""
-    if isinstance(bodies, Lines) and _all_start_with(bodies, b"{"):
+    if isinstance(bodies, Lines) and bodies.all_start_with(b"{"):
         return []
     return [row for row, body in enumerate(bodies) if body and body[:1] != b"{"]
-
-
-def _all_start_with(bodies: Lines, start: bytes) -> bool:
-    """One that is too short shows it by its line feed, before any byte past its end is read."""
-    data, starts = bodies.texts
-    return not any(np.count_nonzero(data[starts[:-1] + n] != byte) for n, byte in enumerate(start))
 
 
 def is_framed(body: bytes) -> bool:

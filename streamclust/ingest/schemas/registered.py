@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from streamclust.columns.byte_strings import Lines
 from streamclust.ingest.decoders.mixed import Choice, decode_each
 from streamclust.ingest.decoders.protocol import MAX_BATCH_BYTES, Decoded, Fields, Unreadable
 from streamclust.ingest.decoders.registry import REGISTRY_PREFIX, TextDecoder
@@ -43,6 +44,8 @@ class RegisteredDecoder:
         self._unknown: dict[bytes, float] = {}  # until when
 
     def to_fetch(self, bodies: Sequence[bytes | None]) -> set[bytes]:
+        if isinstance(bodies, Lines) and self._shared_choice(bodies):
+            return set()
         return {prefix for prefix in set(_prefixes(bodies)) if prefix and self._is_due(prefix)}
 
     def fetch(self, prefixes: set[bytes]) -> None:
@@ -56,8 +59,22 @@ class RegisteredDecoder:
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
         if not bodies:
             return self._text.decode(bodies, fields)
+        if isinstance(bodies, Lines) and (choice := self._shared_choice(bodies)):
+            decoder, start = choice
+            return decoder.decode(bodies.after(start), fields)
         choices = list(map(self._choice, bodies, _prefixes(bodies)))
         return decode_each(bodies, choices, fields)
+
+    def _shared_choice(self, bodies: Lines) -> Choice | None:
+        """If all are of one known schema and type, as is usual, none is looked at by itself."""
+        if not bodies or len(bodies.texts.data) > MAX_BATCH_BYTES:
+            return None
+        [first] = bodies.first(1)
+        [prefix] = _prefixes([first])
+        if first is None or prefix not in self._schemas:
+            return None
+        _, start = choice = self._choice(first, prefix)
+        return choice if start and bodies.all_start_with(first[:start]) else None
 
     def _choice(self, body: bytes, prefix: bytes) -> Choice:
         if not prefix:

@@ -12,12 +12,15 @@ import numpy as np
 import orjson
 from fastavro.schema import SchemaParseException
 
+from streamclust.columns import generic
+from streamclust.columns.byte_strings import Lines
 from streamclust.ingest.columns import ended_lines
 from streamclust.ingest.decoders.avro.compiler import Compiler
 from streamclust.ingest.decoders.avro.machine import STACK, Program, transcode
-from streamclust.ingest.decoders.protocol import Decoded, Document, Fields, selection_of
+from streamclust.ingest.decoders.protocol import Columns, Decoded, Document, Fields, selection_of
 from streamclust.ingest.records import FLAW
 
+_AT_ONCE = 1000  # records, whose objects then stay in the processor's cache
 _LARGEST_OUTPUT = 1 << 26
 _NOT_READ = (ValueError, RecursionError)
 
@@ -39,11 +42,14 @@ class AvroDecoder:
         _transcoded(self._compiled(None).program, [b""])  # so that no batch waits for numba
 
     def decode(self, bodies: Sequence[Any], fields: Fields = None) -> Decoded:
-        documents = _values(self._compiled(fields), bodies)
-        flaws = np.zeros(len(bodies), np.int8)
-        for row in [row for row, each in enumerate(documents) if type(each) is not dict]:
-            documents[row], flaws[row] = {}, FLAW["malformed"]
-        return Decoded(documents, flaws)
+        if fields is None or len(bodies) <= _AT_ONCE:
+            return self._documents(bodies, fields)
+        lines, flaws, parts = ended_lines(bodies), [], []
+        for first in range(0, lines.size, _AT_ONCE):
+            some = self._documents(Lines(lines.between(first, first + _AT_ONCE)), fields)
+            flaws.append(some.flaws)
+            parts.append({field: some.column(field) for field in fields})
+        return Columns(generic.join(parts), np.concatenate(flaws))
 
     def decode_block(self, count: int, data: bytes | bytearray, fields: Fields) -> list[Document]:
         """Records that lie end to end, as in a file. Raises ValueError, as one spoils the rest."""
@@ -52,6 +58,13 @@ class AvroDecoder:
         if documents is None or any(type(each) is not dict for each in documents):
             raise ValueError("its blocks do not hold records of its schema")
         return list(documents)
+
+    def _documents(self, bodies: Sequence[Any], fields: Fields) -> Decoded:
+        documents = _values(self._compiled(fields), bodies)
+        flaws = np.zeros(len(bodies), np.int8)
+        for row in [row for row, each in enumerate(documents) if type(each) is not dict]:
+            documents[row], flaws[row] = {}, FLAW["malformed"]
+        return Decoded(documents, flaws)
 
 
 def _values(compiled: Compiler, bodies: Sequence[bytes]) -> list[Any]:
