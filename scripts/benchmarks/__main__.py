@@ -4,6 +4,8 @@ import importlib
 import os
 import pkgutil
 import platform
+import subprocess
+import sys
 from pathlib import Path
 
 from scripts.benchmarks._data import DATA
@@ -22,8 +24,14 @@ if not DATA.is_dir():
 
 # As installing does, and did for the peers. Python may be set not to keep bytecode by itself.
 compileall.compile_dir(Path(__file__).parents[2] / "streamclust", quiet=1)
-print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
-for suite in chosen:
-    print(f"\n## {suite}\n\n| work | streamclust | peer | result | target |\n|---|---|---|---|---|")
-    for row in importlib.import_module(f"scripts.benchmarks.{suite}").rows():
-        print(f"| {' | '.join(row)} |", flush=True)
+if len(chosen) > 1:  # each in a process of its own, so that none is burdened or ended by another
+    program = [sys.executable, "-m", __package__]
+    failed = [suite for suite in chosen if subprocess.run([*program, suite]).returncode]
+    sys.exit(f"failed: {', '.join(failed)}" if failed else None)
+
+[suite] = chosen
+machine = f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+print(f"\n## {suite} ({machine})\n")
+print("| work | streamclust | peer | result | target |\n|---|---|---|---|---|")
+for row in importlib.import_module(f"scripts.benchmarks.{suite}").rows():
+    print(f"| {' | '.join(row)} |", flush=True)

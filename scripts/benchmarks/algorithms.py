@@ -51,7 +51,7 @@ def psclu_rows() -> Iterator[Row]:
     for delta in 50, 0:
         words, roots = mutants(6, 10_000, 50, delta), np.arange(10_000) % 6
         work, ours, peer = f"PSClu, delta {delta}", PSClu(6), partial(faster_pam, words, 6)
-        yield race(f"{work}, beside FasterPAM", partial(ours.fit, words), peer, 30)
+        yield race(f"{work}, beside FasterPAM", partial(ours.fit, words), peer, 50)
         found, theirs = (adjusted_rand_score(roots, labels) for labels in (ours.labels_, peer()))
         goal = verdict("0.99", found >= 0.99)
         yield Row(f"{work}, ARI", f"{found:.3f}", f"{theirs:.3f}", target=goal)

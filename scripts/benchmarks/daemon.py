@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
@@ -79,12 +79,12 @@ def joined(daemon: Daemon) -> Daemon:
 
 
 def cpu_until(daemon: Daemon, done: Callable[[], bool], scrape: bool = False) -> float:
-    before, scraped = cpu_seconds(daemon), time.monotonic()
+    before, scraped_at = cpu_seconds(daemon), time.monotonic()
     while not done():
         assert daemon.process.poll() is None, daemon.log
         time.sleep(0.3)
-        if scrape and time.monotonic() - scraped > SCRAPE_SECONDS:
-            scraped, _ = time.monotonic(), daemon.get("/metrics")
+        if scrape and time.monotonic() - scraped_at > SCRAPE_SECONDS:
+            scraped_at, _ = time.monotonic(), daemon.get("/metrics")
     return cpu_seconds(daemon) - before
 
 
@@ -125,7 +125,7 @@ def past_first_third(
     return (size - first.events) / (cpu_seconds(daemon) - first.cpu_seconds), first
 
 
-def _scraped(daemon: Daemon) -> Progress:
+def scraped(daemon: Daemon) -> Progress:
     """From one scrape, as a busy daemon goes on while it is being asked."""
     values = {sample.name.removeprefix("streamclust_"): sample.value for sample in daemon.samples()}
     names = "events_consumed_total", "process_cpu_seconds_total", "last_event_timestamp_seconds"
@@ -143,12 +143,12 @@ def ours(broker: Broker, topic: str, size: int, *flags: object) -> Run:
         rate, first = past_first_third(
             daemon,
             size,
-            lambda: _scraped(daemon),
+            lambda: scraped(daemon),
             lambda: broker.group_offset(name, topic) >= size,
             scrape=True,
         )
         outputs = daemon.metric("provisionals_total") + daemon.metric("sequences_closed_total")
-        seconds = _scraped(daemon).time - first.time
+        seconds = scraped(daemon).time - first.time
     return Run(rate, (size - first.events) / seconds, outputs / size)
 
 
@@ -178,14 +178,14 @@ def throughput(
     ratio = run.rate / statistics.median(peer)
     return Row(
         f"{work} a CPU-second ({run.outputs:.2f} outputs each)",
-        _spread([each.rate for each in runs]),
-        f"Kafka Streams: {_spread(peer)}",
+        spread_of_rates([each.rate for each in runs]),
+        f"Kafka Streams: {spread_of_rates(peer)}",
         f"{ratio:.1f}x",
         verdict("2.5x", ratio >= 2.5),
     ), run
 
 
-def _spread(rates: list[float]) -> str:
+def spread_of_rates(rates: Sequence[float]) -> str:
     low, middle, high = (round(pick(rates), -3) for pick in (min, statistics.median, max))
     return f"{middle:,.0f} ({low:,.0f}-{high:,.0f})"
 

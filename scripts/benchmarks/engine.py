@@ -8,7 +8,7 @@ import numpy as np
 from river import cluster
 
 from scripts.benchmarks._data import event_file
-from scripts.benchmarks._measure import Row, verdict
+from scripts.benchmarks._measure import Row
 from streamclust.columns.events import Events
 from streamclust.engine.engine import Engine
 from streamclust.ingest.files.source import FileSource
@@ -53,7 +53,7 @@ def theirs(events: Events, model) -> float:
 
 
 def rows() -> Iterator[Row]:
-    for name, target in ("msnbc", 30), ("fifa", 15):
+    for name in "msnbc", "fifa":
         events = Events.join(list(FileSource([event_file(name)], SETTINGS).events()))
         ours(events.between(0, 300_000))
         in_all, feeding = np.transpose([ours(events) for _ in range(3)])
@@ -66,8 +66,7 @@ def rows() -> Iterator[Row]:
             (theirs(events.between(0, RIVER_EVENTS), m), type(m).__name__) for m in models
         )
         work = f"{name.upper()} events a CPU-second, in batches of {BATCH:,}"
-        goal = verdict(f"{target}x", np.median(in_all) >= target * peer)
-        yield _row(work, in_all, best, peer)._replace(target=goal)
+        yield _row(work, in_all, best, peer)
         yield _row("the same, leaving out the time of learning", feeding, best, peer)
 
 

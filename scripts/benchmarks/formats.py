@@ -3,6 +3,8 @@
 import gzip
 import io
 import itertools
+import statistics
+import urllib.request
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -13,13 +15,13 @@ from google.protobuf.message_factory import GetMessageClass
 
 from scripts.benchmarks._data import DATA, as_events, scratch, sessions
 from scripts.benchmarks._measure import Row, verdict
-from scripts.benchmarks.daemon import cpu_until, fill, start
+from scripts.benchmarks.daemon import TURNS, cpu_until, fill, scraped, spread_of_rates, start
 from scripts.benchmarks.ingest import segment_call
-from scripts.harness import Broker, fresh_name
+from scripts.harness import Broker, fresh_name, schema_registry
 from streamclust.ingest.decoders.snowplow import COLUMNS
 from streamclust.ingest.schemas.protoc import compile_file
 
-MESSAGES = 400_000
+MESSAGES = 1_000_000
 TIMES = "originalTimestamp", "sentAt", "receivedAt", "timestamp"
 
 
@@ -66,28 +68,40 @@ def proto_message(name: str, document: dict) -> str:
     return f"message {name} {{ {' '.join(lines)} }}"
 
 
-def avro(size: int) -> Feed:
+def registered(registry: str, kind: str, schema: str) -> bytes:
+    """The prefix of this schema's messages."""
+    request = urllib.request.Request(
+        f"{registry}/subjects/{fresh_name(kind)}/versions",
+        orjson.dumps({"schemaType": kind, "schema": schema}),
+        {"Content-Type": "application/json"},
+    )
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as response:
+        return b"\0" + orjson.loads(response.read())["id"].to_bytes(4)
+
+
+def avro(size: int, registry: str) -> Feed:
     keys, documents = zip(*calls(size), strict=True)
     schema = avro_type("call", documents[0] | {"event": ""})
-    (path := scratch("call.avsc")).write_bytes(orjson.dumps(schema))
+    prefix = registered(registry, "AVRO", orjson.dumps(schema).decode())
     parsed, bodies = fastavro.parse_schema(schema), []
     for call in documents:
         fastavro.schemaless_writer(out := io.BytesIO(), parsed, with_times(call))
-        bodies.append(out.getvalue())
-    return Feed("Segment calls in Avro", list(keys), bodies, ["--preset=segment", "--schema", path])
+        bodies.append(prefix + out.getvalue())
+    flags = ["--preset=segment", "--schema-registry", registry]
+    return Feed("Segment calls in Avro", list(keys), bodies, flags)
 
 
-def protobuf(size: int) -> Feed:
+def protobuf(size: int, registry: str) -> Feed:
     keys, documents = zip(*calls(size), strict=True)
     head = 'syntax = "proto3"; import "google/protobuf/timestamp.proto";'
     (path := scratch("call.proto")).write_text(
         head + proto_message("Call", documents[0] | {"event": ""})
     )
     kind = GetMessageClass(compile_file(path).message_types_by_name["Call"])
-    bodies = [kind(**with_times(call)).SerializeToString() for call in documents]
-    return Feed(
-        "Segment calls in Protobuf", list(keys), bodies, ["--preset=segment", "--schema", path]
-    )
+    prefix = registered(registry, "PROTOBUF", path.read_text()) + b"\0"  # its first type
+    bodies = [prefix + kind(**with_times(call)).SerializeToString() for call in documents]
+    flags = ["--preset=segment", "--schema-registry", registry]
+    return Feed("Segment calls in Protobuf", list(keys), bodies, flags)
 
 
 def snowplow(size: int) -> Feed:
@@ -146,24 +160,43 @@ def json_like(feed: Feed) -> Feed:
     return Feed("JSON", keys, bodies, ["--preset=segment"])
 
 
-def rate(broker: Broker, feed: Feed) -> float:
-    """Messages a CPU-second."""
-    topic, name, size = fill(broker, feed.keys, feed.bodies), fresh_name("bench"), len(feed.keys)
-    with start(broker, topic, name, *feed.flags, "-k", 8) as daemon:
-        seconds = cpu_until(daemon, lambda: broker.group_offset(name, topic) >= size)
-    broker.administer(lambda client: client.delete_topics([topic]))
-    return size / seconds
+def rate(broker: Broker, topic: str, flags: list[object]) -> float:
+    """Messages a CPU-second, past the first third."""
+    with start(broker, topic, name := fresh_name("bench"), *flags, "-k", 8) as daemon:
+        looks = [scraped(daemon)]
+
+        def done() -> bool:
+            looks.append(scraped(daemon))
+            return broker.group_offset(name, topic) >= MESSAGES
+
+        cpu_until(daemon, done)
+        last = scraped(daemon)
+    first = next(each for each in looks if each.events >= last.events / 3)
+    assert first.events < 0.8 * last.events, "the backlog is too short to time"
+    return MESSAGES * (1 - first.events / last.events) / (last.cpu_seconds - first.cpu_seconds)
 
 
 def row(broker: Broker, feed: Feed) -> Row:
-    ours, peer = rate(broker, feed), rate(broker, json_like(feed))
-    size = sum(map(len, feed.bodies)) / len(feed.bodies)
-    work = f"{feed.name}, {size:,.0f} bytes: messages a CPU-second"
-    met = verdict("50%", 2 * ours >= peer) if feed.has_target else ""
-    return Row(work, f"{ours:,.0f}", f"as JSON: {peer:,.0f}", f"{ours / peer:.0%}", met)
+    """The two take turns."""
+    topics = {fill(broker, each.keys, each.bodies): each.flags for each in (feed, json_like(feed))}
+    turns = ([rate(broker, *each) for each in topics.items()] for _ in range(TURNS))
+    ours, peer = zip(*turns, strict=True)
+    for topic in topics:
+        broker.delete(topic)
+    share = statistics.median(ours) / statistics.median(peer)
+    return Row(
+        f"{feed.name}, {statistics.fmean(map(len, feed.bodies)):,.0f} bytes: a CPU-second",
+        spread_of_rates(ours),
+        f"as JSON: {spread_of_rates(peer)}",
+        f"{share:.0%}",
+        verdict("50%", share >= 0.5) if feed.has_target else "",
+    )
 
 
 def rows() -> Iterator[Row]:
     with Broker(scratch("kafka")) as broker:
-        for make in avro, protobuf, hl7, fhir, snowplow:
+        with schema_registry(scratch("registry")) as registry:
+            for make in avro, protobuf:
+                yield row(broker, make(MESSAGES, registry))
+        for make in hl7, fhir, snowplow:
             yield row(broker, make(MESSAGES))

@@ -1,7 +1,9 @@
 """Memory: for a million open sequences, at ten times the input, and over a long run."""
 
+import asyncio
 import multiprocessing
 import resource
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -71,17 +73,17 @@ def drifting(first: int, rng: np.random.Generator) -> pl.DataFrame:
 
 def soak() -> list[tuple[float, int, float]]:
     """With every feature on. Memory, series and state after each tenth."""
-    rng, engine, marks = np.random.default_rng(0), Engine(Settings(**EVERYTHING)), []
+    with warnings.catch_warnings(action="ignore"):  # of the settings that only the source reads
+        rng, engine, marks = np.random.default_rng(0), Engine(Settings(**EVERYTHING)), []
     for first in range(0, SOAK_EVENTS, BATCH):
         frame = Frame(with_everything(drifting(first, rng), first))
         for events in FileSource(frame, engine.settings).events():
             engine.feed(events._replace(positions=events.positions + 2 * first))
         engine.learn()
         if (first + BATCH) % (SOAK_EVENTS // 10) == 0:
-            registry = CollectorRegistry()
-            registry.register(
-                Collector(engine.view, Status(engine.settings), Supports(engine.view))
-            )
+            registry, supports = CollectorRegistry(), Supports(engine.view)
+            asyncio.run(supports.update())
+            registry.register(Collector(engine.view, Status(engine.settings), supports))
             series = sum(line[:1] != b"#" for line in generate_latest(registry).splitlines())
             marks.append((resident(), series, len(snapshot_of(engine.partition)()) / 1e6))
     return marks

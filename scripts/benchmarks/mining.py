@@ -14,7 +14,7 @@ from scripts.benchmarks._measure import Row, compare, process, seconds, spread
 from scripts.harness import STREAMCLUST
 from streamclust import mine_patterns
 
-CASES = [("fifa", 0.15, 15), ("fifa", 0.1, 15), ("msnbc", 0.005, 5)]
+CASES = [("fifa", 0.15, 25), ("fifa", 0.1, 25), ("msnbc", 0.005, 10)]
 REPEATS = 3
 
 
