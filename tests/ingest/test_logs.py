@@ -102,6 +102,16 @@ def test_a_last_field_may_hold_spaces(file):
     assert pairs(read_files(file("ann went home\n"), **layout)[0]) == [("ann", "went home")]
 
 
+@pytest.mark.parametrize("direct", [1, 5])
+def test_a_public_address_is_a_proxys_if_most_requests_are_forwarded(file, direct):
+    pairs_of_addresses = [("203.0.113.1", "192.0.2.1"), ("203.0.113.1", "192.0.2.2")]
+    pairs_of_addresses += [("203.0.113.2", "192.0.2.1"), *[("192.0.2.3", "-")] * direct]
+    text = "".join(f'{near} - - {END} "{far}"\n' for near, far in pairs_of_addresses)
+    keys = [key for key, _ in pairs(read_files(file(text), preset="access-log")[0])]
+    visitors = [far if direct == 1 and far != "-" else near for near, far in pairs_of_addresses]
+    assert keys == [f"{address}|Firefox/130" for address in visitors]
+
+
 def test_forwarded_addresses_in_a_log_of_json():
     line = {"remote_addr": "10.0.0.9", "request_method": "GET", "request_uri": "/"}
     lines = [

@@ -2,6 +2,10 @@
 
 import re
 
+from streamclust.columns.texts import Texts
+from streamclust.ingest import columns
+from streamclust.kernels import Bools
+
 _ADDRESS = re.compile(
     r"(?:::ffff:)?(\d{1,3}(?:\.\d{1,3}){3})(:\d+)?"
     r"|\[([\da-f:.]+)\](:\d+)?"
@@ -39,6 +43,10 @@ def visitor(start: str) -> str:
     addresses = list(map(first_address, found))
     public = [address for address in addresses if not _PRIVATE.match(address)]
     return (public or addresses or entries[-1:] or [""])[0]
+
+
+def are_public(addresses: Texts) -> Bools:
+    return columns.present(addresses) & ~columns.matching(addresses, f"^(?:{_PRIVATE.pattern})")
 
 
 def _bare(word: str) -> str:
