@@ -11,6 +11,7 @@ import orjson
 from streamclust.columns.byte_strings import Lines
 from streamclust.columns.events import Events
 from streamclust.columns.texts import Texts
+from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
 from streamclust.ingest.decoders.hl7.decoder import HL7_FIELD
 from streamclust.ingest.decoders.json_objects import WORTH_SCANNING
@@ -110,6 +111,11 @@ class MessageReader:
             else (messages[origin], (messages[origin].value or b"").decode(errors="replace"))
             for origin, document in zip(origins, decoded.documents, strict=True)
         ]
+
+    def require_known_unit(self) -> None:
+        """For a reader of a sample or of a whole topic: one message alone cannot be judged."""
+        if doubt := self._times.doubt():
+            raise StreamclustError(f"the times of the messages {doubt}")
 
     def trouble(self, ledger: Ledger) -> str | None:
         """A warning if most messages were skipped, or lacked their time field. It is for logs.

@@ -52,6 +52,7 @@ class TopicSource:
                 self._first_skips[reason] = place
             if events.size:
                 yield events
+        self._reader.require_known_unit()
         if not self.ledger.events:
             found = "; ".join(self.skips() + self.notes()) or "it is empty"
             raise StreamclustError(f"no usable record in {self._topic}: {found}")

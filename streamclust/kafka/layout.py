@@ -88,6 +88,7 @@ async def settle_layout(
         if "layout" not in decided:
             while watches_keys and not (survey := await _survey(reader, settings, sources)):
                 await asyncio.sleep(0.5)
+            await _check_times(reader, settings, inputs)
             regrouped = survey.scattered if survey else settings.regroup == "yes"
             proposal = {"topic": topics.events, "partitions": sources, "regrouped": regrouped}
             proposal |= {"deviceless": True} if survey and survey.deviceless else {}
@@ -115,8 +116,10 @@ async def _of_several(settings: Settings, topics: Topics, inputs: dict[str, Shap
     """Only regrouping brings a key's events from several topics together, in event time."""
     partitions = max(shape.partitions for shape in inputs.values())
     proposal = {"topic": topics.events, "partitions": partitions, "regrouped": True}
-    _check_topic(settings, (await decide(settings, topics, "layout", proposal))["topic"])
     async with consumer(settings, fetch_max_wait_ms=20) as reader:
+        if "layout" not in await decisions(reader, topics):
+            await _check_times(reader, settings, inputs)
+        _check_topic(settings, (await decide(settings, topics, "layout", proposal))["topic"])
         decided = await decisions(reader, topics)
     await number_new(settings, topics, decided, inputs)
     layout = Layout.of(decided, 0)
@@ -175,6 +178,17 @@ def _check(settings: Settings, topic: str, layout: Layout) -> None:
             f"{topic} has {layout.sources} partitions and had {layout.partitions}, so keys have "
             "moved away from their state: leave out --regroup no"
         )
+
+
+async def _check_times(reader: Any, settings: Settings, inputs: dict[str, Shape]) -> None:
+    """Of a new service only: a stored one cannot change its unit, and no message may stop it."""
+    messages = MessageReader(settings)
+    for source in partitions_of(inputs):
+        start, end = await bounds(reader, source)
+        async for records in read(reader, source, start, min(end, start + _SAMPLE)):
+            await fetch_schemas(messages, records)
+            messages.events(records, Ledger())
+    messages.require_known_unit()
 
 
 async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey | None:

@@ -36,6 +36,18 @@ def assert_visits_close_whole(service, events):
     assert eventually(found) == expected
 
 
+def test_times_that_look_like_days_need_their_unit(service_of, cli):
+    service = service_of(1)
+    produce(service, [(f"u{n % 4}", "a", 20_514 + n) for n in range(40)])
+    advice = "days since 1970: set --time-unit to s or days"
+    assert advice in service.refusal()
+    replay = "replay", "--brokers", service.broker.address, "--topic", service.topic, "--gap", "1d"
+    assert advice in cli(*replay).err
+    assert "40 events in 40 sequences" in cli(*replay, "--time-unit", "days").out
+    service.start("--time-unit", "days")
+    service.checkpointed(40)
+
+
 def test_fast_clocks_and_missing_times_neither_cut_nor_stop_anybody(service_of):
     service, events, feed = service_of(1), visits(0, 9000), []
     for number, (key, item, ts) in enumerate(events):

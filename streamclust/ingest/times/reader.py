@@ -1,5 +1,6 @@
 """A column of times, with all that one value alone does not tell: unit, date order and zone."""
 
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -53,6 +54,7 @@ class TimeReader:
         self._shift = _SHIFTS.get(settings.time_unit or "", BY_SIZE)
         self._format, self._zone_name = settings.time_format or "", settings.timezone
         self._zone = None if settings.timezone == "UTC" else ZoneInfo(settings.timezone)
+        self._read, self._doubts = 0, Counter[str]()  # of messages, which are judged afterwards
 
     def __call__(self, texts: Texts) -> Int64s:
         """Microseconds since 1970, BAD or UNSETTLED."""
@@ -67,7 +69,12 @@ class TimeReader:
         if self._zone:
             local = (kinds == LOCAL) & (times >= EARLIEST)
             times[local] = _from_wall_clock(times[local], self._zone)
+        self._read += int(np.count_nonzero(times > UNSETTLED))
         return times
+
+    def doubt(self) -> str | None:
+        """If nearly all the times so far are numbers for which another unit is likelier."""
+        return _usual(self._doubts, self._read)
 
     def _formatted(self, texts: Texts, times: Int64s, kinds: Bytes) -> None:
         """ISO 8601 with a zone can mean one thing only, and is what `send` writes, so it stays."""
@@ -112,10 +119,12 @@ class TimeReader:
         doubtful = texts.take(rows)
         dates, date_kinds = parse_times(columns.each_distinct(doubtful, respell_compact), BY_SIZE)
         dates[date_kinds == NUMBER] = BAD
+        if self._unit is None:
+            self._doubts += (doubts := _other_readings(times[rows[dates == BAD]] // SECOND))
         if self._unit is None and self._settle:
             spelled = np.count_nonzero(~is_number & (times >= EARLIEST))
-            if len(rows) + spelled > len(times) / 2:
-                _refuse_other_units(doubtful, np.where(dates == BAD, times[rows] // SECOND, 0))
+            if len(rows) + spelled > len(times) / 2 and (doubt := _usual(doubts, len(rows))):
+                raise ValueError(f"the time {doubtful.between(0, 1).to_list()[0]!r} {doubt}")
             mostly_dates = spelled + np.count_nonzero(dates != BAD) > is_number.sum() / 2
             self._unit = "date" if mostly_dates else "by size"
         if self._unit != "by size":
@@ -123,14 +132,17 @@ class TimeReader:
             times[rows[chosen]], kinds[rows[chosen]] = dates[chosen], date_kinds[chosen]
 
 
-def _refuse_other_units(texts: Texts, numbers: Int64s) -> None:
+def _other_readings(seconds: Int64s) -> Counter[str]:
+    """How many of these give cause for each doubt."""
+    doubts = Counter[str]()
     for low, high, unit, meaning in _OTHER_READINGS:
-        within = np.flatnonzero((numbers >= low) & (numbers < high))
-        if len(within) > 0.9 * len(numbers):
-            raise ValueError(
-                f"the time {texts.take(within[:1]).to_list()[0]!r} may be in seconds or "
-                f"{meaning}: set --time-unit to s or {unit}"
-            )
+        doubt = f"may be in seconds or {meaning}: set --time-unit to s or {unit}"
+        doubts[doubt] = int(np.count_nonzero((seconds >= low) & (seconds < high)))
+    return doubts
+
+
+def _usual(doubts: Counter[str], among: int) -> str | None:
+    return next((doubt for doubt, count in doubts.items() if count > 0.9 * among), None)
 
 
 def _from_log(texts: Texts) -> Texts:
