@@ -61,7 +61,7 @@ class Demo:
         stop, say = stop_signal(), self._console.out
         async with serving(engine.view, status) as address:
             start_logging(settings.log_level if settings.given("log_level") else "warning")
-            say("Loading kernels; a first run takes about a quarter of a minute to compile them.")
+            say("Loading kernels; a first run takes ten seconds or so to compile them.")
             await first_of(in_thread(warm_up_engine, settings, engine.model), stop.wait())
             if stop.is_set():  # or the first events would wait for the kernels
                 return
