@@ -29,8 +29,8 @@ async def serving(
     registry.register(FigureCollector(live.figures))
 
     async def metrics(_: web.Request) -> web.Response:
-        await supports.update()
         await live.figures.update()
+        await supports.update()  # last, as it holds for the model in use only until the next wait
         kind = "text/plain; version=0.0.4; charset=utf-8"
         return web.Response(body=generate_latest(registry), headers={"Content-Type": kind})
 

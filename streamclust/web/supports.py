@@ -16,6 +16,7 @@ from streamclust.model.model import Model
 TOP_PATTERNS = 20
 _CPU_SHARE = 1 / 30
 _OPEN_AT_ONCE = 2048
+_RECOUNTED_AT_ONCE = 10_000  # items
 
 
 class Supports:
@@ -34,7 +35,7 @@ class Supports:
 
     async def update(self) -> None:
         async with self._turn:
-            while (model := self._view().model) and self._is_stale(model.digest):
+            while (model := await self._counted_model()) and self._is_stale(model.digest):
                 counts, cost = np.zeros(len(model.fit.baseline), np.int64), 0.0
                 for partition in self._view().partitions:
                     started = time.thread_time()
@@ -47,6 +48,12 @@ class Supports:
                 self._stale_at = time.monotonic() + cost / _CPU_SHARE
                 if (now := self._view().model) and now.digest == model.digest:
                     return
+
+    async def _counted_model(self) -> Model | None:
+        """The one in use, once the windows' sizes and supports have caught up with it."""
+        while not all(each.catch_up(_RECOUNTED_AT_ONCE) for each in self._view().partitions):
+            await asyncio.sleep(0)
+        return self._view().model
 
     def _is_stale(self, digest: str) -> bool:
         return digest != self._digest or time.monotonic() >= self._stale_at

@@ -21,10 +21,11 @@ def test_a_gap_is_of_any_length_in_closed_and_open_sequences():
     engine = Engine(settings := Settings(gap=600, k=2), ordered=True)
     engine.feed(Events.of(sorted(rows, key=lambda row: row[2])))
     engine.install(model := recluster(None, engine.summaries(), settings))
-    assert engine.recount()
+    assert not engine.partition.catch_up(0)  # as when a scrape closely follows a recluster
     assert engine.view().progress.open == 7
 
     supports = Supports(engine.view)
     asyncio.run(supports.update())
     shown = {text: supports.counts[index] for index, text in model.top_patterns(20).items()}
     assert (shown["a … b"], shown["a → b"], shown["a"]) == (57, 30, 67)
+    assert engine.partition.scoring.sizes(engine.partition.window).total() == 60
