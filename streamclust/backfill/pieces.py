@@ -21,7 +21,7 @@ Map = Callable[[Callable[[Any], Any], Iterable[Any]], Iterator[Any]]  # `map`, o
 PIECE_EVENTS = 1 << 20  # at most, unless one key has more
 MOST_EVENTS_OF_A_KEY = 20_000_000  # which take about 2 GB
 _BUCKETS = 64
-_RUNS_IN_A_PIECE = 4  # a run is dealt at once
+_RUNS_IN_A_PIECE = 2  # a run is dealt at once
 
 
 def in_pieces(batches: Iterable[Events], map_runs: Map = map, depth: int = 0) -> Iterator[Events]:
