@@ -4,6 +4,7 @@ import gzip
 import io
 import itertools
 import statistics
+import time
 import urllib.request
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -21,7 +22,7 @@ from scripts.harness import Broker, fresh_name, schema_registry
 from streamclust.ingest.decoders.snowplow import COLUMNS
 from streamclust.ingest.schemas.protoc import compile_file
 
-MESSAGES = 1_000_000
+MESSAGES = 800_000
 TIMES = "originalTimestamp", "sentAt", "receivedAt", "timestamp"
 
 
@@ -33,11 +34,12 @@ class Feed(NamedTuple):
     bodies: list[bytes]
     flags: list[object]
     has_target: bool = True
+    events_each: float = 1
 
 
 def calls(size: int) -> Iterator[tuple[bytes, dict]]:
-    for row, (key, item, time) in enumerate(as_events(sessions("msnbc")).head(size).rows()):
-        iso = datetime.fromtimestamp(time, UTC).isoformat(timespec="milliseconds")
+    for row, (key, item, seconds) in enumerate(as_events(sessions("msnbc")).head(size).rows()):
+        iso = datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
         call = segment_call(row, key, item, iso)
         del call["integrations"]
         yield key.encode(), call
@@ -109,11 +111,11 @@ def snowplow(size: int) -> Feed:
     contexts = orjson.dumps({"data": [robots | {"data": {"spiderOrRobot": False}}]}).decode()
     keys, bodies = [], []
     for key, call in calls(size):
-        page, time = call["properties"], call["timestamp"][:23].replace("T", " ")
+        page, stamp = call["properties"], call["timestamp"][:23].replace("T", " ")
         cells = {"event": "page_view", "event_id": call["messageId"], "derived_contexts": contexts}
         cells |= {"domain_userid": call["anonymousId"], "useragent": call["context"]["userAgent"]}
         cells |= {"page_urlpath": page["path"], "page_url": page["url"]}
-        cells |= {name: time for name in COLUMNS if name.endswith("_tstamp")}
+        cells |= {name: stamp for name in COLUMNS if name.endswith("_tstamp")}
         keys.append(key)
         bodies.append("\t".join(cells.get(name, "") for name in COLUMNS).encode())
     return Feed("Snowplow's TSV", keys, bodies, ["--preset=snowplow"], has_target=False)
@@ -133,7 +135,9 @@ def hl7(size: int) -> Feed:
     bodies = text.strip().split(b"\n\n")
     patients = [body.partition(b"\rPID|")[2].split(b"|")[2].partition(b"^")[0] for body in bodies]
     samples = list(zip(patients, bodies, strict=True))
-    return repeated("HL7, of 3.8 events each", samples, size, "--preset=hl7")
+    return repeated("HL7, of 3.8 events each", samples, size, "--preset=hl7")._replace(
+        events_each=3.8
+    )
 
 
 def fhir(size: int) -> Feed:
@@ -160,25 +164,20 @@ def json_like(feed: Feed) -> Feed:
     return Feed("JSON", keys, bodies, ["--preset=segment"])
 
 
-def rate(broker: Broker, topic: str, flags: list[object]) -> float:
+def rate(broker: Broker, topic: str, feed: Feed) -> float:
     """Messages a CPU-second, past the first third."""
-    with start(broker, topic, name := fresh_name("bench"), *flags, "-k", 8) as daemon:
-        looks = [scraped(daemon)]
-
-        def done() -> bool:
-            looks.append(scraped(daemon))
-            return broker.group_offset(name, topic) >= MESSAGES
-
-        cpu_until(daemon, done)
+    with start(broker, topic, name := fresh_name("bench"), *feed.flags, "-k", 8) as daemon:
+        while (first := scraped(daemon)).events < MESSAGES * feed.events_each / 3:
+            time.sleep(0.3)
+        cpu_until(daemon, lambda: broker.group_offset(name, topic) >= MESSAGES)
         last = scraped(daemon)
-    first = next(each for each in looks if each.events >= last.events / 3)
     assert first.events < 0.8 * last.events, "the backlog is too short to time"
     return MESSAGES * (1 - first.events / last.events) / (last.cpu_seconds - first.cpu_seconds)
 
 
 def row(broker: Broker, feed: Feed) -> Row:
     """The two take turns."""
-    topics = {fill(broker, each.keys, each.bodies): each.flags for each in (feed, json_like(feed))}
+    topics = {fill(broker, each.keys, each.bodies): each for each in (feed, json_like(feed))}
     turns = ([rate(broker, *each) for each in topics.items()] for _ in range(TURNS))
     ours, peer = zip(*turns, strict=True)
     for topic in topics:
