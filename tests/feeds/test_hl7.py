@@ -9,6 +9,7 @@ import pytest
 from streamclust.errors import StreamclustError
 from streamclust.ingest.decoders.hl7.decoder import Hl7Decoder
 from streamclust.ingest.files.content import Content
+from streamclust.ingest.files.decoded import DecodedFile
 from tests.ingest.helpers import iso, pairs, read_files, read_messages, sequences
 from tests.ingest.test_fuzz import ROUNDS, check, damaged
 
@@ -80,6 +81,11 @@ def test_layouts_in_a_file_and_in_one_message(tmp_path, text):
     (path := tmp_path / "feed").write_bytes(text)
     assert timed(read_files(path, preset="hl7")[0]) == EVENTS
     assert timed(read_messages([text], preset="hl7")[0]) == EVENTS
+
+
+def test_a_file_is_not_searched_for_fields_that_its_first_messages_have(data, monkeypatch):
+    monkeypatch.setattr(DecodedFile, "survey", lambda _: pytest.fail("a slow pass for nothing"))
+    assert read_files(data / "clinical/simulated_hospital.hl7.gz", preset="hl7")[0].size == 3814
 
 
 def test_messages_across_the_chunks_of_a_file(tmp_path, monkeypatch):

@@ -1,5 +1,6 @@
 """A file's columns, matched with the fields that the settings name."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -42,7 +43,8 @@ class BoundFile:
         roles = {name: need for name, _, need in mapping.needs if name in ROLES}
         with reading(table.path):
             self._bind(mapping.fields, roles)
-            if table.sampled and not all(map(self._has, roles.values())):
+            # A table need not list all that it can read, such as the parts of HL7's fields.
+            if table.sampled and not all(self.answers(need, blocks=1) for need in roles.values()):
                 table.survey()
                 self._bind(mapping.fields, roles)
         self.has_roles = all(map(self._has, roles.values()))
@@ -67,10 +69,10 @@ class BoundFile:
     def has_records(self) -> bool:
         return next(self.records(0), None) is not None
 
-    def answers(self, need: Expression) -> bool:
+    def answers(self, need: Expression, blocks: int | None = None) -> bool:
         """A field that the first records lack may come later, so this looks before it says no."""
         if not self._has(need) and need.answerable(set(self._columns)):
-            for records, _ in self.records(0):
+            for records, _ in itertools.islice(self.records(0), blocks):
                 self._known |= {f for f, texts in records.columns.items() if len(texts.data)}
                 if self._has(need):
                     break
