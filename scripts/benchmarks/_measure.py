@@ -86,7 +86,7 @@ def spread(times: list[float]) -> str:
 def compare(work: str, ours: list[float], peer: list[float], target: float | None) -> Row:
     """The ratio of the medians of two lists of seconds."""
     ratio = statistics.median(peer) / statistics.median(ours)
-    goal = verdict(f"{target:g}x", ratio >= target) if target else ""
+    goal = verdict(f"{target:.3g}x", ratio >= target) if target else ""
     return Row(work, spread(ours), spread(peer), f"{ratio:.1f}x", goal)
 
 

@@ -99,7 +99,7 @@ def fill(broker: Broker, keys: list[bytes], values: list[bytes], topic: str | No
 def backlog(
     broker: Broker, events: pl.DataFrame, partitions: int, regroup: str, *flags: object
 ) -> str:
-    """How fast a new service takes these, its first fit included."""
+    """How fast a new service takes these, from joining the group."""
     keys = events.select(pl.coalesce(pl.col("^(key|user)$")).cast(pl.Binary)).to_series().to_list()
     lines, name = events.write_ndjson().encode().splitlines(), fresh_name("bench")
     topic, regrouped = fill(broker, keys, lines, broker.topic(partitions)), f"{name}.regrouped"

@@ -76,8 +76,11 @@ def backfill_rows(feature: Feature) -> Iterator[Row]:
 
 
 def service_row(broker: Broker, feature: Feature) -> Row:
-    sizes = map(feature.events, (SMALL, 10 * SMALL))
-    runs = (backlog(broker, events, PARTITIONS, "auto", *feature.flags) for events in sizes)
+    """With a model from the start, or a short backlog would be read before it could be answered."""
+    small, large = map(feature.events, (SMALL, 10 * SMALL))
+    cluster(small, **feature.settings).save_model(model := scratch("feature.model"))
+    flags = *feature.flags, "--model", model
+    runs = (backlog(broker, events, PARTITIONS, "auto", *flags) for events in (small, large))
     return Row(f"{feature.name}, `run`: {SMALL:,} and {10 * SMALL:,} events", "; ".join(runs))
 
 

@@ -166,11 +166,13 @@ def json_like(feed: Feed) -> Feed:
 
 def rate(broker: Broker, topic: str, feed: Feed) -> float:
     """Messages a CPU-second, past the first third."""
-    with start(broker, topic, name := fresh_name("bench"), *feed.flags, "-k", 8) as daemon:
+    flags = *feed.flags, "-k", 8, "--first-fit-after", "1s"  # as no patient's sequence closes
+    with start(broker, topic, name := fresh_name("bench"), *flags) as daemon:
         while (first := scraped(daemon)).events < MESSAGES * feed.events_each / 3:
             time.sleep(0.3)
         cpu_until(daemon, lambda: broker.group_offset(name, topic) >= MESSAGES)
         last = scraped(daemon)
+        assert daemon.metric("provisionals_total")
     assert first.events < 0.8 * last.events, "the backlog is too short to time"
     return MESSAGES * (1 - first.events / last.events) / (last.cpu_seconds - first.cpu_seconds)
 
