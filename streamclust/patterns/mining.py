@@ -132,6 +132,8 @@ def in_order(found: Found) -> Found:
 
 def spelled(pattern: tuple[int, ...], names: list[Any], as_sets: bool) -> tuple[Any, ...]:
     """Its steps by name. A step of several items is a tuple, and with `as_sets` every step is."""
+    if not as_sets and max(pattern) < TIED:
+        return tuple([names[item] for item in pattern])
     steps = (tuple(names[item] for item in step) for step in decoded(pattern).steps)
     return tuple(step if as_sets or len(step) > 1 else step[0] for step in steps)
 
