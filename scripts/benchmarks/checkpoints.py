@@ -88,7 +88,10 @@ def caught_up(broker: Broker, traffic: Traffic, topic: str, name: str) -> Iterat
         fill(broker, *traffic.events(first, min(first + 500_000, traffic.history)), topic)
     with start(broker, topic, name, *traffic.flags) as daemon:
         eventually(lambda: broker.group_offset(name, topic) >= traffic.history, 600)
-        eventually(lambda: daemon.metric("model_number"), 300)
+        # The backlog's finals wait for the first model, and are no part of what is measured.
+        closed = eventually(lambda: daemon.metric("assignments_total"), 300)
+        eventually(lambda: broker.size(f"{name}.assignments") >= max(closed, 0.9 * traffic.closed))
+        time.sleep(2 * Settings().checkpoint_interval)
         yield daemon
 
 
