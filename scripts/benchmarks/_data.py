@@ -86,7 +86,7 @@ def with_logins(events: pl.DataFrame) -> pl.DataFrame:
 
 
 def with_corrections(events: pl.DataFrame, first: int = 0) -> pl.DataFrame:
-    """One event in 25 is amended 500 rows later, and one in 100 retracted."""
+    """One event in 25 has another version 500 rows later. A quarter of those retract it."""
     events = events.with_columns(id=first + _ROW, version=1, row=_ROW)
     later = events.gather_every(25).with_columns(
         item=pl.col("item").shift(fill_value="/p0"),
