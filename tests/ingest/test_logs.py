@@ -3,13 +3,17 @@
 import random
 import re
 
+import orjson
 import pytest
 from crawleruseragents import CRAWLER_USER_AGENTS_DATA
 
 from streamclust.errors import StreamclustError
 from streamclust.ingest.decoders.access_log import AccessLogDecoder
 from streamclust.ingest.mapping.bots import is_bot
-from tests.ingest.helpers import iso, pairs, read_files, read_messages
+from streamclust.ingest.messages import MessageReader
+from streamclust.ingest.records import Ledger
+from streamclust.settings import Settings
+from tests.ingest.helpers import Message, iso, pairs, read_files, read_messages
 from tests.ingest.test_fuzz import damaged
 
 TIME = "02/Mar/2026:10:00:01 +0100"
@@ -102,24 +106,48 @@ def test_a_last_field_may_hold_spaces(file):
     assert pairs(read_files(file("ann went home\n"), **layout)[0]) == [("ann", "went home")]
 
 
-@pytest.mark.parametrize("direct", [1, 5])
-def test_a_public_address_is_a_proxys_if_most_requests_are_forwarded(file, direct):
-    pairs_of_addresses = [("203.0.113.1", "192.0.2.1"), ("203.0.113.1", "192.0.2.2")]
-    pairs_of_addresses += [("203.0.113.2", "192.0.2.1"), *[("192.0.2.3", "-")] * direct]
-    text = "".join(f'{near} - - {END} "{far}"\n' for near, far in pairs_of_addresses)
-    keys = [key for key, _ in pairs(read_files(file(text), preset="access-log")[0])]
-    visitors = [far if direct == 1 and far != "-" else near for near, far in pairs_of_addresses]
-    assert keys == [f"{address}|Firefox/130" for address in visitors]
+# The address of a request, its forwarded header, and its visitor.
+REQUESTS = [
+    ("203.0.113.1", "192.0.2.1", "192.0.2.1"),  # two visitors behind one of a CDN's servers
+    ("203.0.113.1", "192.0.2.2", "192.0.2.2"),
+    ("203.0.113.2", "192.0.2.1", "192.0.2.1"),  # and the first behind another
+    ("203.0.113.2", "10.1.2.3, 192.0.2.2", "192.0.2.2"),
+    ("10.0.0.9", "192.0.2.1, 203.0.113.1", "192.0.2.1"),
+    ("10.0.0.9", "10.1.2.3", "10.1.2.3"),
+    ("10.0.0.9", "-", "10.0.0.9"),
+    ("10.0.0.9", "2001:db8::1", "2001:db8::1"),
+    ("192.0.2.4", "192.168.0.7", "192.0.2.4"),
+    *[("192.0.2.3", "-", "192.0.2.3")] * 20,  # most requests may bypass the CDN
+    ("192.0.2.3", "198.51.100.1", "192.0.2.3"),
+]
 
 
-def test_forwarded_addresses_in_a_log_of_json():
-    line = {"remote_addr": "10.0.0.9", "request_method": "GET", "request_uri": "/"}
-    lines = [
-        line | {"http_user_agent": "a, b", "http_x_forwarded_for": forwarded}
-        for forwarded in ("192.0.2.1, 10.0.0.8", "-")
-    ]
-    keys = read_messages(lines, preset="access-log")[0].keys.to_list()
-    assert keys == ["192.0.2.1|a, b", "10.0.0.9|a, b"]
+def as_line(near, far):
+    return f'{near} - - {END} "{far}"'.encode()
+
+
+def as_json(near, far):
+    request = {"request_method": "GET", "request_uri": "/", "time_local": TIME}
+    sender = {"remote_addr": near, "http_x_forwarded_for": far, "http_user_agent": "Firefox/130"}
+    return orjson.dumps(request | sender)
+
+
+@pytest.mark.parametrize("spelt", [as_line, as_json])
+def test_visitors_behind_proxies_are_neither_merged_nor_split(file, spelt):
+    bodies = [spelt(near, far) for near, far, _ in REQUESTS]
+    expected = [f"{visitor}|Firefox/130" for *_, visitor in REQUESTS]
+    path = file(b"\n".join(bodies).decode(), "log")
+    assert read_files(path, preset="access-log")[0].keys.to_list() == expected
+    assert read_messages(bodies, preset="access-log")[0].keys.to_list() == expected
+    reader = MessageReader(Settings(preset="access-log"))
+    singly = [reader.events([Message(body, 0)], Ledger()).keys.to_list()[0] for body in bodies]
+    assert singly == expected
+
+
+def test_a_cdns_health_checks_do_not_hide_its_visitors():
+    check = as_line("203.0.113.1", "-").replace(b"Firefox/130", b"Varnish/fastly")
+    events, *_ = read_messages([check, as_line("203.0.113.1", "192.0.2.1")], preset="access-log")
+    assert events.keys.to_list()[-1] == "192.0.2.1|Firefox/130"
 
 
 @pytest.mark.parametrize("separator", " \t")

@@ -9,7 +9,7 @@ import numpy as np
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest import columns
-from streamclust.ingest.decoders.addresses import first_address, visitor
+from streamclust.ingest.decoders.addresses import client_address, visitor
 from streamclust.ingest.decoders.log_layout import Layout
 from streamclust.ingest.decoders.protocol import MAX_MESSAGE_BYTES, Decoded, Fields
 from streamclust.ingest.records import FLAW, USABLE, Flaws
@@ -164,7 +164,7 @@ def _unescaped(escape: re.Match[str]) -> str:
 _CLEANERS: dict[tuple[str, str], Callable[[str], str]] = {
     ("remote_addr", "_start"): visitor,
     ("remote_user", "_start"): _user,
-    ("remote_addr", "remote_addr"): lambda text: first_address(text) or text,
-    ("http_x_forwarded_for", "_rest"): first_address,
-    ("http_x_forwarded_for", "http_x_forwarded_for"): first_address,
+    ("remote_addr", "remote_addr"): lambda text: client_address(text) or text,
+    ("http_x_forwarded_for", "_rest"): client_address,
+    ("http_x_forwarded_for", "http_x_forwarded_for"): client_address,
 }

@@ -6,16 +6,13 @@ from collections.abc import Iterator
 import pyarrow as pa
 
 from streamclust.ingest.arrow import batch_of
-from streamclust.ingest.columns import where
 from streamclust.ingest.decoders.access_log import LogReader
-from streamclust.ingest.decoders.addresses import are_public
 from streamclust.ingest.files.content import Content, split_lines
 from streamclust.ingest.files.table import Block, Table, in_parallel
 from streamclust.ingest.records import USABLE
 
 W3C_FIELDS = re.compile(rb"^#Fields:(.*)", re.MULTILINE)
 _TABBED_RECORD = re.compile(rb"^[^#\n][^\t\n]*\t", re.MULTILINE)
-_ADDRESS, _FORWARDED = "remote_addr", "http_x_forwarded_for"
 _W3C_NAMES = {
     "c-ip": "remote_addr",
     "cs-method": "request_method",
@@ -32,7 +29,7 @@ _W3C_NAMES = {
 
 
 class AccessLog(Table):
-    """A table of requests. If most were forwarded, `remote_addr` is whom they were for."""
+    """A table of requests."""
 
     def __init__(self, content: Content, log_format: str | None, threads: int | None) -> None:
         self.path, self._content = content.path, content
@@ -41,7 +38,7 @@ class AccessLog(Table):
             content.recode("utf-8", newline=None)
         head = bytearray(content.head + b"\n")
         header = None if log_format else W3C_FIELDS.search(head)
-        self._is_w3c, self._is_proxied = bool(header), False
+        self._is_w3c = bool(header)
         if header:
             self._separator = "\t" if _TABBED_RECORD.search(head) else " "
             self._first_reader = self._reader_for(header)
@@ -50,10 +47,6 @@ class AccessLog(Table):
         else:
             self._first_reader = LogReader(log_format)
             self.fields = self._first_reader.fields(split_lines(head))
-        if {_ADDRESS, _FORWARDED} <= set(self.fields):
-            found, flaws = self._first_reader.read(split_lines(head), [_FORWARDED])
-            forwarded = are_public(found[_FORWARDED])[flaws == USABLE]
-            self._is_proxied = 2 * int(forwarded.sum()) > len(forwarded)
         if not header and not any(
             (block.flaws == USABLE).any() for block in self.read(self.fields[:1])
         ):
@@ -67,12 +60,8 @@ class AccessLog(Table):
 
     def read(self, fields: list[str]) -> Iterator[Block]:
         def block(part: tuple[LogReader, bytearray]) -> Block:
-            proxied = self._is_proxied and _ADDRESS in fields
-            found, flaws = part[0].read(split_lines(part[1]), fields + [_FORWARDED] * proxied)
-            if proxied:
-                forwarded = found[_FORWARDED]
-                found[_ADDRESS] = where(are_public(forwarded), forwarded, found[_ADDRESS])
-            return Block(batch_of({field: found[field] for field in fields}), flaws)
+            found, flaws = part[0].read(split_lines(part[1]), fields)
+            return Block(batch_of(found), flaws)
 
         return in_parallel(block, self._parts(), self._threads)
 
@@ -81,10 +70,6 @@ class AccessLog(Table):
 
     def place(self, row: int) -> str:
         return self._content.line_place(row)
-
-    def notes(self) -> list[str]:
-        note = f"Most requests came through a proxy, so {_ADDRESS} is the forwarded address."
-        return [note] if self._is_proxied else []
 
     def _parts(self) -> Iterator[tuple[LogReader, bytearray]]:
         """Runs of lines with their reader, as a server may change its fields within a file."""

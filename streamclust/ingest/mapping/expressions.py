@@ -4,6 +4,7 @@
     user.id or device           the first that has a value
     {method} {path or url}      a template, which has a value only if all its parts do
     path if event=page_view     a value only where a condition holds
+    visitor_addr                whom a request in an access log is from, behind any proxies
 
 A condition is FIELD=a,b (one of these, in any letter case), FIELD~REGEX, a comparison with a number
 such as FIELD>=2, or "FIELD is bot" for a user agent.
@@ -22,6 +23,7 @@ from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.amounts import amounts
 from streamclust.ingest.mapping.bots import is_bot
+from streamclust.ingest.mapping.visitors import VISITOR_ADDRESS, VisitorAddress
 from streamclust.ingest.records import USABLE, Records
 from streamclust.kernels import Bools, Bytes
 
@@ -186,6 +188,8 @@ class Parser:
             words = [Texts.of([word]).data for word in pieces[::2]]
             return Template(words, [self._first(part) for part in pieces[1::2]])
         field = Field(text.strip(), self.placeholders)
+        if field.name == VISITOR_ADDRESS:
+            return First([field, VisitorAddress()])
         if not self.envelope:
             return field
         return First([field, Field(f"{self.envelope}.{field.name}", self.placeholders)])
