@@ -13,7 +13,7 @@ from streamclust.daemon.forwarding import Forwarding
 from streamclust.daemon.moving import left_open, reads_input, until_forwarded
 from streamclust.daemon.resuming import refuse_if_read_before, resume
 from streamclust.daemon.runtime import in_thread
-from streamclust.daemon.stage import Stage
+from streamclust.daemon.stage import AWAITS_EVENTS, Stage
 from streamclust.daemon.stored import fenced, stored_model
 from streamclust.daemon.succession import unpublished
 from streamclust.kafka.blobs import Manifest
@@ -70,6 +70,8 @@ async def restored(
             stage.note["regrouped"] = True
         if not (manifest or note):
             await refuse_if_read_before(context, member, source, kept_in)
+        if is_input and (not note or note.get(AWAITS_EVENTS)):
+            stage.note[AWAITS_EVENTS] = True
 
         bookmark = Bookmark.of(note) if note else None
         taking_over = not note or note["offset"] < note.get("takeover_ends", 0)

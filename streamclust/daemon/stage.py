@@ -23,6 +23,7 @@ from streamclust.kafka.topics import where
 from streamclust.sequencing.erasures import Erasures
 
 _ON_REQUEST = {"filtered", "dropped", "retraction"}  # as the settings ask, so no dead letters
+AWAITS_EVENTS = "awaits_events"  # in the note of a partition of the input that has had none
 
 
 class Stage(ABC):
@@ -84,7 +85,11 @@ class Stage(ABC):
 
     def _events(self, records: Sequence[Any]) -> Events:
         context, ledger = self.context, self.context.status.ledger
-        events = context.reader.events(records, ledger)
+        topic = context.layout.source(self.number, context.topics).topic
+        events = context.reader.events(records, ledger, topic)
+        # Only at the first events, as no message may stop a stream that is under way.
+        if events.size and self.note.pop(AWAITS_EVENTS, False):
+            context.reader.require_known_unit(topic)
         check_keys(context.layout, events.keys, self.number)
         wanted = context.settings.dead_letters or not events.size
         skips = ledger.latest_skips() if wanted else []

@@ -29,6 +29,7 @@ _SECRET = "key_secret_file"  # stored as a fingerprint, so it can be compared bu
 _SWITCHES = {"event_version", "amend_if", "retract_if", "event_series", "former"}
 _SWITCHES |= {"follow_logins", "link_if", "merged_from"}
 _THRESHOLD = "threshold"
+_UNIT = "time_unit"  # may be given late, as only a topic's first events show that it is needed
 _WAY_OUT = "start a successor, with a new --name and --handover"
 
 
@@ -69,6 +70,7 @@ async def look_up(settings: Settings, name: str) -> Service | None:
         kept = decided.get("settings")
         if kept is None:
             kept = await _in_snapshots(settings, await shapes(client, [topics.state]))
+        kept = kept | decided.get(_UNIT, {})
         own = {name: value for name, value in kept.items() if name in Settings.model_fields}
         own = (latest(decided, _THRESHOLD) or {}) | own
         own |= {"topic": decided["layout"]["topic"], _SECRET: None}
@@ -117,6 +119,8 @@ def inherited(settings: Settings, pseudonyms: Pseudonyms, stored: dict[str, Any]
     """Settings that are not given are the service's, and those that differ are refused."""
     source, stored = f"the service {settings.name}", dict(stored)
     pseudonyms.require(stored.pop(_SECRET, None), source, _WAY_OUT)
+    if not stored.get(_UNIT) and not settings.from_preset(_UNIT, settings.time_unit or ""):
+        stored.pop(_UNIT, None)
     # What the service was begun without stays off, even if its preset has since gained it.
     fields = Settings.model_fields
     unused = {name: fields[name].default for name in _SWITCHES if name in fields}
@@ -139,6 +143,8 @@ async def store_settings(context: Context) -> None:
     own = settings.carried(Carrier.STATE)
     proposal = own | {_SECRET: context.pseudonyms.fingerprint}
     stored = await decide(settings, context.topics, "settings", proposal)
+    if settings.time_unit and not stored.get(_UNIT):
+        stored |= await decide(settings, context.topics, _UNIT, {_UNIT: settings.time_unit})
     agreed = inherited(settings, context.pseudonyms, stored).carried(Carrier.STATE)
     if differing := [flag_for(name) for name in own if own[name] != agreed[name]]:
         raise StreamclustError(

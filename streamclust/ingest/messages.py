@@ -1,6 +1,6 @@
 """Kafka messages as events."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
@@ -47,7 +47,8 @@ class MessageReader:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._mapping, self._times = Mapping(settings), TimeReader(settings)
+        self._mapping = Mapping(settings)
+        self._times = defaultdict[str, TimeReader](lambda: TimeReader(settings))  # by topic
         self._fields = tuple(self._mapping.fields)
         text, unset = TextDecoder(settings), _zero_is_unset(self._mapping)
         self._registered = (
@@ -78,7 +79,9 @@ class MessageReader:
         values = Texts.of(["null", "a value"])  # those bodies have none for expressions to work on
         columns.side_by_side([values, columns.without(values, b"null")])
 
-    def events(self, messages: Sequence[Message], ledger: Ledger, numbered: bool = False) -> Events:
+    def events(
+        self, messages: Sequence[Message], ledger: Ledger, topic: str = "", numbered: bool = False
+    ) -> Events:
         """`ledger.latest_skips()` then tells which records were skipped, and why.
 
         A record's position is its message's offset, or if `numbered` its place among all that the
@@ -94,7 +97,7 @@ class MessageReader:
             decoded.flaws,
             lambda: _stamps(batch.timestamps()[origins]),
         )
-        events = self._mapping.events(records, ledger, self._times)
+        events = self._mapping.events(records, ledger, self._times[topic])
         if events.size < size or not self._sample:
             first = bodies.first(_SAMPLED) if isinstance(bodies, Lines) else bodies[:_SAMPLED]
             self._sample = [*first, *self._sample][:_SAMPLED]
@@ -112,10 +115,10 @@ class MessageReader:
             for origin, document in zip(origins, decoded.documents, strict=True)
         ]
 
-    def require_known_unit(self) -> None:
-        """For a reader of a sample or of a whole topic: one message alone cannot be judged."""
-        if doubt := self._times.doubt():
-            raise StreamclustError(f"the times of the messages {doubt}")
+    def require_known_unit(self, topic: str) -> None:
+        """By all the times of that topic so far, as one odd message among others proves nothing."""
+        if doubt := self._times[topic].doubt():
+            raise StreamclustError(f"the times in {topic} {doubt}")
 
     def trouble(self, ledger: Ledger) -> str | None:
         """A warning if most messages were skipped, or lacked their time field. It is for logs.

@@ -44,7 +44,7 @@ class TopicSource:
     def events(self) -> Iterator[Events]:
         for records in self._batches():
             before = self.ledger.read
-            events = self._reader.events(records, self.ledger, numbered=True)
+            events = self._reader.events(records, self.ledger, records[0].topic, numbered=True)
             for reason in self.ledger.first_skipped.keys() - self._first_skips.keys():
                 offset = self._reader.latest_offsets[self.ledger.first_skipped[reason] - before]
                 topic = f"{records[0].topic}, " if len(self._topics) > 1 else ""
@@ -52,7 +52,8 @@ class TopicSource:
                 self._first_skips[reason] = place
             if events.size:
                 yield events
-        self._reader.require_known_unit()
+        for topic in self._topics:
+            self._reader.require_known_unit(topic)
         if not self.ledger.events:
             found = "; ".join(self.skips() + self.notes()) or "it is empty"
             raise StreamclustError(f"no usable record in {self._topic}: {found}")

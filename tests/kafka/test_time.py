@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from scripts.harness import eventually
 from tests.engine.twin import cut
 
@@ -46,6 +48,48 @@ def test_times_that_look_like_days_need_their_unit(service_of, cli):
     assert "40 events in 40 sequences" in cli(*replay, "--time-unit", "days").out
     service.start("--time-unit", "days")
     service.checkpointed(40)
+
+
+@pytest.mark.parametrize("regroup", ["no", "yes"])
+def test_days_that_come_only_later_are_refused_and_then_read_by_their_unit(service_of, regroup):
+    service = service_of(1)
+    daemon = service.start("--regroup", regroup, gap="30d")
+    service.broker.produce(service.topic, 0, [b"junk"])
+    service.checkpointed(1)  # which stores the settings
+    assert daemon.stop() == 0
+    daemon = service.start(gap="30d")
+    eventually(lambda: "reading" in daemon.log)
+    produce(service, [("ann", "a", 20_514), ("ann", "b", 20_515)])
+    assert daemon.process.wait(60) == 1
+    assert "set --time-unit to s or days" in daemon.log.splitlines()[-1]
+    service.broker.evict(service.name)
+    daemon = service.start("--time-unit", "days", gap="30d")
+    service.checkpointed(3)
+    assert daemon.stop() == 0
+    assert "was made with --time-unit 'days'" in service.refusal("--time-unit", "s", "--gap", "30d")
+    produce(service, [("ann", "c", 20_516), *((f"u{n}", "a", 20_700) for n in range(9))])
+    service.start(gap="30d")
+    [final] = service.finals(1)
+    assert (final["length"], final["start"][:10]) == (3, "2026-03-02")
+
+
+def test_one_topic_in_days_is_not_hidden_by_another(service_of):
+    service = service_of(1)
+    produce(service, [(f"u{n}", "a", 1_772_442_000 + n) for n in range(100)])
+    dated = service.broker.topic(1)
+    service.broker.produce(dated, 0, [{"key": "u1", "item": "b", "ts": 20_514}])
+    assert f"the times in {dated} may be" in service.refusal("--topic", f"{service.topic},{dated}")
+
+
+def test_a_time_like_a_day_does_not_stop_a_stream_that_is_under_way(service_of):
+    service = service_of(1)
+    produce(service, [("ann", "a", 1_772_442_000)])
+    daemon = service.start()
+    service.checkpointed(1)
+    assert daemon.stop() == 0
+    produce(service, [("bob", "a", 20_514)])
+    service.start()
+    service.checkpointed(2)
 
 
 def test_fast_clocks_and_missing_times_neither_cut_nor_stop_anybody(service_of):
