@@ -8,7 +8,7 @@ from streamclust.errors import StreamclustError
 from streamclust.kafka.admin import configure, ensure, shape_of, shapes, widen
 from streamclust.kafka.clients import admin
 from streamclust.kafka.inputs import as_one, input_shapes
-from streamclust.kafka.layout import Layout, settle_layout
+from streamclust.kafka.layout import Layout, OutdatedError, settle_layout
 from streamclust.kafka.topics import COMPACTED, PROMPT_COMPACTION, Plan, Shape, Topics, spelled
 from streamclust.settings import Settings
 
@@ -16,12 +16,12 @@ log = logging.getLogger(__name__)
 
 
 async def connect(
-    settings: Settings, topics: Topics, scattered: bool
+    settings: Settings, topics: Topics, change: OutdatedError | None = None
 ) -> tuple[Layout, dict[str, Shape]]:
     """The layout, and the shape of every topic that the service reads or writes."""
     async with admin(settings) as client:
         events = as_one(inputs := await input_shapes(client, topics))
-        layout = await settle_layout(settings, topics, inputs, scattered)
+        layout = await settle_layout(settings, topics, inputs, change)
         await store_threshold(settings, topics)
         plans = topics.plans(events, layout.partitions, layout.regrouped, settings.dead_letters)
         found = await ensure(client, plans, events.replicas)

@@ -1,12 +1,10 @@
 """One model for all instances. The owner of partition 0 makes it, and every instance follows it."""
 
 import asyncio
-import itertools
 import logging
 import time
 from typing import Any
 
-import numpy as np
 from aiokafka import TopicPartition
 
 from streamclust.daemon.context import Context
@@ -23,7 +21,6 @@ from streamclust.engine.storage.snapshot import load_summary
 from streamclust.engine.summary import Progress, Summary
 from streamclust.kafka import blobs
 from streamclust.kafka.checkpoints import Checkpoint, Store
-from streamclust.kafka.layout import ScatteredError
 from streamclust.model.model import Model
 
 log = logging.getLogger(__name__)
@@ -73,8 +70,6 @@ class _Leader:
         context, topic = self._context, self._context.topics.summaries
         async for found in blobs.follow(context.settings, topic, context.layout.partitions):
             self._summaries |= {number: load_summary(blob, topic) for number, blob in found.items()}
-            if not context.layout.regrouped and context.settings.regroup == "auto":
-                _check_keys_stay_put(context, self._summaries)
 
     async def learn(self) -> None:
         context = self._context
@@ -126,12 +121,3 @@ class _Leader:
     async def _publish(self, model: Model) -> None:
         await publish(self._store, self._context.topics, model)
         self._model = model
-
-
-def _check_keys_stay_put(context: Context, summaries: dict[int, Summary]) -> None:
-    everyone = np.concatenate([np.zeros(0, np.int64), *(s.keys for s in summaries.values())])
-    if len(np.unique(everyone)) == len(everyone):
-        return
-    for (one, its), (other, theirs) in itertools.combinations(sorted(summaries.items()), 2):
-        if np.isin(its.keys, theirs.keys).any():
-            raise ScatteredError(f"a key has events in both partitions {one} and {other}")

@@ -2,10 +2,10 @@
 
 import asyncio
 import contextlib
-import functools
 import gc
 import logging
 import sys
+from functools import partial
 from typing import NamedTuple
 
 from streamclust.daemon.connecting import connect
@@ -37,7 +37,6 @@ from streamclust.kafka.current import keep_expiring
 from streamclust.kafka.inputs import as_one, input_shapes
 from streamclust.kafka.layout import (
     OutdatedError,
-    ScatteredError,
     SucceededError,
     refuse_if_succeeded,
 )
@@ -135,9 +134,9 @@ async def _keep_serving(
 ) -> None:
     """Whenever the topics change under it, the instance starts again from the last checkpoints."""
 
-    async def prepare(scattered: bool) -> Context:
+    async def prepare(change: OutdatedError | None) -> Context:
         settings, topics = engine.settings, Topics(engine.settings)
-        layout, shapes = await connect(settings, topics, scattered)
+        layout, shapes = await connect(settings, topics, change)
         context = Context(
             settings, engine, status, pseudonyms, topics, shapes, layout, service.address
         )
@@ -150,33 +149,33 @@ async def _keep_serving(
     await first_of(in_thread(warm_up, engine.settings, engine.model), stop.wait())
     sys.setswitchinterval(0.0005)  # or every kernel call could wait 5 ms for the learner's GIL
     gc.freeze()  # all that was loaded stays, and need not be searched for cycles again
-    status.not_ready, scattered = None, False  # a topic that is still empty is no fault of ours
+    status.not_ready, change = None, None  # a topic that is still empty is no fault of ours
     while not stop.is_set():
-        attempt = functools.partial(prepare, scattered)
-        preparing = asyncio.ensure_future(persistently("starting", attempt))
+        preparing = asyncio.ensure_future(persistently("starting", partial(prepare, change)))
         await first_of(preparing, stop.wait())
+        change = None  # its traceback holds the state that is about to be restored
         try:
             if not stop.is_set():
                 await _serve(preparing.result(), service, stop)
-        except OutdatedError as change:
-            log.warning("starting again from the last checkpoints: %s", change)
-            status.not_ready, scattered = "the topics changed", isinstance(change, ScatteredError)
+        except OutdatedError as error:
+            log.warning("starting again from the last checkpoints: %s", error)
+            status.not_ready, change = "the topics changed", error
 
 
 async def _serve(context: Context, service: KafkaService, stop: asyncio.Event) -> None:
     async def take_part() -> None:
-        await persistently("joining the group", functools.partial(Member(context).run, stop))
+        await persistently("joining the group", partial(Member(context).run, stop))
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(context.outbox.sent.wait(), CLOSE_SECONDS)
 
     context.status.not_ready = "joining the group"
     log.info("joining the group", extra=context.layout._asdict())
     jobs = [take_part(), persistently("sending provisionals", context.outbox.deliver)]
-    jobs.append(persistently("following erasures", functools.partial(follow_closely, context)))
+    jobs.append(persistently("following erasures", partial(follow_closely, context)))
     if not keeps_given_model(context.settings):
-        jobs.append(persistently("following the model", functools.partial(follow_model, context)))
+        jobs.append(persistently("following the model", partial(follow_model, context)))
     if not context.settings.no_current:
-        expiring = functools.partial(keep_expiring, context.settings, context.topics.current)
+        expiring = partial(keep_expiring, context.settings, context.topics.current)
         jobs.append(persistently("expiring old answers", expiring))
     if context.answers_lookups:
         jobs.append(service.serve(context))

@@ -7,7 +7,6 @@ from numpy.random import Generator
 
 from streamclust.columns.batch import SequenceBatch
 from streamclust.columns.events import Events, microseconds
-from streamclust.columns.ragged import distinct
 from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Vocabulary
 from streamclust.engine.alarm import EXCESS, FEWEST, Alarm
@@ -25,7 +24,6 @@ from streamclust.sequencing.sequencer import Sequencer
 from streamclust.settings import Settings
 
 _FEWEST_NAMES_TO_COMPACT = 65_536
-_KEYS_COMPARED = 2048
 _SAMPLE_SURPLUS = 4  # how far above its even share of the sample a busy partition may go
 _KEPT_FROM_BEFORE = 2000  # sequences at least, so that a burst of strangers costs no cluster
 
@@ -167,10 +165,6 @@ class Partition:
         size = min(self._share(_SAMPLE_SURPLUS * size), size)
         rng = np.random.default_rng([self.settings.seed, self.events])
         members, progress = SequenceBatch.join(self.window.batches()), self.progress
-        keys = np.zeros(0, np.int64)
-        if self._of > 1:
-            everyone = np.append(members.key_hashes, self.open.keys.texts.hashes())
-            keys = distinct(everyone)[:_KEYS_COMPARED]
         members = members.between(max(members.size - self._relevant(), 0), members.size)
         if progress.window < min(progress.open, size) and not self.alarm.raised:
             members = SequenceBatch.join([members, self._stand_ins(size, rng)])
@@ -178,11 +172,9 @@ class Partition:
         strange_to = self.scoring.model.digest if self.scoring and self.alarm.raised else None
         if self.scoring is None or not self.catch_up(0):
             nothing = np.zeros((0, 0), np.int64), np.zeros(0, np.int64)
-            return Summary(progress, sample, keys, None, *nothing, strange_to)
+            return Summary(progress, sample, None, *nothing, strange_to)
         digest, stats = self.scoring.model.digest, self.scoring.stats
-        return Summary(
-            progress, sample, keys, digest, stats.sums.copy(), stats.sizes.copy(), strange_to
-        )
+        return Summary(progress, sample, digest, stats.sums.copy(), stats.sizes.copy(), strange_to)
 
     def save(self, since: int = 0, entered: int | None = None) -> Stored:
         """A copy, which another thread can pack. The arguments are for `storage.increments`."""

@@ -32,7 +32,6 @@ class Summary(NamedTuple):
 
     progress: Progress
     sample: SequenceBatch
-    keys: Int64s  # the smallest key hashes: a key in two partitions is picked by both, or neither
     digest: str | None  # of the fit that the sums belong to; None if they have not caught up
     sums: Int64s
     sizes: Int64s
@@ -49,7 +48,6 @@ class Summary(NamedTuple):
             "progress": list(self.progress),
             "names": self.sample.names.save(),
             "sample": self.sample.save(),
-            "keys": self.keys,
             "digest": self.digest,
             "sums": self.sums,
             "sizes": self.sizes,
@@ -62,7 +60,6 @@ class Summary(NamedTuple):
     def restore(stored: Stored) -> "Summary":
         sample = SequenceBatch.restore(stored["sample"], Texts.restore(stored["names"]))
         rest = (
-            stored["keys"],
             stored["digest"],
             stored["sums"],
             stored["sizes"],

@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
 from aiokafka import TopicPartition
 
 from streamclust.columns.roles import MERGE, PERSONAL, SIGHTING, link_kinds
@@ -22,7 +21,6 @@ from streamclust.kafka.topics import Shape, Topics
 from streamclust.settings import Settings
 
 _SAMPLE = 1000  # messages from each end of each partition
-_TELLING_KEYS = 20  # fewer could fit a partitioner by chance
 
 
 class Layout(NamedTuple):
@@ -32,7 +30,7 @@ class Layout(NamedTuple):
     sources: int  # the partitions that the input has now
     regrouped: bool
     moved: bool = False  # it began without regrouping, and may have snapshots from then
-    partitioner: str | None = None  # that every key must follow, or else the service moves
+    partitioners: tuple[str, ...] = ()  # that every key so far has followed, and all must
     inputs: Inputs = ()  # the sources in order, if they are of several topics
     deviceless: bool = False  # when it began, no event that named a person named a device too
 
@@ -41,7 +39,7 @@ class Layout(NamedTuple):
         first = decided["layout"]
         moved = "regroup" in decided and not first["regrouped"]
         inputs, regrouped = numbered(decided), first["regrouped"] or moved
-        layout = Layout(first["partitions"], len(inputs) or sources, regrouped, moved, None, inputs)
+        layout = Layout(first["partitions"], len(inputs) or sources, regrouped, moved, (), inputs)
         return layout._replace(deviceless=first.get("deviceless", False))
 
     def number_of(self, source: TopicPartition) -> int:
@@ -57,7 +55,15 @@ class OutdatedError(Exception):
 
 
 class ScatteredError(OutdatedError):
-    """A key's events no longer all come in one partition."""
+    """A sequence's events no longer all come in one partition."""
+
+
+class StrayKeyError(OutdatedError):
+    """A key has ruled out a partitioner. If one still fits every key, the service stays put."""
+
+    def __init__(self, partition: int, partitioner: str) -> None:
+        super().__init__(f"a key in partition {partition} is not where {partitioner} would put it")
+        self.partitioner = partitioner
 
 
 def check_growth(known: Mapping[str, int], found: Mapping[str, int]) -> None:
@@ -70,15 +76,18 @@ def check_growth(known: Mapping[str, int], found: Mapping[str, int]) -> None:
 class _Survey(NamedTuple):
     """What a sample of the input shows."""
 
-    scattered: bool
-    partitioner: Decision | None = None  # None if there are too few keys to tell
+    partitioners: list[str]  # that put every key where it is
+    has_keys: bool = True
     deviceless: bool = False
 
 
 async def settle_layout(
-    settings: Settings, topics: Topics, inputs: dict[str, Shape], scattered: bool = False
+    settings: Settings,
+    topics: Topics,
+    inputs: dict[str, Shape],
+    change: OutdatedError | None = None,
 ) -> Layout:
-    """Waits for a first message if the decision needs one."""
+    """After that `change`, if the instance ran before. Waits for a first message if it must."""
     if len(inputs) > 1:
         return await _of_several(settings, topics, inputs)
     sources = inputs[topics.events].partitions
@@ -88,8 +97,7 @@ async def settle_layout(
         if "layout" not in decided:
             while watches_keys and not (survey := await _survey(reader, settings, sources)):
                 await asyncio.sleep(0.5)
-            await _check_times(reader, settings, inputs)
-            regrouped = survey.scattered if survey else settings.regroup == "yes"
+            regrouped = not survey.partitioners if survey else settings.regroup == "yes"
             proposal = {"topic": topics.events, "partitions": sources, "regrouped": regrouped}
             proposal |= {"deviceless": True} if survey and survey.deviceless else {}
             decided["layout"] = await decide(settings, topics, "layout", proposal)
@@ -99,27 +107,36 @@ async def settle_layout(
             return layout
         if watches_keys and "partitioner" not in decided:
             survey = survey or await _survey(reader, settings, sources)
-            # Without a proof either way, as from unusable messages, the first decision stands.
-            scattered |= bool(survey and survey.scattered and survey.partitioner)
-            if survey and survey.partitioner and not scattered:
-                decided["partitioner"] = await decide(
-                    settings, topics, "partitioner", survey.partitioner
-                )
+    fitting = await _fitting(settings, topics, decided, survey, change) if watches_keys else ()
+    scattered = isinstance(change, ScatteredError) or (watches_keys and not fitting)
     if scattered or sources > layout.partitions or settings.regroup == "yes":
         await decide(settings, topics, "regroup", {})
         return layout._replace(regrouped=True, moved=True)
-    name = decided.get("partitioner", {}).get("name")
-    return layout._replace(partitioner=name if watches_keys else None)
+    return layout._replace(partitioners=fitting)
+
+
+async def _fitting(
+    settings: Settings,
+    topics: Topics,
+    decided: dict[str, Decision],
+    survey: _Survey | None,
+    change: OutdatedError | None,
+) -> tuple[str, ...]:
+    """The partitioners that no key has ruled out. Instances agree on the last before using it."""
+    names = survey.partitioners if survey and survey.has_keys else list(PARTITIONERS)
+    ruled_out = change.partitioner if isinstance(change, StrayKeyError) else None
+    names = [name for name in names if name != ruled_out]
+    if "partitioner" in decided or len(names) == 1:
+        names = [(await decide(settings, topics, "partitioner", {"name": names[0]}))["name"]]
+    return tuple(name for name in names if name and name != ruled_out)
 
 
 async def _of_several(settings: Settings, topics: Topics, inputs: dict[str, Shape]) -> Layout:
     """Only regrouping brings a key's events from several topics together, in event time."""
     partitions = max(shape.partitions for shape in inputs.values())
     proposal = {"topic": topics.events, "partitions": partitions, "regrouped": True}
+    _check_topic(settings, (await decide(settings, topics, "layout", proposal))["topic"])
     async with consumer(settings, fetch_max_wait_ms=20) as reader:
-        if "layout" not in await decisions(reader, topics):
-            await _check_times(reader, settings, inputs)
-        _check_topic(settings, (await decide(settings, topics, "layout", proposal))["topic"])
         decided = await decisions(reader, topics)
     await number_new(settings, topics, decided, inputs)
     layout = Layout.of(decided, 0)
@@ -149,12 +166,9 @@ class SucceededError(StreamclustError):
 
 def check_keys(layout: Layout, keys: Texts, partition: int) -> None:
     """Before a batch is used, so that not even a backlog is cut wrongly."""
-    if not layout.partitioner:
-        return
-    if (PARTITIONERS[layout.partitioner](keys, layout.partitions) != partition).any():
-        raise ScatteredError(
-            f"a key in partition {partition} is not where {layout.partitioner} would put it"
-        )
+    for name in layout.partitioners:
+        if (PARTITIONERS[name](keys, layout.partitions) != partition).any():
+            raise StrayKeyError(partition, name)
 
 
 def _check_topic(settings: Settings, topic: str) -> None:
@@ -180,27 +194,14 @@ def _check(settings: Settings, topic: str, layout: Layout) -> None:
         )
 
 
-async def _check_times(reader: Any, settings: Settings, inputs: dict[str, Shape]) -> None:
-    """Of a new service only: a stored one cannot change its unit, and no message may stop it."""
-    messages = MessageReader(settings)
-    for source in partitions_of(inputs):
-        start, end = await bounds(reader, source)
-        async for records in read(reader, source, start, min(end, start + _SAMPLE)):
-            await fetch_schemas(messages, records)
-            messages.events(records, Ledger())
-    messages.require_known_unit()
-
-
 async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey | None:
     """Regrouping is always right and only slower, so it takes proof to go without.
 
-    The proof is that every message's Kafka key is its event's key, that no key is in two
-    partitions, that producers do not mix partitioners, and that no link joins two keys. An empty
-    topic gives None.
+    The proof is that every message's Kafka key is its event's key, that one known partitioner puts
+    them all where they are, and that no link joins two keys. An empty topic gives None.
     """
     messages, ledger = MessageReader(settings), Ledger()
-    homes: dict[bytes, int] = {}
-    links, unsampled = 0, False
+    fitting, links, unsampled = list(PARTITIONERS), 0, False
     for number in range(partitions):
         source = TopicPartition(settings.topic, number)
         start, end = await bounds(reader, source)
@@ -210,20 +211,14 @@ async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey |
                 await fetch_schemas(messages, records)
                 events = messages.events(records, ledger)
                 links |= link_kinds(events, settings.follows_persons)
-                if links & MERGE or links == PERSONAL | SIGHTING:
-                    return _Survey(True, {"name": None})
                 sent_with = {record.offset: record.key for record in records}
-                offsets = events.positions.tolist()
-                for key, offset in zip(events.keys.to_bytes(), offsets, strict=True):
-                    keyed = sent_with[offset] in (key, b'"%s"' % key)
-                    if not keyed or homes.setdefault(key, number) != number:
-                        return _Survey(True, {"name": None})
+                keys = [sent_with[offset] for offset in events.positions.tolist()]
+                if keys != events.keys.to_bytes() or links & MERGE or links == PERSONAL | SIGHTING:
+                    return _Survey([])
+                homes = {name: PARTITIONERS[name](events.keys, partitions) for name in fitting}
+                fitting = [name for name in fitting if (homes[name] == number).all()]
+    if not ledger.events:
+        return _Survey([], has_keys=False) if ledger.read else None
     if unsampled and links & SIGHTING:  # one partition could close a visit before its order is met
-        return _Survey(True, {"name": None})
-    if len(homes) < _TELLING_KEYS:
-        return _Survey(not homes, None, links == PERSONAL) if ledger.read else None
-    keys, found = Texts.of(key.decode() for key in homes), np.array(list(homes.values()))
-    fits = {name: each(keys, partitions) == found for name, each in PARTITIONERS.items()}
-    name = next((name for name, fit in fits.items() if fit.all()), None)
-    mixed = name is None and bool(np.any(list(fits.values()), axis=0).all())
-    return _Survey(mixed, {"name": name}, links == PERSONAL)
+        return _Survey([])
+    return _Survey(fitting, deviceless=links == PERSONAL)

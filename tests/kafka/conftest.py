@@ -1,5 +1,6 @@
 import contextlib
 
+import numpy as np
 import pytest
 
 from scripts.chaos import write_events
@@ -47,6 +48,12 @@ class Service(contextlib.ExitStack):
             own = [event for event, home in zip(events, homes, strict=True) if home == partition]
             self.broker.produce(self.topic, partition, own, [e["key"].encode() for e in own])
 
+    def keys_in(self, partition, count, prefix="u"):
+        """Keys that Java's producer puts in that partition."""
+        partitions = self.broker.shape(self.topic).partitions
+        keys = Texts.of(f"{prefix}{n}" for n in range(2 * partitions * (count + 9)))
+        return keys.take(np.flatnonzero(java(keys, partitions) == partition)[:count]).to_list()
+
     def finals(self, at_least=0):
         def enough():
             found = self.broker.read(f"{self.name}.assignments")
@@ -88,10 +95,8 @@ def stopped(service_of, shop):
     """A service that has checkpointed 100 events on each of two partitions."""
     service = service_of(2)
     for partition in 0, 1:
-        events = [{"key": f"{partition}-{n}", "item": "home", "ts": n} for n in range(100)]
-        service.broker.produce(
-            service.topic, partition, events, [e["key"].encode() for e in events]
-        )
+        keys = service.keys_in(partition, 100)
+        service.produce([{"key": key, "item": "home", "ts": n} for n, key in enumerate(keys)])
     daemon = service.start(*shop.frozen)
     service.checkpointed(200)
     assert daemon.stop() == 0

@@ -6,6 +6,7 @@ import sys
 from collections import Counter
 from datetime import UTC, datetime
 
+import numpy as np
 import orjson
 import pytest
 from aiokafka.admin import NewPartitions
@@ -13,6 +14,7 @@ from aiokafka.partitioner import murmur2
 
 from scripts.chaos import comparable
 from scripts.harness import eventually, fresh_name
+from streamclust.columns.texts import Texts
 from streamclust.daemon.connecting import connect
 from streamclust.kafka.partitioners import java, librdkafka
 from streamclust.kafka.topics import FOR_EVER, Topics
@@ -84,16 +86,39 @@ def test_a_backlog_from_another_partitioner_survives_a_crash_in_the_move(service
     assert_finals_of_replay(service, shop)
 
 
-def test_a_key_that_turns_up_in_a_second_partition_keeps_one_sequence(stopped):
-    stopped.broker.produce(stopped.topic, 0, [{"key": "1-5", "item": "home", "ts": 100}])
-    daemon = stopped.start()
-    eventually(lambda: "a key has events in both partitions 0 and 1" in daemon.log)
-    for partition in 0, 1:
-        later = [{"key": f"last-{n}", "item": "a", "ts": 1e6} for n in range(200)]
-        stopped.broker.produce(stopped.topic, partition, later)
-    lengths = {final["key"]: final["length"] for final in stopped.finals(200)}
-    assert (lengths.pop("1-5"), Counter(lengths.values())) == (2, {1: 199})
-    assert '"1-5' not in daemon.log
+def test_one_stray_key_among_many_keeps_one_sequence(service_of):
+    service = service_of(2)
+    service.produce([{"key": f"u{n}", "item": "a", "ts": 100} for n in range(10_000)])
+    daemon = service.start()
+    service.checkpointed(10_000)
+    assert not service.broker.shape(f"{service.name}.regrouped")
+    stray = [{"key": "u77", "item": "b", "ts": 101}]
+    service.produce(stray, lambda keys, partitions: 1 - java(keys, partitions))
+    service.produce([{"key": f"last-{n}", "item": "a", "ts": 1e6} for n in range(20_000)])
+    lengths = {final["key"]: final["length"] for final in service.finals(10_000)}
+    assert (lengths.pop("u77"), Counter(lengths.values())) == (2, {1: 9999})
+    assert "u77" not in daemon.log
+
+
+def test_keys_under_an_unknown_partitioner_are_regrouped(service_of, shop):
+    service = service_of(3)
+    service.produce(shop.events, lambda keys, partitions: keys.hashes() % partitions)
+    service.start(*shop.frozen)
+    assert_finals_of_replay(service, shop)
+    assert service.broker.shape(f"{service.name}.regrouped")
+
+
+@pytest.mark.parametrize("partitioner", [java, librdkafka])
+def test_a_first_key_that_fits_both_partitioners_leaves_both_open(service_of, shop, partitioner):
+    service, keys = service_of(2), Texts.of(f"first-{n}" for n in range(9))
+    [key, *_] = keys.take(np.flatnonzero(java(keys, 2) == librdkafka(keys, 2))).to_list()
+    service.produce([shop.events[0] | {"key": key}])
+    daemon = service.start(*shop.frozen)
+    service.checkpointed(1)
+    service.produce(shop.events, partitioner)
+    service.checkpointed(1 + len(shop.events))
+    assert daemon.stop() == 0
+    assert not service.broker.shape(f"{service.name}.regrouped")
 
 
 def test_a_backfill_and_a_service_share_the_sequences_at_the_handover(service_of, cli, shop):
@@ -185,7 +210,7 @@ def test_an_installed_model_is_published_under_todays_threshold(service_of, cli,
     for start, (min_keys, shown) in enumerate([(11, False), (5, True)]):
         own = {"topic": service.topic, "name": service.name, "min_keys": min_keys}
         settings = service.broker.settings.model_copy(update=own)
-        asyncio.run(connect(settings, Topics(settings), scattered=False))  # as each start does
+        asyncio.run(connect(settings, Topics(settings)))  # as each start does
         for _ in range(2):  # the first time there is no model, and then one from the same file
             assert cli(*install, "--name", service.name).code == 0
         for description in service.descriptions()[2 * start :]:

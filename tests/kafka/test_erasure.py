@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import sys
+from pathlib import Path
 
 import cramjam
 import orjson
@@ -79,7 +80,7 @@ def test_no_topic_keeps_a_trace_though_the_leader_dies_midway(service_of, cli, t
     words = "--person", "user", "--key-secret-file", secret, "--algorithm", "psclu", "-k", 3
     words += "--window", 160, "--first-fit-at", 280, "--lateness", 0, "--log-level", "debug"
     words += "--key", "key or user", "--follow-logins", "10m"
-    program = [sys.executable, "-m", "tests.kafka.dying_leader", tmp_path / "fuse"]
+    program = [sys.executable, Path(__file__).with_name("dying_leader.py"), tmp_path / "fuse"]
     daemons = [service.start(*words, gap="1m", program=program) for _ in range(2)]
     service.finals(280)
     eventually(lambda: all(daemon.metric("partitions") for daemon in daemons))

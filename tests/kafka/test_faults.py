@@ -32,8 +32,8 @@ def test_an_input_made_anew_is_refused_or_read_from_its_start(stopped):
     eventually(lambda: not broker.shape(stopped.topic))
     broker.topic(2, stopped.topic)
     for partition, count in (0, 150), (1, 100):
-        events = [{"key": f"new-{partition}-{n}", "item": "a", "ts": 100} for n in range(count)]
-        broker.produce(stopped.topic, partition, events, [e["key"].encode() for e in events])
+        keys = stopped.keys_in(partition, count, "new")
+        stopped.produce([{"key": key, "item": "a", "ts": 100} for key in keys])
     assert "so the topic was made anew: give --accept-loss" in stopped.refusal()
     daemon = stopped.start("--accept-loss")
     eventually(lambda: daemon.metric("open_sequences") == 200 + 250)
@@ -110,9 +110,7 @@ def test_a_deleted_output_topic_stops_the_service_and_loses_no_later_final(stopp
     stopped.broker.delete(output)
     assert daemon.process.wait(120) == 1
     assert f"the topic {output} was deleted" in daemon.log
-    for partition in 0, 1:
-        later = [{"key": f"last-{partition}-{n}", "item": "a", "ts": 1e6} for n in range(200)]
-        stopped.broker.produce(stopped.topic, partition, later)
+    stopped.produce([{"key": f"last-{n}", "item": "a", "ts": 1e6} for n in range(400)])
     stopped.start()
     assert len(stopped.finals(200)) == 200
 
@@ -128,7 +126,7 @@ def test_health_follows_commits(stopped):
     )
     daemon = stopped.start("--stuck-after", "5s", program=[sys.executable, "-c", failing])
     eventually(lambda: daemon.get("/readyz")[0] == 200 and daemon.metric("partitions") == 2)
-    stopped.broker.produce(stopped.topic, 1, [{"key": "1-0", "item": "home", "ts": 100}])
+    stopped.produce([{"key": stopped.keys_in(1, 1)[0], "item": "home", "ts": 100}])
     eventually(lambda: daemon.metric("checkpoint_failures_total"))
     eventually(lambda: daemon.get("/readyz")[0] == 503)
     stuck = f"stuck on partition 1 of {stopped.topic}\n"

@@ -188,7 +188,7 @@ def test_a_damaged_newer_or_deleted_snapshot_is_refused(stopped):
 
 
 def test_records_lost_to_retention_stop_the_service_until_the_loss_is_accepted(stopped):
-    stopped.broker.produce(stopped.topic, 0, [{"key": "0-0", "item": "home", "ts": 100}] * 50)
+    stopped.produce([{"key": stopped.keys_in(0, 1)[0], "item": "home", "ts": 100}] * 50)
     doomed = {TopicPartition(stopped.topic, 0): RecordsToDelete(120)}
     stopped.broker.administer(lambda client: client.delete_records(doomed))
     assert "retention has deleted offsets 100 to 119" in stopped.refusal()
@@ -208,7 +208,7 @@ def test_a_stuck_consumer_fails_its_health_check(stopped):
     daemon = stopped.start("--stuck-after", "3s", program=[sys.executable, "-c", deaf])
     eventually(lambda: daemon.metric("partitions") == 2)
     assert daemon.get("/healthz")[0] == 200
-    stopped.broker.produce(stopped.topic, 1, [{"key": "1-0", "item": "home", "ts": 100}])
+    stopped.produce([{"key": stopped.keys_in(1, 1)[0], "item": "home", "ts": 100}])
     eventually(
         lambda: daemon.get("/healthz") == (503, f"stuck on partition 1 of {stopped.topic}\n")
     )

@@ -124,7 +124,8 @@ def test_a_keyed_topic_is_regrouped_only_once_an_event_needs_it_and_keeps_its_li
 def test_a_keyed_backlog_is_regrouped_if_it_may_hide_an_order(service_of, ids, calls, regrouped):
     service, call = service_of(2), {"type": "page", "name": "home", "timestamp": START}
     call |= {name: name for name in ids}
-    service.broker.produce(service.topic, 0, [call] * calls, [ids[0].encode()] * calls)
+    [home] = java(Texts.of(ids[:1]), 2).tolist()
+    service.broker.produce(service.topic, home, [call] * calls, [ids[0].encode()] * calls)
     names = {"brokers": service.broker.address, "topic": service.topic, "name": service.name}
     settings, shape = Settings(preset="segment", **names), service.broker.shape(service.topic)
 

@@ -39,7 +39,7 @@ def test_the_nasa_log_gives_the_finals_of_replay(service_of, cli, data, tmp_path
     service = service_of(4)
     assert cli("send", log, *NASA_FIELDS, *service.kafka).code == 0
     for partition in range(4):
-        keys = [f"last-{partition}-{n}" for n in range(100)]
+        keys = service.keys_in(partition, 100, "last")
         later = [{"host": key, "url": "/", "time": 900_000_000} for key in keys]
         service.broker.produce(service.topic, partition, later, [key.encode() for key in keys])
     daemon = service.start(*NASA_FIELDS, "--gap", "30m", "--model", model, "--freeze")
