@@ -50,20 +50,15 @@ def where(condition: Bools, chosen: Texts, otherwise: Texts) -> Texts:
 def _interleave(
     condition: Bools, chosen: Texts, otherwise: Texts, data: Bytes, starts: Int64s
 ) -> int:
-    starts[0] = 0
-    for row in range(len(condition)):
-        if condition[row]:
-            _append(data, starts, chosen, row)
-        else:
-            _append(data, starts, otherwise, row)
+    starts[0] = row = 0
+    while row < len(condition):
+        texts, first = chosen if condition[row] else otherwise, row
+        shift = starts[first] - texts.starts[first]
+        while row < len(condition) and condition[row] == condition[first]:
+            row += 1
+            starts[row] = texts.starts[row] + shift
+        copy(data, starts[first], texts.data, texts.starts[first], starts[row] - starts[first])
     return int(starts[-1])
-
-
-@lean_kernel
-def _append(data: Bytes, starts: Int64s, texts: Texts, row: int) -> None:
-    length = texts.starts[row + 1] - texts.starts[row]
-    copy(data, starts[row], texts.data, texts.starts[row], length)
-    starts[row + 1] = starts[row] + length
 
 
 def only(condition: Bools, texts: Texts) -> Texts:
@@ -196,12 +191,18 @@ def _paste(
     for row in range(len(rows)):
         if rows[row]:
             at, size = ends[row] + len(before), part.starts[row + 1] - part.starts[row]
-            if len(before):
-                copy(data, ends[row], before, 0, len(before))
+            _write_word(data, ends[row], before)
             copy(data, at, part.data, part.starts[row], size)
-            if len(after):
-                copy(data, at + size, after, 0, len(after))
+            _write_word(data, at + size, after)
             ends[row] = at + size + len(after)
+
+
+@lean_kernel
+def _write_word(data: Bytes, at: int, word: Bytes) -> None:
+    if len(word) == 1:  # as most are, which then take no call
+        copy(data, at, word, 0, 1)
+    elif len(word):
+        copy(data, at, word, 0, len(word))
 
 
 def one_of(texts: Texts, words: Texts) -> Bools:

@@ -3,7 +3,6 @@
 They take contiguous arrays, and like all compiled code here they check no bounds.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +15,7 @@ STRIDE = 32  # bytes that are compared at once
 
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 _BYTES, _INT = ir.IntType(8).as_pointer(), ir.IntType(32)
+_STRETCH = ir.VectorType(ir.IntType(8), STRIDE)
 
 
 @intrinsic
@@ -68,20 +68,43 @@ def find_byte(_: Any, data: Any, at: Any, byte: Any) -> Any:
 
 
 @intrinsic
-def bytes_before(_: Any, data: Any, at: Any, one: Any, other: Any, least: Any) -> Any:
-    """Of STRIDE bytes, how many come before the first that is one of two, or is below `least`."""
-
+def trailing_zeros(_: Any, word: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        kind = ir.VectorType(ir.IntType(8), STRIDE)
-        start = builder.bitcast(address(context, builder, data, *values[:2]), kind.as_pointer())
-        stretch, marks = builder.load(start, align=1), []
-        for relation, byte in zip(("==", "==", "<"), values[2:], strict=True):
-            marks.append(builder.icmp_unsigned(relation, stretch, spread(builder, kind, byte)))
-        bits = builder.bitcast(functools.reduce(builder.or_, marks), ir.IntType(STRIDE))
-        count = builder.cttz(bits, cgutils.false_bit)
-        return builder.zext(count, context.get_value_type(types.intp))
+        return builder.cttz(values[0], cgutils.false_bit)
 
-    return types.intp(data, types.intp, *[types.uint8] * 3), generate
+    return types.int64(types.int64), generate
+
+
+def _stretch(context: Any, builder: Any, kind: Any, array: Any, at: Any) -> Any:
+    """STRIDE bytes, with zeros for those past the end."""
+    start = address(context, builder, kind, array, at)
+    rest = builder.sub(context.make_array(kind)(context, builder, array).nitems, at)
+    usual, padded = builder.block, cgutils.alloca_once(builder, _STRETCH)  # type: ignore[no-untyped-call]
+    with builder.if_then(builder.icmp_signed("<", rest, rest.type(STRIDE)), likely=False):
+        builder.store(_STRETCH(None), padded)
+        cgutils.raw_memcpy(builder, padded, start, rest, 1)  # type: ignore[no-untyped-call]
+        near_end, copied = builder.block, builder.bitcast(padded, _BYTES)
+    source = builder.phi(_BYTES)
+    source.add_incoming(start, usual)
+    source.add_incoming(copied, near_end)
+    return builder.load(builder.bitcast(source, _STRETCH.as_pointer()), align=1)
+
+
+def _comparing(relation: str) -> Callable[..., Any]:
+    def marks(_: Any, data: Any, at: Any, byte: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            stretch = _stretch(context, builder, data, *values[:2])
+            wanted = spread(builder, _STRETCH, values[2])
+            found = builder.icmp_unsigned(relation, stretch, wanted)
+            return builder.zext(builder.bitcast(found, ir.IntType(STRIDE)), ir.IntType(64))
+
+        return types.int64(data, types.intp, types.uint8), generate
+
+    return intrinsic(marks)
+
+
+# Given (data, at, byte), a bit for each of the STRIDE bytes from there that compares so with it.
+bytes_equal, bytes_below = _comparing("=="), _comparing("<")
 
 
 @intrinsic

@@ -128,6 +128,27 @@ def test_fields_escapes_and_breaks_within_text():
     assert found == ["99", "H", "7^^^H^MR", r"A&B|\.br\ ".strip(), "y", "A", "", ""]
 
 
+def plain_piece(segment, field, *inner):
+    text = [*segment.split("|"), *[""] * field][field]
+    for separator, number in zip("~^&", inner, strict=False):
+        text = [*text.split(separator), *[""] * number][number - 1]
+    return "" if text == '""' else text
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_pieces_equal_a_plain_split(seed):
+    rng = random.Random(seed)
+    words = [*"|||~^^&", "a", "é", '""', "b" * rng.choice([1, 31, 32, 70])]
+    segments = ["OBX"] * rng.choice([0, 2000])  # more than their bytes would usually hold
+    segments += ["OBX|" + "".join(rng.choices(words, k=rng.randrange(40))) for _ in range(30)]
+    inner = (rng.choices([1, 1, 2, 3], k=rng.randint(1, 3)) for _ in range(20))
+    paths = [(rng.randint(1, 9), *each) for each in inner]
+    names = {f"OBX.{p[0]}[{p[1]}]" + "".join(f".{n}" for n in p[2:]): p for p in paths}
+    decoded = Hl7Decoder().decode([message("ORU^R01", *segments)], tuple(names))
+    for name, path in names.items():
+        assert decoded.column(name).to_list() == [plain_piece(each, *path) for each in segments]
+
+
 def test_only_wanted_fields_need_be_in_the_encoding():
     body = (
         message("ORU^R01", obx("K"), obx("HXb")).replace(b"X", b"\xe4").replace(b"OB\xe4", b"OBX")

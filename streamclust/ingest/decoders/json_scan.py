@@ -10,7 +10,7 @@ import numpy as np
 
 from streamclust.columns.texts import Texts, is_text
 from streamclust.kernels import Bools, Bytes, Int64s, lean_kernel
-from streamclust.kernels.intrinsics import STRIDE, bytes_before
+from streamclust.kernels.intrinsics import STRIDE, bytes_below, bytes_equal, trailing_zeros
 
 _DEEPEST = 64
 _NONE = -1
@@ -176,7 +176,8 @@ def _after_string(text: Bytes, at: int) -> tuple[int, bool]:
     while True:
         plain = STRIDE
         while plain == STRIDE and at + STRIDE <= len(text):
-            plain = bytes_before(text, at, _QUOTE, _BACKSLASH, _SPACE)
+            marks = bytes_equal(text, at, _QUOTE) | bytes_equal(text, at, _BACKSLASH)
+            plain = trailing_zeros(marks | bytes_below(text, at, _SPACE) | 1 << STRIDE)
             at += plain
         byte = _byte(text, at)
         if byte == _QUOTE:

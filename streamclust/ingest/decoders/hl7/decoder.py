@@ -17,21 +17,14 @@ import numpy as np
 from streamclust.columns.ragged import take_spans
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
-from streamclust.ingest.decoders.hl7.scanning import (
-    MSH,
-    Path,
-    Pieces,
-    as_iso,
-    cut,
-    find_segments,
-    find_sources,
-)
+from streamclust.ingest.decoders.hl7.outline import MESSAGE, NO_KIND, Outline, find_sources
+from streamclust.ingest.decoders.hl7.scanning import Path, Pieces, cut, find_segments
+from streamclust.ingest.decoders.hl7.times import as_iso
 from streamclust.ingest.decoders.protocol import MAX_BATCH_BYTES, Decoded, Document, Fields
 from streamclust.ingest.records import FLAW
-from streamclust.kernels import Bools, Bytes, Int64s
+from streamclust.kernels import Bytes, Int64s
 
 _KINDS = Texts.of(["message", "order", "observation", ""])
-_MESSAGE, _ORDER, _OBSERVATION, _NO_KIND = range(4)
 HL7_FIELD = re.compile(
     r"([A-Z][A-Z0-9]{2})[.-](N)(?:\[(N)\])?(?:\.(N)(?:\.(N))?)?".replace("N", "[1-9][0-9]{0,3}")
 )
@@ -85,24 +78,31 @@ class _Batch(Decoded):
     def __init__(
         self, bodies: Sequence[bytes | None], encoding: str, fields: tuple[str, ...]
     ) -> None:
-        self._data, starts = lines = columns.ended_lines(bodies)
-        oversized, self._encoding = columns.sizes(lines) > MAX_BATCH_BYTES + 1, encoding
+        lines = columns.ended_lines(bodies)
+        self._data, self._encoding = lines.data, encoding
         self._segments = find_segments(lines, MAX_BATCH_BYTES + 1)
-        self._columns: dict[str, Texts] = {}
         self._wanted = [_TYPE, _SENT, *filter(None, map(_address, fields))]
         self._pieces: dict[_Address, tuple[Pieces, int]] = {}
         self._rows: dict[str, Int64s] = {}  # by the name of a segment
         self._sources: dict[str, Int64s] = {}
-        kinds = self._kinds()
+        types, which = columns.distinct(self._of_each_message(_TYPE))
+        is_result, self._is_adt = (columns.matching(types, r)[which] for r in (_RESULTS, "^ADT$"))
+        outline = Outline.of(self._segments.names, is_result, self._is_adt)
+        self._messages, self._orders = outline.messages, outline.orders
 
-        anchors = np.flatnonzero(kinds != _NO_KIND)
-        origins = np.searchsorted(starts, self._segments.firsts[anchors], "right") - 1
-        empty = np.flatnonzero(np.bincount(origins, minlength=len(bodies)) == 0)
-        places = np.searchsorted(origins, empty)
-        self._anchors, origins = np.insert(anchors, places, -1), np.insert(origins, places, empty)
-        reasons = np.where(oversized[origins], FLAW["oversized"], FLAW["malformed"])
-        super().__init__([], np.where(self._anchors < 0, reasons, 0).astype(np.int8), origins)
-        self._columns["record"] = _KINDS.take(np.append(kinds, _NO_KIND)[self._anchors])
+        anchors = np.flatnonzero(outline.kinds != NO_KIND)
+        headers = self._segments.firsts[self._rows_of("MSH")]
+        homes = np.searchsorted(lines.starts, headers, "right") - 1
+        origins, kinds = homes.take(self._messages.take(anchors)), outline.kinds.take(anchors)
+        flaws = np.zeros(len(anchors), np.int8)
+        if len(empty := np.flatnonzero(np.bincount(homes, minlength=len(bodies)) == 0)):
+            places = np.searchsorted(origins, empty)
+            oversized = columns.sizes(lines)[empty] > MAX_BATCH_BYTES + 1
+            reasons = np.where(oversized, FLAW["oversized"], FLAW["malformed"])
+            anchors, origins = np.insert(anchors, places, -1), np.insert(origins, places, empty)
+            flaws, kinds = np.insert(flaws, places, reasons), np.insert(kinds, places, NO_KIND)
+        super().__init__([], flaws, origins)
+        self._anchors, self._kinds, self._columns = anchors, kinds, {"record": _KINDS.take(kinds)}
 
     def column(self, field: str) -> Texts:
         if field not in self._columns:
@@ -134,38 +134,15 @@ class _Batch(Decoded):
         for code in dict.fromkeys(self._segments.names.tolist()):
             yield from (f"{code.to_bytes(3).decode()}.{n}" for n in range(1, _MOST_LISTED))
 
-    def _kinds(self) -> Int64s:
-        """Which kind of record each segment anchors. Also numbers their messages and orders."""
-        names = self._segments.names
-        is_header, is_control, is_request = names == MSH, self._are("ORC"), self._are("OBR")
-        self._headers, self._messages = np.flatnonzero(is_header), np.cumsum(is_header) - 1
-        # An order starts at its ORC, or at an OBR that has none.
-        starts_order, marks = is_control | is_request, is_header | is_control | is_request
-        marked = np.flatnonzero(marks)
-        starts_order[marked[1:][is_request[marked[1:]] & is_control[marked[:-1]]]] = False
-        self._orders = np.cumsum(starts_order | is_header | self._are("PID"))
-
-        types, which = columns.distinct(self._of_each_message(_TYPE))
-        is_result, is_adt = (
-            columns.matching(types, r).take(which)[:-1] for r in (_RESULTS, "^ADT$")
-        )
-        self._is_adt = is_header & is_adt[self._messages]
-        kinds = np.where(self._are("OBX"), _OBSERVATION, _NO_KIND)
-        kinds[starts_order & ~is_result[self._messages]] = _ORDER
-        records = np.bincount(self._messages[kinds != _NO_KIND], minlength=len(self._headers))
-        kinds[self._headers[is_adt | (records == 0)]] = _MESSAGE
-        return kinds
-
-    def _are(self, name: str) -> Bools:
-        return np.equal(self._segments.names, int.from_bytes(name.encode()))
-
     def _numbers(self) -> Texts:
-        numbers = np.arange(len(self._messages)) - self._headers[self._messages] + 1
-        numbers = np.append(numbers, 0)[self._anchors]
+        numbers, found = np.zeros_like(self._anchors), self._anchors >= 0
+        anchors = self._anchors[found]
+        numbers[found] = anchors - self._rows_of("MSH").take(self._messages.take(anchors)) + 1
         return Texts.of(str(n or "") for n in range(numbers.max(initial=0) + 1)).take(numbers)
 
     def _movements(self) -> Texts:
-        rows = np.flatnonzero(np.append(self._is_adt, False)[self._anchors])
+        whole = np.flatnonzero(self._kinds == MESSAGE)
+        rows = whole[self._is_adt[self._messages[self._anchors[whole]]]]
         events, others = (self.column(field).take(rows) for field in ("MSH.9.2", "EVN.1"))
         events = columns.where(columns.present(events), events, others)
         movements = columns.each_distinct(events, lambda event: _MOVEMENTS.get(event, ""))
@@ -181,13 +158,13 @@ class _Batch(Decoded):
         if unreadable:
             self.flaws[np.isin(which, unreadable)] = FLAW["malformed"]
         if not address.is_time:
-            return Texts(*take_spans(data, firsts[which], stops[which]))
+            return Texts(*take_spans(data, firsts.take(which), stops.take(which)))
         messages = np.append(self._messages[self._rows_of(address.segment)], 0)
         return as_iso(Texts(*take_spans(data, firsts, stops)), self._sent, messages).take(which)
 
     def _rows_of(self, name: str) -> Int64s:
         if name not in self._rows:
-            self._rows[name] = np.flatnonzero(self._are(name))
+            self._rows[name] = np.flatnonzero(self._segments.names == int.from_bytes(name.encode()))
         return self._rows[name]
 
     def _sources_of(self, name: str) -> Int64s:
