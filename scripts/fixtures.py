@@ -169,7 +169,7 @@ def _checkpointed(engine: Engine, records: list[Json]) -> bytes:
             assert erased.open_events + erased.closed_sequences
         number, stored = chain.save()
         assert number == len(pieces), "a base came in the place of an increment"
-        pieces.append(dump_piece(number, stored))
+        pieces.append(b"".join(dump_piece(number, stored)))
         chain.weigh(number, 0 if number else 1)  # so that increments never outweigh the base
     return b"".join(pieces)
 

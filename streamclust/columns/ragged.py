@@ -1,5 +1,6 @@
 """Ragged arrays: rows of any length stored end to end, with an array of where each starts."""
 
+import contextlib
 import mmap
 from typing import Any, TypeVar, cast
 
@@ -13,6 +14,7 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 _SHORT = 16  # values; copying a fixed number takes no call and no branch
 _WORTH_MAPPING = 1 << 20  # bytes
+_WORTH_HUGE_PAGES = 4 << 20  # as NumPy has it; they are ten times as quick to touch first
 _MAPPED_BY_MALLOC = 32 << 20
 
 
@@ -68,7 +70,9 @@ def with_room(array: Array, size: int) -> Array:
     """The array itself if it holds `size` entries, or else a longer copy padded with zeros."""
     if size <= len(array):
         return array
-    grown = _zeros(max(size, 2 * len(array)), array.dtype)
+    # Mapped pages take no memory until they are written, so ample room there only saves copies.
+    factor = 4 if _WORTH_MAPPING <= array.nbytes < _MAPPED_BY_MALLOC else 2
+    grown = _zeros(max(size, factor * len(array)), array.dtype)
     grown.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # quicker than by fields
     return cast(Array, grown)
 
@@ -77,7 +81,11 @@ def _zeros(size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
     """Mapped if need be, or all the sizes that an array has outgrown would stay resident."""
     if not _WORTH_MAPPING <= size * dtype.itemsize < _MAPPED_BY_MALLOC:
         return np.zeros(size, dtype)
-    return np.frombuffer(mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY), dtype)
+    memory = mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY)
+    if len(memory) >= _WORTH_HUGE_PAGES:
+        with contextlib.suppress(AttributeError, OSError):  # not every system has them
+            memory.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(memory, dtype)
 
 
 @lean_kernel

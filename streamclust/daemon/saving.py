@@ -66,7 +66,7 @@ class Saver:
         self._summary_owed = not due
 
         def finish() -> Checkpoint:
-            piece = compress(dump_piece(number, stored))
+            piece = compress(*dump_piece(number, stored))
             self._chain.weigh(number, len(piece))
             if summary is None:
                 return Checkpoint([], piece, piece=number)

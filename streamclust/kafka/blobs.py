@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import cramjam
 import orjson
+import pyarrow as pa
 from aiokafka import TopicPartition
 
 from streamclust.errors import StreamclustError
@@ -44,8 +45,11 @@ class Manifest(NamedTuple):
         return orjson.dumps(self._asdict(), default=list)
 
 
-def compress(data: bytes) -> bytes:
-    return bytes(cramjam.zstd.compress(data, level=1))
+def compress(*parts: bytes) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.CompressedOutputStream(sink, "zstd") as stream:
+        stream.writelines(parts)
+    return bytes(sink.getvalue())
 
 
 async def write(

@@ -34,7 +34,7 @@ class Shelf:
 
     def checkpoint(self):
         number, stored = self.chain.save()
-        self.pieces[number:] = [dump_piece(number, stored)]
+        self.pieces[number:] = [b"".join(dump_piece(number, stored))]
         self.chain.weigh(number, self._weigh(number, self.pieces[-1]))
         self.numbers.append(number)
         return b"".join(self.pieces)

@@ -22,7 +22,7 @@ def streamed(records, rng, most=1, restores=0.0, **settings):
     while first < events.size:
         partition.feed(events.between(first, first := first + rng.randint(1, most)))
         number, stored = chain.save()
-        saved[number:] = [dump_piece(number, stored)]
+        saved[number:] = [b"".join(dump_piece(number, stored))]
         chain.weigh(number, 1000 if number == 0 else 1)
         if rng.random() < restores:
             restore_partition(partition := Partition(settings), b"".join(saved), None, "it")

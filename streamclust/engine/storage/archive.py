@@ -5,10 +5,12 @@ import threading
 import zipfile
 import zlib
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import orjson
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from streamclust.columns.stored import Stored
 from streamclust.engine.storage import format1
@@ -23,8 +25,25 @@ _INCONSISTENCY = (LookupError, ValueError, TypeError, AttributeError)
 _READING = threading.Lock()
 
 
+class _Parts(list[bytes]):
+    """A file that keeps what is written to it, without copying."""
+
+    def write(self, data: bytes) -> int:
+        self.append(data)
+        return len(data)
+
+    def flush(self) -> None: ...
+
+
 def pack(kind: str, stored: Stored) -> bytes:
-    """Arrays become members named by path, such as "window.labels". The rest is the header."""
+    return b"".join(pack_in_parts(kind, stored))
+
+
+def pack_in_parts(kind: str, stored: Stored) -> list[bytes]:
+    """Some parts are the arrays' own memory, as a whole copy of a snapshot is slow to make.
+
+    Arrays become members named by path, such as "window.labels". The rest is the header.
+    """
     arrays: Arrays = {}
 
     def without_arrays(tree: Stored, path: str) -> Stored:
@@ -37,9 +56,13 @@ def pack(kind: str, stored: Stored) -> bytes:
 
     header = {"streamclust": kind, "format": FORMAT} | without_arrays(stored, "")
     text = orjson.dumps(header | {"checksum": _checksum(arrays)})
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, header=np.frombuffer(text, np.uint8), **arrays)
-    return buffer.getvalue()
+    with zipfile.ZipFile(cast(Any, parts := _Parts()), "w") as archive:
+        for path, array in {"header": np.frombuffer(text, np.uint8), **arrays}.items():
+            with archive.open(f"{path}.npy", "w", force_zip64=True) as member:
+                layout = npy.header_data_from_array_1_0(array) | {"fortran_order": False}
+                npy.write_array_header_1_0(member, layout)
+                member.write(_bytes_of(array))
+    return parts
 
 
 def unpack(kind: str, data: bytes, source: str, restore: Callable[[Stored], Restored]) -> Restored:
@@ -76,9 +99,13 @@ def _with_arrays(tree: Stored, arrays: Arrays) -> Stored:
     return tree
 
 
+def _bytes_of(array: NDArray[Any]) -> memoryview:
+    return array.ravel().view(np.uint8).data
+
+
 def _checksum(arrays: Arrays) -> int:
     checksum = 0
     for path, array in sorted(arrays.items()):
         checksum = zlib.crc32(f"{path} {array.dtype.str} {array.shape}".encode(), checksum)
-        checksum = zlib.crc32(array.ravel().view(np.uint8).data, checksum)
+        checksum = zlib.crc32(_bytes_of(array), checksum)
     return checksum

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 from streamclust.columns.stored import Stored
 from streamclust.engine.partition import Partition
-from streamclust.engine.storage.archive import Restored, pack, unpack
+from streamclust.engine.storage.archive import Restored, pack, pack_in_parts, unpack
 from streamclust.engine.storage.increments import folded
 from streamclust.engine.summary import Summary
 from streamclust.errors import StreamclustError
@@ -25,12 +25,10 @@ def snapshot_of(partition: Partition) -> Callable[[], bytes]:
     return lambda: pack("snapshot", stored)
 
 
-def dump_piece(number: int, stored: Stored) -> bytes:
-    """What `Chain.save` gave, to be put after the pieces before that number."""
-    if number == 0:
-        return pack("snapshot", stored)
-    data = pack("increment", stored)
-    return data + _TRAILER.pack(len(data), _INCREMENT)
+def dump_piece(number: int, stored: Stored) -> list[bytes]:
+    """What `Chain.save` gave, in parts, to be put after the pieces before that number."""
+    parts = pack_in_parts("increment" if number else "snapshot", stored)
+    return [*parts, _TRAILER.pack(sum(map(len, parts)), _INCREMENT)] if number else parts
 
 
 def unpack_snapshot(data: bytes, source: str, restore: Callable[[Stored], Restored]) -> Restored:

@@ -3,11 +3,9 @@
 import numpy as np
 
 from streamclust.columns.events import Events
-from streamclust.kernels import Int64s
+from streamclust.columns.texts import Texts, Vocabulary
 from streamclust.sequencing.clock import Clock
 from streamclust.sequencing.crowd import Readings
-
-_SPREAD = 0x2545F4914F6CDD1D  # odd and irregular, so that a position and a time make one number
 
 
 class Heard:
@@ -28,15 +26,17 @@ class Heard:
         """One that was not in the batch has the reading from before it."""
         if events is self._events:
             return self._readings
-        heard = _marks(self._events) if self._events else np.zeros(0, np.int64)
-        order, marks = np.argsort(heard, kind="stable"), _marks(events)
-        rows = np.append(order, -1)[np.searchsorted(heard[order], marks)]
-        rows[np.append(heard, 0)[rows] != marks] = -1
+        marks, rows = Vocabulary(), np.full(len(self._readings.elapsed) + 1, -1)
+        if self._events:
+            rows[marks.add(_marks(self._events))[::-1]] = np.arange(self._events.size)[::-1]
+        rows = rows[marks.find(_marks(events))]
         return Readings._make(
             np.append(column, before)[rows]
             for column, before in zip(self._readings, self._before, strict=True)
         )
 
 
-def _marks(events: Events) -> Int64s:
-    return events.positions * _SPREAD + events.times
+def _marks(events: Events) -> Texts:
+    """Each one's position and time, as bytes."""
+    pairs = np.column_stack([events.positions, events.times])
+    return Texts(pairs.view(np.uint8).ravel(), np.arange(events.size + 1) * pairs.itemsize * 2)
