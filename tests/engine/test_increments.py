@@ -115,8 +115,21 @@ def test_increments_cost_what_changed_and_give_way_to_a_base_once_they_outweigh_
         shelf.checkpoint()
         partition.feed(visits(rng.integers(20_000, size=10).tolist(), 3 + len(sizes)))
     base, *between, _ = sizes
-    assert sum(between[:-1]) < base <= sum(between)
+    growth = 10 * len(between) * base / 60_000
+    assert sum(between[:-1]) - growth < base <= sum(between)
     assert np.median(between) < 4000
+
+
+@pytest.mark.parametrize("closes", [False, True])
+def test_a_state_that_only_grows_is_not_written_again(closes):
+    partition = Partition(Settings(gap=100 if closes else 10**6, window=1000))
+    shelf = Shelf(partition, lambda _, piece: len(compress(piece)))
+    rng = np.random.default_rng(0)
+    for step in range(12):
+        partition.feed(visits(rng.integers(10**7, size=10_000).tolist(), 1000 * step))
+        stored, whole = shelf.checkpoint(), snapshot_of(partition)()
+        assert len(compress(stored)) < 3 * len(compress(whole))
+    assert (shelf.numbers.count(0) > 2) == closes
 
 
 @pytest.mark.parametrize(("size", "most"), [(0, 30), (10**6, 16)])

@@ -47,11 +47,13 @@ class Chain:
         self._marks: list[_Mark] = []
         self._vocabularies: dict[str, Vocabulary] = {}
         self.base_bytes = self._increment_bytes = 0  # those since replaced count too
+        self._fed_at_base = self._open_at_base = 0  # events
 
     @property
     def outweighed(self) -> bool:
         """Whether the increments have grown so large, or so many, that a base is next."""
-        return self._increment_bytes >= self.base_bytes or len(self._marks) == _MOST_PIECES
+        surplus = self._increment_bytes - self._growth_bytes()
+        return surplus >= self.base_bytes or len(self._marks) == _MOST_PIECES
 
     def start_afresh(self) -> None:
         """Make the next piece a base. Call it after any change that is not an event or a close."""
@@ -76,6 +78,8 @@ class Chain:
         entered, links = partition.window.entered, partition.sequencer.links.progress
         marks.append(_Mark(level if number else _SEALED, sizes, entered, links))
         self._vocabularies = vocabularies
+        if number == 0:
+            self._fed_at_base, self._open_at_base = partition.events, partition.open.events
         return number, stored
 
     def weigh(self, number: int, size: int) -> None:
@@ -86,6 +90,12 @@ class Chain:
             self._increment_bytes += size
         if size * FAN_IN >= self.base_bytes and number < len(self._marks):
             self._marks[number] = self._marks[number]._replace(level=_SEALED)
+
+    def _growth_bytes(self) -> float:
+        """Those of the increments that a new base would only repeat, as more events are open."""
+        grown = max(self._partition.open.events - self._open_at_base, 0)
+        in_increments = self._increment_bytes / max(self._partition.events - self._fed_at_base, 1)
+        return grown * min(in_increments, self.base_bytes / max(self._open_at_base, 1))
 
     def _increment(self, number: int, mark: _Mark) -> Stored:
         partition = self._partition
