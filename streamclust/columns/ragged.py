@@ -1,6 +1,5 @@
 """Ragged arrays: rows of any length stored end to end, with an array of where each starts."""
 
-import contextlib
 import mmap
 from typing import Any, TypeVar, cast
 
@@ -14,7 +13,6 @@ Array = TypeVar("Array", bound=NDArray[Any])
 
 _SHORT = 16  # values; copying a fixed number takes no call and no branch
 _WORTH_MAPPING = 1 << 20  # bytes
-_WORTH_HUGE_PAGES = 4 << 20  # as NumPy has it; they are ten times as quick to touch first
 _MAPPED_BY_MALLOC = 32 << 20
 
 
@@ -70,22 +68,15 @@ def with_room(array: Array, size: int) -> Array:
     """The array itself if it holds `size` entries, or else a longer copy padded with zeros."""
     if size <= len(array):
         return array
-    # Mapped pages take no memory until they are written, so ample room there only saves copies.
-    factor = 4 if _WORTH_MAPPING <= array.nbytes < _MAPPED_BY_MALLOC else 2
-    grown = _zeros(max(size, factor * len(array)), array.dtype)
+    if _WORTH_MAPPING <= max(size, 2 * len(array)) * array.itemsize < _MAPPED_BY_MALLOC:
+        # Or all the sizes that it has outgrown would stay resident. A page takes no memory until
+        # it is written, so ample room here only saves copies.
+        room = max(size, 4 * len(array)) * array.itemsize
+        grown = np.frombuffer(mmap.mmap(-1, room, access=mmap.ACCESS_COPY), array.dtype)
+    else:
+        grown = np.zeros(max(size, 2 * len(array)), array.dtype)
     grown.view(np.uint8)[: array.nbytes] = array.view(np.uint8)  # quicker than by fields
     return cast(Array, grown)
-
-
-def _zeros(size: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    """Mapped if need be, or all the sizes that an array has outgrown would stay resident."""
-    if not _WORTH_MAPPING <= size * dtype.itemsize < _MAPPED_BY_MALLOC:
-        return np.zeros(size, dtype)
-    memory = mmap.mmap(-1, size * dtype.itemsize, access=mmap.ACCESS_COPY)
-    if len(memory) >= _WORTH_HUGE_PAGES:
-        with contextlib.suppress(AttributeError, OSError):  # not every system has them
-            memory.madvise(mmap.MADV_HUGEPAGE)
-    return np.frombuffer(memory, dtype)
 
 
 @lean_kernel

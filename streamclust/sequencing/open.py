@@ -34,6 +34,7 @@ from streamclust.sequencing.optional_columns import (
     OptionalColumns,
     optional_columns,
     text_columns,
+    unversioned,
     write_rows,
 )
 from streamclust.sequencing.pool import NodePool
@@ -194,11 +195,11 @@ class OpenSequences:
         self._pool.give_back(nodes[unwanted])
         self._link(slots, nodes[~unwanted], starts_of(~unwanted)[starts])
 
-    def peek(self, slots: Int64s) -> tuple[RawSequences, Int64s]:
+    def peek(self, slots: Int64s, versions: bool = True) -> tuple[RawSequences, Int64s]:
         """The open sequences of these slots, and the slot of each."""
         spans = self._room_for_spans(slots)
         spans = spans[: event_lists.peek(self._lists, self.rules, slots, spans)]
-        return self._raw(spans)[0], spans["slot"]
+        return self._raw(spans, versions)[0], spans["slot"]
 
     def peek_column(self, name: str, slots: Int64s) -> NDArray[Any] | None:
         """One optional column of what `peek` would give, at a fraction of its cost."""
@@ -239,11 +240,11 @@ class OpenSequences:
         rows = self.changes.slots(since) if since else slice(self.keys.size)
         slots, tails = self.slots[rows], None
         starts = starts_of(slots["events"])
-        listing, columns = self._gather(np.full(len(slots), NIL), slots["head"], starts)
+        listing = self._listing(np.full(len(slots), NIL), slots["head"], starts)
         if since:
             places, tails = self.changes.tails(since, listing.nodes, starts)
             listing = Listing._make(column[places] for column in listing)
-            columns = generic.take(columns, places)
+        columns = generic.take(self._columns, listing.nodes)
         fields = {name: slots[name].copy() for name in event_lists.STORED}
         return {
             "clock": self.clock.save(),
@@ -327,23 +328,16 @@ class OpenSequences:
     def _room_for_spans(self, slots: Int64s, more: int = 0) -> Spans:
         return np.empty(int(self.slots["events"][slots].sum()) + more, SPAN)
 
-    def _raw(self, spans: Spans) -> tuple[RawSequences, Int32s]:
+    def _raw(self, spans: Spans, versions: bool = True) -> tuple[RawSequences, Int32s]:
         starts = starts_of(spans["length"])
-        (listed, items, times, positions), columns = self._gather(
-            spans["before"], spans["first"], starts
-        )
+        listed, items, times, positions = self._listing(spans["before"], spans["first"], starts)
+        columns = generic.take(self._columns if versions else unversioned(self._columns), listed)
         keys, sequences = self.keys.texts.take(spans["slot"]), Sequences(items, starts)
         ordinals = spans["ordinal"].copy()
         names, reasons = self.names.texts, spans["reason"]
         return RawSequences(
             keys, sequences, names, times, positions, columns, reasons, ordinals, spans["late"]
         ), listed
-
-    def _gather(
-        self, befores: Int64s, firsts: NDArray[Any], starts: Int64s
-    ) -> tuple[Listing, OptionalColumns]:
-        listing = self._listing(befores, firsts, starts)
-        return listing, generic.take(self._columns, listing.nodes)
 
     def _nodes_of(self, slots: Int64s) -> Int32s:
         starts = starts_of(self.slots["events"][slots])

@@ -42,5 +42,10 @@ def write_rows(
         held[name][rows] = new[name] if name in new else nothing(column)
 
 
+def unversioned(columns: OptionalColumns) -> OptionalColumns:
+    """Without those that only corrections need."""
+    return {name: column for name, column in columns.items() if not name.startswith("versions.")}
+
+
 def text_columns(columns: OptionalColumns) -> list[Int32s]:
     return [column for column in columns.values() if column.dtype == np.int32]

@@ -80,7 +80,7 @@ class Sequencer:
 
     def peek(self, slots: Int64s) -> tuple[SequenceBatch, Int64s]:
         """The open sequences of these slots, and the slot of each."""
-        raw, slots = self.open.peek(slots)
+        raw, slots = self.open.peek(slots, versions=False)
         if f"details.{KEEP}.0" in raw.columns or f"details.{DROP}.0" in raw.columns:
             raw = self.open.dropped.attached(raw, for_good=False)
         batch, rows, _ = self._shaped(raw)

@@ -18,7 +18,7 @@ from streamclust.kernels import Bools, Hashes, Int64s, kernel, lean_kernel
 from streamclust.sequencing import steps
 from streamclust.sequencing.details import apply_tests, details_of, first_filled
 from streamclust.sequencing.links.visitors import ROLES, by_visitor
-from streamclust.sequencing.optional_columns import OptionalColumns
+from streamclust.sequencing.optional_columns import OptionalColumns, unversioned
 from streamclust.settings.engine import SequenceSettings
 
 SKIP_REASONS: tuple[str, ...] = ("duplicate", "too_short", "filtered_sequence", "erased", "link")
@@ -72,8 +72,7 @@ class Shaped(NamedTuple):
 def shape(raw: RawSequences, settings: SequenceSettings) -> Shaped:
     skipped: Counter[str] = Counter()
     has_sets = False
-    unversioned = {n: column for n, column in raw.columns.items() if not n.startswith("versions.")}
-    raw = raw._replace(columns=unversioned)
+    raw = raw._replace(columns=unversioned(raw.columns))
     if settings.ties == "sets":
         simultaneous = steps.same_as_before(raw.sequences, raw.times)
         if has_sets := bool(simultaneous.any()):
