@@ -7,7 +7,7 @@ from streamclust.backfill.local import OnProgress
 from streamclust.backfill.pieces import in_pieces
 from streamclust.backfill.steps import handed_over, in_range, newest_of, require_sequences
 from streamclust.columns.batch import SequenceBatch
-from streamclust.columns.events import NEVER, Events
+from streamclust.columns.events import FOREVER, NEVER, Events
 from streamclust.engine.engine import Engine
 from streamclust.ingest.ordering import in_steps, in_time_order
 from streamclust.model.assignments import Assignments
@@ -15,6 +15,7 @@ from streamclust.model.fitting import recounted
 from streamclust.model.model import Model
 from streamclust.model.sampling import by_hash
 from streamclust.output.census import Census
+from streamclust.sequencing.corrections.keyless import Keyless
 from streamclust.sequencing.corrections.resolving import corrected
 from streamclust.settings import Settings
 
@@ -45,7 +46,9 @@ class AsLive:
                 yield finals if rows is None else finals.take(rows)
 
     def _corrected(self, batches: Iterable[Events]) -> Iterator[Events]:
-        for piece in in_pieces(batches):
+        keyless = Keyless(FOREVER)
+        keyed = (events for events in map(keyless.taken_from, batches) if events.size)
+        for piece in map(keyless.applied_to, in_pieces(keyed)):
             events, skipped = corrected(piece, for_good=not self._settings.has_links)
             self._census.skipped += skipped
             if (events := in_range(events, self._settings, self._census.skipped)).size:

@@ -2,7 +2,7 @@
 
 An event with a device goes straight on to be cut. One that names only its person is set aside with
 the sightings, and both are then divided by person, as events are by key. A merge holds for the
-whole input, before and after its time.
+whole input, before and after its time, and so does a retraction that names no key.
 """
 
 from collections.abc import Iterable, Iterator
@@ -11,8 +11,9 @@ import numpy as np
 
 from streamclust.backfill.pieces import in_pieces
 from streamclust.backfill.spool import Spool
-from streamclust.columns.events import Events
+from streamclust.columns.events import FOREVER, Events
 from streamclust.columns.roles import PERSONAL, Linking, has_roles, having
+from streamclust.sequencing.corrections.keyless import Keyless
 from streamclust.sequencing.corrections.resolving import final_times
 from streamclust.sequencing.erasure_list import given_list
 from streamclust.sequencing.erasures import Whose
@@ -25,7 +26,7 @@ class Linker:
     """The steps of linking one input, for a driver to arrange."""
 
     def __init__(self, settings: Settings) -> None:
-        self.merges = Merges()
+        self.merges, self.keyless = Merges(), Keyless(FOREVER)
         self.personal = self.sightings = 0  # rows set aside
         self._settings = settings
 
@@ -34,15 +35,22 @@ class Linker:
         """Whether some event may go to a device. If not, sightings are of no use."""
         return bool(self.personal and self.sightings)
 
+    @property
+    def is_needed(self) -> bool:
+        """Whether one part of the input can bear on keys in another."""
+        return self._settings.has_links or bool(self._settings.former)
+
     def add(self, other: "Linker") -> None:
         """Take in what has been learnt from another part of the input."""
         self.merges.update(other.merges.entries(other.merges.rows()))
+        if other.keyless.table:
+            self.keyless.add(other.keyless.table)
         self.personal += other.personal
         self.sightings += other.sightings
 
     def divided(self, batch: Events) -> tuple[Events, list[Events]]:
         """The events whose keys are settled, and the rows that are set aside."""
-        if not has_roles(batch):
+        if not has_roles(batch := self.keyless.taken_from(batch)):
             return batch, []
         events, sightings, merges = Linking.of(batch, self._settings.follows_persons)
         if merges.size and (erasures := given_list(self._settings)):  # or they would be renamed
@@ -70,7 +78,7 @@ class Linker:
         """A piece that has all the events of its keys, as it is to be cut."""
         if self.personal and (self._settings.ties == "rows" or piece.any_stamped):
             piece = piece.take(np.argsort(piece.positions, kind="stable"))
-        return self.merges.with_persons(piece)
+        return self.keyless.applied_to(self.merges.with_persons(piece))
 
     def linked(self, batches: Iterable[Events]) -> Iterator[Events]:
         """On one machine, all the steps but `finished`."""

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from aiokafka import TopicPartition
 
-from streamclust.columns.roles import MERGE, PERSONAL, SIGHTING, link_kinds
+from streamclust.columns.roles import MERGE, PERSONAL, SIGHTING, is_filled, link_kinds
 from streamclust.columns.texts import Texts
 from streamclust.errors import StreamclustError
 from streamclust.ingest.messages import MessageReader
@@ -166,6 +166,8 @@ class SucceededError(StreamclustError):
 
 def check_keys(layout: Layout, keys: Texts, partition: int) -> None:
     """Before a batch is used, so that not even a backlog is cut wrongly."""
+    if layout.partitioners and not is_filled(keys).all():
+        raise ScatteredError("a retraction names no key, so it has to reach every partition")
     for name in layout.partitioners:
         if (PARTITIONERS[name](keys, layout.partitions) != partition).any():
             raise StrayKeyError(partition, name)
@@ -213,7 +215,8 @@ async def _survey(reader: Any, settings: Settings, partitions: int) -> _Survey |
                 links |= link_kinds(events, settings.follows_persons)
                 sent_with = {record.offset: record.key for record in records}
                 keys = [sent_with[offset] for offset in events.positions.tolist()]
-                if keys != events.keys.to_bytes() or links & MERGE or links == PERSONAL | SIGHTING:
+                keyed = all(keys) and keys == events.keys.to_bytes()
+                if not keyed or links & MERGE or links == PERSONAL | SIGHTING:
                     return _Survey([])
                 homes = {name: PARTITIONERS[name](events.keys, partitions) for name in fitting}
                 fitting = [name for name in fitting if (homes[name] == number).all()]

@@ -16,6 +16,7 @@ from streamclust.ingest.arrow import from_arrow, to_arrow
 from streamclust.kafka.producer import Messages
 from streamclust.kernels import Int64s
 from streamclust.sequencing.clock import Report
+from streamclust.sequencing.corrections.keyless import are_keyless
 from streamclust.sequencing.links.relay import homes
 
 _OFFSET_BITS = 48
@@ -26,12 +27,13 @@ _RELAY = "relay"  # a header: the source, where it is not the one that first rea
 def route(events: Events, source: int, partitions: int) -> dict[int, Events]:
     """The new positions order tied events by source partition, and then by offset.
 
-    A merge goes to every partition. What a relay passes on has its positions already.
+    A merge or a retraction without a key goes to every partition. What a relay passes on has its
+    positions already.
     """
     events = events._replace(positions=events.positions + (max(source, 0) << _OFFSET_BITS))
     its = homes(events.keys, partitions)
-    if has_roles(events) and (merges := having(events, MERGE)).any():
-        return {home: events.filtered(merges | (its == home)) for home in range(partitions)}
+    if (for_all := are_keyless(events) | (has_roles(events) and having(events, MERGE))).any():
+        return {home: events.filtered(for_all | (its == home)) for home in range(partitions)}
     return {int(home): events.take(np.flatnonzero(its == home)) for home in np.unique(its)}
 
 

@@ -23,7 +23,7 @@ def correction_messages(
     return [
         {
             "sequence": f"{sequence:016x}" if sequence else None,
-            "key": key,
+            "key": key or None,
             "action": "replace" if replaced else "remove",
             "item": item or None,
             "time": time if replaced else None,

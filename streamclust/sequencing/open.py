@@ -1,5 +1,6 @@
 """The open sequences of one partition: events go in by key, and closed sequences come out."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -204,6 +205,16 @@ class OpenSequences:
     def peek_column(self, name: str, slots: Int64s) -> NDArray[Any] | None:
         """One optional column of what `peek` would give, at a fraction of its cost."""
         return self._columns[name][self._nodes_of(slots)] if name in self._columns else None
+
+    def slots_with(self, name: str, find: Callable[[NDArray[Any]], Int64s]) -> Int64s:
+        """Those with an event that `find` gives the place of, in one of the optional columns."""
+        if name not in self._columns or not len(find(self._columns[name][: self._pool.made])):
+            return np.zeros(0, np.int64)
+        slots = self.occupied()  # a node does not know its slot, so all the lists are walked
+        places = find(self._columns[name].take(self._nodes_of(slots)))
+        return distinct(
+            slots[np.searchsorted(self.slots["events"][slots].cumsum(), places, "right")]
+        )
 
     def compact(self, max_remembered: int) -> None:
         """Now and then, forget the keys that no event could still be late for."""

@@ -13,6 +13,7 @@ from streamclust.columns.stored import Stored
 from streamclust.columns.texts import Texts
 from streamclust.kernels import Int64s
 from streamclust.sequencing.clock import Clock
+from streamclust.sequencing.corrections.keyless import are_keyless
 from streamclust.sequencing.corrections.live import Corrections
 from streamclust.sequencing.handover import take_persons
 from streamclust.sequencing.links.live import Links
@@ -43,6 +44,9 @@ class Sequencer:
     def feed(self, events: Events, patience: int = 0) -> list[SequenceBatch]:
         """Closing a few sequences costs nearly as much as closing many, so those that fall due
         may be left until `patience` events have come, or until the next `wait`."""
+        if events.versions and (keyless := are_keyless(events)).any():
+            self.skipped += self.corrections.retract_keyless(events.filtered(keyless), self.open)
+            events = events.filtered(~keyless)
         if has_roles(events):
             return self._feed_linked(self.links.feed(events, self._take_persons), patience)
         return self._insert(events, patience)

@@ -82,7 +82,7 @@ class SparkReplay(Replay):
         """Events in buckets by key. With links, they wait on disk until all of those are known."""
         records, linker = self._frame.select(*tasks.source.columns()), Linker(self.settings)
         rows = records.mapInArrow(tasks.shipped(Tasks.deal), DEALT)
-        if not self.settings.has_links:
+        if not linker.is_needed:
             yield rows, linker
             return
         rows = rows.persist(StorageLevel.DISK_ONLY)

@@ -84,7 +84,7 @@ class Tasks:
         totals.account = self.source.account(partition)
         notices = dict.fromkeys(range(_BUCKETS), _Notice(newest, None))
         yield _addressed(notices | {0: _Notice(newest, totals)}, 0)
-        if self.settings.has_links:
+        if linker.is_needed:
             yield _addressed({LINKS: linker}, 0)
 
     def deal_by_person(self, batches: Batches) -> Batches:

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import orjson
 import pytest
 
+from streamclust.backfill.linking import linked_whole
 from streamclust.columns.events import SECOND
 from streamclust.daemon.stored import inherited
 from streamclust.daemon.succession import _in_snapshot
@@ -45,7 +46,9 @@ def standing(tmp_path):
         bodies = [each if type(each) is bytes else orjson.dumps(each) for each in bodies]
         (path := tmp_path / "feed").write_bytes(b"\n".join(bodies))
         settings = Settings(**given, gap="2d")
-        expected = by_hour([cut(FileSource([path], settings).events(), settings).batch])
+        expected = by_hour(
+            [cut([linked_whole(FileSource([path], settings).events(), settings)], settings).batch]
+        )
         sent = as_messages(FileSource([path], settings), settings)
         orders = [[body for each in sent for body in each.items.to_bytes()]]
         for order in [*orders, *itertools.islice(itertools.permutations(bodies), 0, None, 5)]:
@@ -163,9 +166,27 @@ def test_debezium_an_update_with_no_time_of_its_own_keeps_the_rows(standing):
     assert standing(feed, **DEBEZIUM) == [("s", 1, "a"), ("s", 3, "again")]
 
 
-def test_debezium_a_delete_with_only_the_primary_key_is_counted():
-    _, ledger, _ = read_messages([change("d", 1, (1,)), change("t", 2), None], **DEBEZIUM)
+@pytest.mark.parametrize("before", [(1,), (1, 0, "", 0), (1, "0000-00", None)])
+def test_debezium_a_delete_needs_only_the_primary_key(standing, before):
+    feed = [change("c", 1, None, (1, "s", "a")), change("c", 2, None, (2, "s", "b"))]
+    feed += [change("d", 3, before), change("c", 4, None, (1, "t", "again"))]
+    assert standing(feed, **DEBEZIUM) == [("s", 2, "b"), ("t", 4, "again")]
+
+
+@pytest.mark.parametrize("place", ["table", "schema", "db", "name"])
+def test_debezium_a_delete_leaves_the_same_id_elsewhere(standing, place):
+    feed = [change("c", 1, None, (1, "s", "a")), change("d", 3, (1,))]
+    feed.append(change("c", 2, None, (1, "t", "b")))
+    feed[-1]["payload"]["source"][place] = "other"
+    assert standing(feed, **DEBEZIUM) == [("t", 2, "b")]
+
+
+def test_a_retraction_that_names_no_event_is_counted():
+    _, ledger, _ = read_messages([change("d", 1, (None, "s")), change("t", 2), None], **DEBEZIUM)
     assert ledger.skipped == Counter(bad_correction=1, filtered=1, null=1)
+    # Elsewhere, different keys may use the same ids.
+    _, ledger, _ = read_messages([{"id": 1, "op": "d"}], event_id="id", retract_if="op=d")
+    assert ledger.skipped == Counter(bad_correction=1)
 
 
 @pytest.mark.parametrize("stored_format", [1, 2])

@@ -12,6 +12,7 @@ from tests.ingest.helpers import (
     SHAPE_SETTINGS,
     SHAPES,
     iso,
+    only_events,
     pairs,
     read_files,
     read_messages,
@@ -25,7 +26,7 @@ ALIKE = {"dropped": "filtered", "missing_time": "bad_time"}
 def check(name, events, ledger):
     expected = EXPECTED[name]
     assert sequences(events) == expected["sequences"]
-    assert set(iso(events.times)) == set(expected["times"])
+    assert set(iso(only_events(events).times)) == set(expected["times"])
     assert ledger.read == expected["records"]
     reasons = [OUR_REASONS.get(why, why) for why in expected["skipped"].values()]
     found = Counter(ALIKE.get(why, why) for why in ledger.skipped.elements())
@@ -36,14 +37,14 @@ def check(name, events, ledger):
 
 @pytest.mark.parametrize("name", SHAPE_SETTINGS)
 def test_a_feed_from_its_file(name):
-    events, source = read_files(SHAPES / name, **SHAPE_SETTINGS[name])
+    events, source = read_files(SHAPES / name, rows=lambda every: every, **SHAPE_SETTINGS[name])
     check(name, events, source.ledger)
 
 
 @pytest.mark.parametrize("name", [name for name in SHAPE_SETTINGS if not name.endswith(".csv")])
 def test_a_feed_as_messages(name):
     lines = (SHAPES / name).read_bytes().splitlines()
-    events, ledger, _ = read_messages(lines, **SHAPE_SETTINGS[name])
+    events, ledger, _ = read_messages(lines, lambda every: every, **SHAPE_SETTINGS[name])
     check(name, events, ledger)
 
 

@@ -45,3 +45,26 @@ def test_a_late_correction_is_published_once_and_its_final_stays(service_of, sho
         source | {"action": "remove", "item": None, "time": None, "offset": source["offset"] + 2},
     ]
     assert current()[first["key"]] == final
+
+
+@pytest.mark.parametrize("keyed_by", ["row", "stay"])
+def test_a_delete_with_only_its_id_finds_its_partition(service_of, shop, keyed_by):
+    service, rows = service_of(3), []
+    for n in range(1, 121):
+        rows.append({"id": n, "stay": f"s{n % 30}", "step": "home", "at": 1_700_000_000 + n})
+    later = [rows[0] | {"id": -n, "stay": f"t{n}", "at": 1_700_009_000} for n in range(1, 200)]
+
+    def produce(op, side, rows):
+        keys = [str(row.get(keyed_by, row["id"])) for row in rows]
+        service.produce(
+            [{"key": k, "op": op, side: row} for k, row in zip(keys, rows, strict=True)]
+        )
+
+    produce("c", "after", rows)
+    fields = "--key=after.stay", "--item=after.step", "--time=after.at"
+    service.start(*shop.frozen, "--preset=debezium", *fields)
+    service.checkpointed(len(rows))
+    produce("d", "before", [{"id": n} for n in range(1, 31)])
+    service.checkpointed(len(rows) + 30)
+    produce("c", "after", later)
+    assert [final["length"] for final in service.finals(30)] == [3] * 30

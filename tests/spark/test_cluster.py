@@ -1,6 +1,7 @@
 """On two real executors, Spark gives what `replay` gives."""
 
 import os
+import random
 import shutil
 import signal
 import socket
@@ -19,6 +20,7 @@ from scripts.local_spark import QUICK_START, descendants, environment, two_execu
 from streamclust.demo.simulated import SCENARIOS, Feed
 from streamclust.engine.storage.model_format import dump_model
 from tests.backfill.reports import findings
+from tests.corrections import test_keyless
 from tests.support import leave_out
 
 pytestmark = [pytest.mark.filterwarnings("ignore:PySpark does not yet"), pytest.mark.timeout(900)]
@@ -118,6 +120,15 @@ def test_any_partitions_give_the_finals_model_and_report_of_replay(
     assert replayed[name].skipped["link"] if name == "segment" else replayed[name].skipped
     assert replayed["segment"].skipped["superseded"] > 100
     assert len(executors()) == 2
+
+
+def test_a_delete_with_only_its_id_finds_its_row_in_another_partition(spark, tmp_path):
+    feed, table = test_keyless.changes(random.Random(0), 300, whole=False)
+    pl.from_dicts(feed, infer_schema_length=None).write_parquet(path := tmp_path / "changes")
+    settings = test_keyless.FIELDS | {"gap": "1d", "k": 2}
+    result = streamclust.spark.cluster(spark.read.parquet(str(path)).repartition(3), **settings)
+    assert_same(result, streamclust.cluster(path, **settings))
+    assert sum(result.assignments.toArrow()["length"].to_pylist()) == len(table)
 
 
 def test_a_frozen_model_reads_each_record_once(spark, lake, replayed, tmp_path):

@@ -73,7 +73,7 @@ class Chain:
         number = len(marks)
         stored = self._increment(number, marks[-1]) if marks else partition.save()
         partition.open.changes.saved(number)
-        partition.sequencer.corrections.history.saved(number)
+        partition.sequencer.corrections.saved(number)
         sizes = {name: vocabulary.size for name, vocabulary in vocabularies.items()}
         entered, links = partition.window.entered, partition.sequencer.links.progress
         marks.append(_Mark(level if number else _SEALED, sizes, entered, links))

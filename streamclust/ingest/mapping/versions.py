@@ -31,6 +31,7 @@ from streamclust.kernels import Bools, Float64s, Hashes, Int64s
 from streamclust.settings import Settings
 
 ARRIVAL = "arrival"  # as a version: the order of rows or offsets
+_NO_KEY = r"^[0[:punct:]]*$"  # Debezium puts zeros in a column that was not sent and cannot be null
 
 
 class Identity(NamedTuple):
@@ -91,19 +92,24 @@ class Versioner:
         retracts = any_holds(self.retract_if, records)
         amends = any_holds(self.amend_if, records) & ~retracts
         times, before, times_before = events.times, identity, events.times
+        keyless = np.zeros(len(flaws), bool)
         if self.settings.former and (amends | retracts).any():
             formerly = records._replace(columns=_View(records, self.former))
             before = self.identify(formerly)
             times_before = read_times(self.time(formerly)) if read_times and self.time else times
-            identity = _where(as_before := retracts & before.known, before, identity)
+            keyless = retracts & (before.series != 0) & ~identity.known
+            if keyless.any():  # a row's id is enough to find it by
+                keyless &= columns.matching(before.keys, _NO_KEY)
+                before = before._replace(keys=columns.only(~keyless, before.keys))
+            identity = _where(as_before := retracts & before.known | keyless, before, identity)
             times = np.where(as_before, times_before, times)
 
         orders, unordered = self._orders(records)
-        travels = identity.known & ~unordered & (flaws != FLAW["oversized"])
+        travels = (identity.known | keyless) & ~unordered & (flaws != FLAW["oversized"])
         asked = (flaws == FLAW["filtered"]) | (flaws == FLAW["dropped"])
         flaws = np.where(unordered & ~asked & (records.flaws == USABLE), FLAW["bad_version"], flaws)
         aimless = retracts & (~asked | (identity.series != 0)) | amends & (flaws == USABLE)
-        aimless &= ~identity.known
+        aimless &= ~(identity.known | keyless)
         flaws = np.where(aimless, FLAW["bad_correction"], flaws)
         flaws = np.where(retracts & travels, FLAW["retraction"], flaws)
         counts = counts & ~(retracts | unordered | aimless)

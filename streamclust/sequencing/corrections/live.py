@@ -19,6 +19,7 @@ from streamclust.sequencing.corrections.history import (
     History,
     folded_history,
 )
+from streamclust.sequencing.corrections.keyless import Keyless, copied_to, with_copies
 from streamclust.sequencing.corrections.seen import Seen
 from streamclust.sequencing.corrections.tables import (
     KEY,
@@ -41,6 +42,7 @@ class Corrections:
 
     def __init__(self, most_remembered: int) -> None:
         self.history = History(most_remembered)
+        self.keyless = Keyless(most_remembered)
         # Events that a correction of their series removed. The one that it meant may yet come.
         self.undone: Events | None = None
         self.too_late = 0
@@ -55,6 +57,28 @@ class Corrections:
     def apply(self, events: Events, store: OpenSequences) -> tuple[Events, Counter[str]]:
         """Correct the open sequences. Returns the events that are still to be inserted, and those
         that are now left out, by reason."""
+        return self._weighed(self.keyless.applied_to(events), store)
+
+    def retract_keyless(self, retractions: Events, store: OpenSequences) -> Counter[str]:
+        """From whichever keys have their events. Returns those that are left out, by reason."""
+        self.keyless.add(new := table_of_events(retractions))
+        copies = none = retractions.between(0, 0)
+        name = f"versions.{SERIES}" if SERIES in (retractions.versions or ()) else "ids"
+        raw, _ = store.peek(store.slots_with(name, lambda column: among(column, new[SERIES])))
+        for held in raw.events(np.arange(len(raw.times))), store.dropped.held:
+            if held and held.versions:
+                rows, table = copied_to(table_of_events(held), new)
+                copies = with_copies(copies, table, held.keys.take(rows))
+        skipped = self._weighed(copies, store)[1]
+        if past := self.history.table:
+            past = generic.take(past, among(past[SERIES], new[SERIES]))
+            _, table = copied_to(generic.take(past, np.flatnonzero(past[SEQUENCE])), new)
+            # Of a closed sequence's key, only the hash is kept.
+            late = with_copies(none, table, Texts.blank(len(table[KEY])))
+            self._weighed(late._replace(versions=(late.versions or {}) | {KEY: table[KEY]}), store)
+        return skipped
+
+    def _weighed(self, events: Events, store: OpenSequences) -> tuple[Events, Counter[str]]:
         doubtful = self._doubtful(new := table_of_events(events), store)
         rows, plain = np.flatnonzero(doubtful), ~doubtful & (new[KIND] & COUNTS > 0)
         if not len(rows):
@@ -114,22 +138,31 @@ class Corrections:
         return events_of_table(table, heirs).filtered(again)
 
     def save(self, since: int = 0) -> Stored | None:
-        if not self.history.table:
-            return None
+        held = {name: each.save(since) for name, each in self._histories().items() if each.table}
         undone = self.undone and save_columns(self.undone.columns())
-        return {"history": self.history.save(since), "undone": undone}
+        return held | {"undone": undone} if held else None
+
+    def saved(self, piece: int) -> None:
+        for each in self._histories().values():
+            each.saved(piece)
 
     @staticmethod
     def folded(pieces: list[Stored | None]) -> Stored | None:
         """What the pieces that `save` gave amount to."""
-        histories = [piece["history"] for piece in pieces if piece]
-        return pieces[-1] and pieces[-1] | {"history": folded_history(histories)}
+        return pieces[-1] and pieces[-1] | {
+            name: folded_history([piece[name] for piece in pieces if piece and name in piece])
+            for name in pieces[-1].keys() - {"undone"}
+        }
 
     def restore(self, stored: Stored | None) -> None:
-        if stored:
-            self.history.restore(stored["history"])
+        for name, each in self._histories().items():
+            if stored and name in stored:
+                each.restore(stored[name])
         if stored and stored["undone"]:
             self.undone = Events.from_columns(restore_columns(stored["undone"]))
+
+    def _histories(self) -> dict[str, History]:
+        return {"history": self.history, "keyless": self.keyless}
 
     def _doubtful(self, new: Table, store: OpenSequences) -> Bools:
         """All but the originals of series that are new."""
