@@ -25,8 +25,6 @@ from streamclust.settings import Settings
 from streamclust.settings.conditions import Use
 from streamclust.settings.loading import FOR_ENGINE
 
-_RECOUNT_EVENTS = 10_000  # at a time, between batches
-
 
 class Engine:
     """Any number of partitions under one model. All of a key's events go to one partition.
@@ -174,9 +172,7 @@ class Engine:
         return {number: self.add(number, each) for number, each in self.partitions.items()}
 
     def recount(self) -> bool:
-        """Do a little of what a recluster has left to recount. Returns whether all is done."""
-        partitions = self.partitions.values()
-        return all(each.catch_up(_RECOUNT_EVENTS) for each in partitions)
+        return self.view().recount()
 
     def _step(
         self, number: int, step: Callable[[Partition], list[Assignments]]

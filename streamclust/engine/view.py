@@ -10,6 +10,8 @@ from streamclust.model.assignments import Assignments
 from streamclust.model.model import Model
 from streamclust.settings import Settings
 
+_RECOUNT_EVENTS = 10_000  # at a time, between batches
+
 
 @dataclass
 class Counts:
@@ -43,3 +45,7 @@ class EngineView(NamedTuple):
     @property
     def progress(self) -> Progress:
         return Progress.total([partition.progress for partition in self.partitions])
+
+    def recount(self) -> bool:
+        """Do a little of what a recluster has left to recount. Returns whether all is done."""
+        return all(each.catch_up(_RECOUNT_EVENTS) for each in self.partitions)

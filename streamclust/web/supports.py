@@ -16,7 +16,6 @@ from streamclust.model.model import Model
 TOP_PATTERNS = 20
 _CPU_SHARE = 1 / 30
 _OPEN_AT_ONCE = 2048
-_RECOUNTED_AT_ONCE = 10_000  # items
 
 
 class Supports:
@@ -51,7 +50,7 @@ class Supports:
 
     async def _counted_model(self) -> Model | None:
         """The one in use, once the windows' sizes and supports have caught up with it."""
-        while not all(each.catch_up(_RECOUNTED_AT_ONCE) for each in self._view().partitions):
+        while not self._view().recount():
             await asyncio.sleep(0)
         return self._view().model
 
