@@ -69,7 +69,10 @@ def test_ids_survive_reclusters_of_the_nasa_log(service_of, cli, data, tmp_path)
     assert len(descriptions) >= 6
     check_ids(descriptions)
     ids = [{cluster["cluster"] for cluster in each["clusters"]} for each in descriptions]
-    assert all(len(old & new) >= 0.9 * len(old) for old, new in itertools.pairwise(ids)), ids
+    kept = [len(old & new) / len(old) for old, new in itertools.pairwise(ids)]
+    # The first model has only a few clusters, of whatever had come by then.
+    assert len(ids[0] - ids[1]) <= 1 or kept[0] >= 0.9, ids
+    assert min(kept[1:]) >= 0.9, ids
     provisional = {row["sequence"] for row in service.broker.read(f"{service.name}.live")}
     assert len(provisional & {final["sequence"] for final in service.finals()}) > 2000
 
