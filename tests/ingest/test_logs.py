@@ -144,6 +144,14 @@ def test_visitors_behind_proxies_are_neither_merged_nor_split(file, spelt):
     assert singly == expected
 
 
+def test_a_visitors_fields_may_be_in_an_envelope_or_be_placeholders():
+    inner = [orjson.loads(as_json(*each)) for each in (REQUESTS[0][:2], ("unknown", "-"))]
+    settings = {"preset": "access-log", "envelope": "log", "placeholder": "unknown"}
+    events, ledger, _ = read_messages([{"log": each} for each in inner], **settings)
+    assert events.keys.to_list() == ["192.0.2.1|Firefox/130"]
+    assert ledger.skipped == {"missing_key": 1}
+
+
 def test_a_cdns_health_checks_do_not_hide_its_visitors():
     check = as_line("203.0.113.1", "-").replace(b"Firefox/130", b"Varnish/fastly")
     events, *_ = read_messages([check, as_line("203.0.113.1", "192.0.2.1")], preset="access-log")

@@ -23,7 +23,7 @@ from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.amounts import amounts
 from streamclust.ingest.mapping.bots import is_bot
-from streamclust.ingest.mapping.visitors import VISITOR_ADDRESS, VisitorAddress
+from streamclust.ingest.mapping.visitors import Visitors
 from streamclust.ingest.records import USABLE, Records
 from streamclust.kernels import Bools, Bytes
 
@@ -32,6 +32,8 @@ _IF_OUTSIDE_BRACES = re.compile(r" if (?![^{}]*\})")
 _BRACES = re.compile(r"\{([^{}]+)\}")
 _CONDITION = re.compile(r"([^=~]+?)(=|~|(?:[<>]=?| is )(?=[^=~]*$))(.*)", re.DOTALL)
 _COMPARISONS = {"<": np.less, "<=": np.less_equal, ">": np.greater, ">=": np.greater_equal}
+_VISITOR = "visitor_addr"
+_OF_A_VISITOR = "remote_addr", "http_x_forwarded_for", "http_user_agent"
 _EXPECTED = "expected FIELD=a,b, FIELD~REGEX, FIELD>NUMBER or FIELD is bot"
 
 
@@ -152,6 +154,22 @@ class Provided:
         return self.value.answerable(known)
 
 
+class Visitor:
+    """Whom a request is from, given its address, its forwarded header and its browser."""
+
+    def __init__(self, parts: list[Expression]) -> None:
+        self._parts, self._visitors = parts, Visitors()
+
+    def __call__(self, records: Records, wanted: Bools | None = None) -> Texts:
+        return self._visitors.addresses(*(part(records) for part in self._parts))
+
+    def fields(self) -> list[str]:
+        return First(self._parts).fields()
+
+    def answerable(self, known: set[str]) -> bool:
+        return First(self._parts[:2]).answerable(known)
+
+
 @dataclass
 class Parser:
     """Raises ValueError for a condition that it cannot read."""
@@ -187,12 +205,16 @@ class Parser:
         if len(pieces) > 1:
             words = [Texts.of([word]).data for word in pieces[::2]]
             return Template(words, [self._first(part) for part in pieces[1::2]])
-        field = Field(text.strip(), self.placeholders)
-        if field.name == VISITOR_ADDRESS:
-            return First([field, VisitorAddress()])
+        field = self._field(name := text.strip())
+        if name == _VISITOR:
+            return First([field, Visitor(list(map(self._field, _OF_A_VISITOR)))])
+        return field
+
+    def _field(self, name: str) -> Expression:
+        field = Field(name, self.placeholders)
         if not self.envelope:
             return field
-        return First([field, Field(f"{self.envelope}.{field.name}", self.placeholders)])
+        return First([field, Field(f"{self.envelope}.{name}", self.placeholders)])
 
 
 def any_holds(conditions: Iterable[Condition], records: Records) -> Bools:

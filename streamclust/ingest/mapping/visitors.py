@@ -6,26 +6,20 @@ from streamclust.columns.ragged import distinct
 from streamclust.columns.texts import Texts
 from streamclust.ingest import columns
 from streamclust.ingest.decoders.addresses import are_public, client_address
-from streamclust.ingest.records import Records
 from streamclust.kernels import Bools, Hashes
 
-VISITOR_ADDRESS = "visitor_addr"
-_FIELDS = _NEAR, _HEADER, _BROWSER = "remote_addr", "http_x_forwarded_for", "http_user_agent"
 _REMEMBERED = 50_000  # browsers, and up to twice as many
 
 
-class VisitorAddress:
-    """An expression for the forwarded address where that counts, and else for the request's own.
-
-    A proxy forwards every request, so a browser that also comes unforwarded is behind none.
-    """
+class Visitors:
+    """A proxy forwards every request, so a browser that also comes unforwarded is behind none."""
 
     def __init__(self) -> None:
         self._direct: set[int] = set()  # hashes of an address with a browser
         self._older: set[int] = set()
 
-    def __call__(self, records: Records, wanted: Bools | None = None) -> Texts:
-        near, header, browser = map(records.column, _FIELDS)
+    def addresses(self, near: Texts, header: Texts, browser: Texts) -> Texts:
+        """The forwarded one where that counts, and else the request's own."""
         far = columns.each_distinct(header, client_address) if len(header.data) else header
         senders, forwarded = near.hashes() ^ browser.hashes(1), columns.present(far)
         self._remember(senders[~forwarded])
@@ -35,12 +29,6 @@ class VisitorAddress:
         # Many networks have the same private addresses, so those tell only our own visitors apart.
         forwarded[rows] = are_public(far.take(rows)) & ~self._came_direct(senders[rows])
         return columns.where(forwarded, far, near)
-
-    def fields(self) -> list[str]:
-        return list(_FIELDS)
-
-    def answerable(self, known: set[str]) -> bool:
-        return _NEAR in known or _HEADER in known
 
     def _remember(self, senders: Hashes) -> None:
         if len(self._direct) > _REMEMBERED:
