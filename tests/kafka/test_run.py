@@ -53,26 +53,24 @@ def test_the_nasa_log_gives_the_finals_of_replay(service_of, cli, data, tmp_path
 
 def test_ids_survive_reclusters_of_the_nasa_log(service_of, cli, data, tmp_path):
     service, piece = service_of(4), tmp_path / "piece.tsv"
-    daemon = service.start(*NASA_FIELDS, "--gap", "30m", "--recluster-every", 200)
-    eventually(lambda: daemon.get("/readyz")[0] == 200, 240)
     log = gzip.decompress((data / "clickstream/nasa_19950801.tsv.gz").read_bytes())
     header, *rows = log.splitlines(keepends=True)
-    # Each piece waits for a recluster, so that their number does not depend on the machine's speed.
+    # The service starts on all of the first piece, and each piece waits for a recluster, so that
+    # a slow machine neither fits its first model on a fraction nor reclusters less often.
     cuts = [0, *(len(rows) * eighth // 8 for eighth in range(3, 9))]
     for first, last in itertools.pairwise(cuts):
         before = len(service.descriptions())
         piece.write_bytes(b"".join([header, *rows[first:last]]))
         assert cli("send", piece, *NASA_FIELDS, *service.kafka, "--rate", 3400).code == 0
-        eventually(lambda before=before: len(service.descriptions()) > before)
+        if not first:
+            service.start(*NASA_FIELDS, "--gap", "30m", "--recluster-every", 200)
+        eventually(lambda before=before: len(service.descriptions()) > before, 240)
     service.finals(3000)
     descriptions = service.descriptions()
     assert len(descriptions) >= 6
     check_ids(descriptions)
     ids = [{cluster["cluster"] for cluster in each["clusters"]} for each in descriptions]
-    kept = [len(old & new) / len(old) for old, new in itertools.pairwise(ids)]
-    # The first model has only a few clusters, of whatever had come by then.
-    assert len(ids[0] - ids[1]) <= 1 or kept[0] >= 0.9, ids
-    assert min(kept[1:]) >= 0.9, ids
+    assert all(len(old & new) >= 0.9 * len(old) for old, new in itertools.pairwise(ids)), ids
     provisional = {row["sequence"] for row in service.broker.read(f"{service.name}.live")}
     assert len(provisional & {final["sequence"] for final in service.finals()}) > 2000
 
